@@ -1,0 +1,3 @@
+from benchsys.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Is it right? Test inputs, the error model and the guards."""

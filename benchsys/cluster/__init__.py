@@ -1,0 +1,1 @@
+"""Where work runs: pools of nodes, placement and retries."""

@@ -1,0 +1,1 @@
+"""How fast is it? Timers, traces and hardware facts."""

@@ -1,0 +1,77 @@
+"""A case: one implementation of a job at one point. Plain data, safe for the coordinator."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+ID_LENGTH = 12  # 48 bits: a million cases collide once in 560 runs; 32 bits would a hundred times
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def describe(params: Mapping[str, Any]) -> str:
+    """Parameters as `name=value` words."""
+    return " ".join(f"{name}={_word(value)}" for name, value in params.items())
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, list) and value and all(type(item) is int for item in value):
+        return "x".join(map(str, value)) if len(value) > 1 else f"[{value[0]}]"
+    return str(value).replace(", ", ",")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Case:
+    file: str
+    job: str
+    impl: str = ""
+    kind: str = "kernel"
+    version: str = "1"
+    former_names: tuple[str, ...] = ()
+    params: dict[str, Any] = field(default_factory=dict)
+    shapes: list[list[int]] = field(default_factory=list)
+    dtype: str = ""
+    device: str = "cpu"
+    threads: int = 1
+    timer: str = "wall"
+    baseline: str = ""
+    choices: tuple[int, ...] | None = None
+    """For a case drawn from a sampler, the draws that rebuild it. Such a case is not timed."""
+    known: str = ""
+    """The reason of the known-defect mark that covers this case."""
+    accepted: str = ""
+    """The reason of a mark that accepts imprecision only."""
+    skip: str = ""
+    error: str = ""
+
+    @property
+    def id(self) -> str:
+        """The same on every machine and for every seed. A drawn case's id holds its draws."""
+        family = (self.job, self.version, self.impl, self.dtype, self.device, self.threads)
+        if self.choices is None:
+            return fingerprint(*family, self.params)[:ID_LENGTH]
+        return f"{fingerprint(*family)[:ID_LENGTH]}-{'.'.join(map(str, self.choices))}"
+
+    @property
+    def point(self) -> str:
+        """Equal for the cases that share inputs and an oracle, and are timed side by side."""
+        shared = (self.job, self.params, self.dtype, self.device, self.threads)
+        return fingerprint(*shared, self.choices is None)[:32]
+
+    @property
+    def label(self) -> str:
+        """The words that name the case for people, and that `-k` searches."""
+        threads = f"threads={self.threads}" if self.threads > 1 else ""
+        words = (self.job, self.impl, self.dtype, describe(self.params), threads)
+        return " ".join(filter(None, words))
+
+
+def choices_in(case_id: str) -> tuple[int, ...] | None:
+    """The draws in a drawn case's id; None for any other id."""
+    _, dash, tail = case_id.partition("-")
+    numbers = tail.split(".") if tail else []
+    return tuple(map(int, numbers)) if dash and all(map(str.isdecimal, numbers)) else None

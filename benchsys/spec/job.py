@@ -1,0 +1,142 @@
+"""What kernel and model jobs have in common."""
+
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from benchsys.errors import UsageError
+from benchsys.spec.binding import Function
+from benchsys.spec.grid import Grid, Point, Points, plain
+
+DEFAULT_SUITES = ("quick", "nightly")
+RANDOM_SUITE = "random"
+DEVICES = ("cpu", "cuda")
+Suites = Mapping[str, Grid] | Sequence[str] | None
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Known:
+    """A known defect: cases for which `when(**parameters)` is true do not fail a run.
+
+    With `imprecise=True` it accepts imprecision only, and a wrong result is still a finding.
+    """
+
+    reason: str
+    when: Function | bool = True
+    imprecise: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Impl:
+    """One implementation of a job."""
+
+    name: str
+    function: Function
+    device: str = "cpu"
+    requires: str | Sequence[str] = ()
+    supports: Function | bool = True
+    known: Known | str | Sequence[Known] = ()
+    suites: str | Sequence[str] | None = None
+    expects: str | None = None
+    tf32: bool = False
+
+    def __post_init__(self) -> None:
+        if self.device not in DEVICES:
+            raise UsageError(f"{self.name}: device must be 'cpu' or 'cuda', not {self.device!r}")
+        if not all(isinstance(mark, Known) for mark in self.marks):
+            raise UsageError(f"{self.name}: known takes a reason, a Known, or a list of Known")
+
+    @property
+    def marks(self) -> tuple[Known, ...]:
+        return (Known(self.known),) if isinstance(self.known, str) else several(self.known)
+
+
+ImplT = TypeVar("ImplT", bound=Impl)
+
+declared: list["Job[Any]"] = []
+"""Every job that this process has declared."""
+
+
+def importing_file() -> Path:
+    """The file whose import is running, however many helper functions deep the caller is."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return Path(frame.f_code.co_filename if frame else ".").resolve()
+
+
+@dataclass(kw_only=True, eq=False)
+class Job(Generic[ImplT]):
+    kind: ClassVar[str]
+
+    name: str
+    former_names: str | Sequence[str] = ()
+    version: int | str = 1
+    grid: Grid | None = None
+    suites: Suites = None
+    threads: int | Sequence[int] = 1
+    baseline: str | None = None
+    requires: str | Sequence[str] = ()
+    dtypes: Sequence[Any] = ("float32",)
+    sampler: Function | None = None
+
+    impls: dict[str, ImplT] = field(init=False, default_factory=dict)
+    origin: Path = field(init=False, default_factory=importing_file)
+    points: dict[str, Points] = field(init=False)
+
+    def __post_init__(self) -> None:
+        _check_name(self.name)
+        counts = several(self.threads)
+        if not counts or not all(isinstance(count, int) and count > 0 for count in counts):
+            raise UsageError(f"{self.name}: threads must be positive whole numbers")
+        if isinstance(self.suites, Mapping):
+            self.points = {name: Points.of(grid, self.grid) for name, grid in self.suites.items()}
+        else:
+            self.points = dict.fromkeys(several(self.suites or DEFAULT_SUITES), Points.of(self.grid))
+        declared.append(self)
+
+    def add(self, impl: ImplT) -> None:
+        _check_name(impl.name)
+        if impl.name in self.impls:
+            raise UsageError(f"duplicate name: {self.name} has two implementations {impl.name!r}")
+        self.impls[impl.name] = impl
+
+    def baseline_on(self, device: str) -> str:
+        """The implementation that a device's speed-ups are measured against."""
+        if self.baseline is not None and self.baseline not in self.impls:
+            raise UsageError(f"{self.name}: the baseline {self.baseline!r} is no implementation")
+        names = [name for name, impl in self.impls.items() if impl.device == device]
+        return self.baseline if self.baseline in names else names[0]
+
+    def shapes(self, values: Mapping[str, Any]) -> list[list[int]]:
+        """The sizes that, with the parameters, identify a case's series."""
+        raise NotImplementedError
+
+    def restore(self, params: Mapping[str, Any]) -> Point:
+        """The grid's own objects for parameters in their plain form."""
+        return {name: self._restore(name, value) for name, value in params.items()}
+
+    def _restore(self, name: str, value: Any) -> Any:
+        for points in self.points.values():
+            for original in points.declared(name):
+                if repr(plain(original)) == repr(value):  # repr tells 1 from 1.0 and True
+                    return original
+        return value
+
+
+def several(value: T | Iterable[T]) -> tuple[T, ...]:
+    """An option that takes one value or a list of them."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return tuple(value)
+    return (value,)  # type: ignore[return-value]
+
+
+def _check_name(name: object) -> None:
+    if not isinstance(name, str):
+        raise UsageError(f'a name must be a string, as in @job.impl("mine"): got {name!r}')
+    if not (0 < len(name) <= 200 and name.isprintable()) or name == "<lambda>":
+        raise UsageError(f"{name!r} is no usable name: give one of 1 to 200 printable characters")

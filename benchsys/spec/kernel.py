@@ -1,0 +1,141 @@
+"""Kernel jobs: an oracle, and the implementations that are judged against it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from benchsys.errors import UsageError
+from benchsys.spec.binding import Function, evaluate, parameters
+from benchsys.spec.grid import Grid
+from benchsys.spec.inputs import FLOAT_DTYPES, Input, dtype_name
+from benchsys.spec.job import Impl, Job, Suites, several
+
+F = TypeVar("F", bound=Function)
+Inputs = Sequence[Input] | Function
+Tolerance = float | tuple[float, float] | Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelImpl(Impl):
+    setup: Function | None = None
+    backward: Function | bool = True
+    contiguous: bool = False
+    reuses_output: bool = False
+    in_place: bool = False
+
+    @property
+    def waived(self) -> list[str]:
+        return [name for name in ("contiguous", "reuses_output", "in_place") if getattr(self, name)]
+
+
+@dataclass(kw_only=True, eq=False)
+class Kernel(Job[KernelImpl]):
+    """What `@kernel` returns. Calling it calls the oracle."""
+
+    kind = "kernel"
+
+    oracle: Function
+    inputs: Inputs
+    flops: Function | float | None = None
+    bytes: Function | float | None = None
+    out_dtypes: Any = None
+    tolerance: Tolerance | None = None
+    nonfinite: bool = False
+    statistics: Function | None = None
+
+    def __post_init__(self) -> None:
+        self.dtypes = [dtype_name(dtype, FLOAT_DTYPES) for dtype in several(self.dtypes)]
+        for dtype in self.dtypes:
+            self.pinned_tolerance(dtype)
+        super().__post_init__()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.oracle(*args, **kwargs)
+
+    def impl(self, name: str, **options: Any) -> Callable[[F], F]:
+        """Declare an implementation. The options are the fields of `KernelImpl`."""
+
+        def declare(function: F) -> F:
+            self.add(KernelImpl(name=name, function=function, **options))
+            return function
+
+        if callable(name):
+            raise UsageError(f'write @{self.name}.impl("name"), with a name')
+        return declare
+
+    @property
+    def observes(self) -> bool:
+        """Whether the oracle needs the output under test, as that of a random operator does."""
+        return any(p.name == "observed" for p in parameters(self.oracle))
+
+    def inputs_for(self, values: Mapping[str, Any]) -> tuple[Input, ...]:
+        inputs = several(evaluate(self.inputs, values))
+        if not all(isinstance(item, Input) for item in inputs):
+            raise UsageError(f"{self.name}: inputs must be a list of Input(...)")
+        return inputs
+
+    def shapes(self, values: Mapping[str, Any]) -> list[list[int]]:
+        return [list(item.shape) for item in self.inputs_for(values)]
+
+    def pinned_tolerance(self, dtype: str) -> tuple[float, float] | None:
+        """(rtol, atol), if the job pins them for this dtype."""
+        pinned: Any = self.tolerance
+        if isinstance(pinned, Mapping) and set(pinned) <= set(FLOAT_DTYPES):
+            pinned = pinned.get(dtype)
+        match pinned:
+            case None:
+                return None
+            case float() | int() if pinned >= 0:
+                return pinned, pinned
+            case (float() | int() as rtol, float() | int() as atol) if min(rtol, atol) >= 0:
+                return rtol, atol
+            case {} if set(pinned) <= {"rtol", "atol"}:
+                return pinned.get("rtol", 0.0), pinned.get("atol", 0.0)
+        raise UsageError(f"{self.name}: tolerance must be (rtol, atol), or a dict of them by dtype")
+
+
+def kernel(
+    *,
+    inputs: Inputs,
+    grid: Grid | None = None,
+    dtypes: Sequence[Any] = ("float32",),
+    name: str | None = None,
+    former_names: Sequence[str] = (),
+    version: int | str = 1,
+    suites: Suites = None,
+    threads: int | Sequence[int] = 1,
+    baseline: str | None = None,
+    requires: str | Sequence[str] = (),
+    flops: Function | float | None = None,
+    bytes: Function | float | None = None,
+    out_dtypes: Any = None,
+    tolerance: Tolerance | None = None,
+    sampler: Function | None = None,
+    nonfinite: bool = False,
+    statistics: Function | None = None,
+) -> Callable[[Function], Kernel]:
+    """Declare a kernel job. The decorated function is its oracle; see docs/kernels.md."""
+
+    def declare(oracle: Function) -> Kernel:
+        return Kernel(
+            oracle=oracle,
+            inputs=inputs,
+            grid=grid,
+            dtypes=dtypes,
+            name=getattr(oracle, "__name__", "") if name is None else name,
+            former_names=former_names,
+            version=version,
+            suites=suites,
+            threads=threads,
+            baseline=baseline,
+            requires=requires,
+            flops=flops,
+            bytes=bytes,
+            out_dtypes=out_dtypes,
+            tolerance=tolerance,
+            sampler=sampler,
+            nonfinite=nonfinite,
+            statistics=statistics,
+        )
+
+    return declare

@@ -1,0 +1,93 @@
+"""Importing a job file. This runs user code, so it belongs in a disposable child."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from benchsys.errors import BenchsysError, UsageError
+from benchsys.spec.job import Job, declared
+
+BUILTIN = "benchsys.jobs"
+
+
+def builtin_folder() -> Path:
+    return Path(importlib.import_module(BUILTIN).__path__[0]).resolve()
+
+
+def locate(root: Path, file: str) -> Path:
+    """The path of a case's file: a built-in one is named by its module."""
+    if file.startswith(f"{BUILTIN}."):
+        return builtin_folder() / f"{file.removeprefix(f'{BUILTIN}.')}.py"
+    return (root / file).resolve()
+
+
+def load_jobs(root: Path, file: str) -> list[Job[Any]]:
+    """The jobs that a file declares, and those that it imports by name."""
+    path = locate(root, file)
+    sys.dont_write_bytecode, before = True, sys.dont_write_bytecode  # leave the user's tree alone
+    try:
+        builtin = file.startswith(f"{BUILTIN}.")
+        module = importlib.import_module(file) if builtin else _import_file(root, path)
+    finally:
+        sys.dont_write_bytecode = before
+    visible = {id(value) for value in vars(module).values()}
+    return [job for job in declared if job.origin == path or id(job) in visible]
+
+
+def _import_file(root: Path, path: Path) -> ModuleType:
+    top, names = path.parent, [path.stem]
+    while (top / "__init__.py").exists():
+        top, names = top.parent, [top.name, *names]
+    project = [folder for folder in (root, root / "src") if folder.is_dir()]
+    # jobs/mylib.py must be able to import the project's mylib, not itself.
+    shadows = any((folder / names[0]).is_dir() for folder in project)
+    _extend_path([*project, top] if shadows and len(names) == 1 else [top, *project])
+    if len(names) > 1 and "." not in path.stem:
+        return importlib.import_module(".".join(names))
+    spec = importlib.util.spec_from_file_location(_module_name(path), path)
+    if spec is None or spec.loader is None:
+        raise UsageError("a job file must be a Python file")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _module_name(path: Path) -> str:
+    """The file's own name, unless that would hide another module."""
+    if path.stem.isidentifier() and path.stem not in sys.modules:
+        found = importlib.util.find_spec(path.stem)
+        if found and found.origin and Path(found.origin).resolve() == path:
+            return path.stem
+    return f"_benchsys_job_{path.stem.replace('.', '_')}"
+
+
+def _extend_path(folders: list[Path]) -> None:
+    """Let the user's modules win over installed packages, but not over the standard library."""
+    installed = (i for i, entry in enumerate(sys.path) if entry.endswith("-packages"))
+    position = next(installed, len(sys.path))
+    sys.path[position:position] = map(str, dict.fromkeys(folders))
+
+
+def explain(error: BaseException) -> str:
+    """One short account of an exception, with the last line of the user's code that it crossed."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"SyntaxError: {error.msg} ({Path(error.filename).name}, line {error.lineno})"
+    text = str(error).strip()[:600]
+    if not isinstance(error, BenchsysError):
+        text = f"{type(error).__name__}: {text}" if text else type(error).__name__
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
+    return f"{text} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else text
+
+
+def is_users(filename: str) -> bool:
+    """Whether code belongs to a job, as opposed to Python, benchsys or an installed package."""
+    path = Path(filename)
+    if path.is_relative_to(builtin_folder()):
+        return True
+    foreign = (Path(__file__).parents[1], Path(traceback.__file__).parent)
+    installed = any(part.endswith("-packages") for part in path.parts)
+    return path.is_absolute() and not installed and not any(map(path.is_relative_to, foreign))

@@ -1,0 +1,32 @@
+"""Which cases a command asks for, and what a job file answers."""
+
+from dataclasses import dataclass, field
+
+from benchsys.spec.case import Case
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    suite: str | None = "quick"
+    """None stands for every suite."""
+    seed: int = 0
+    random: int = 0
+    """How many cases to draw from each sampler."""
+    choices: tuple[int, ...] | None = None
+    """Recorded draws to replay on each sampler."""
+    threads: tuple[int, ...] = ()
+    """Thread counts in place of each job's own."""
+    known: bool = True
+    """Whether known-defect marks apply."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What one job file holds."""
+
+    file: str
+    cases: list[Case] = field(default_factory=list)
+    origins: list[tuple[str, str]] = field(default_factory=list)
+    """For each job, its name and the file that declares it."""
+    suites: tuple[str, ...] = ()
+    error: str = ""

@@ -1,0 +1,1 @@
+"""One slot on one node: core claims, disposable children and their supervision."""

@@ -1,0 +1,1 @@
+"""The built-in jobs, written with the public API alone."""
