@@ -11,6 +11,10 @@ class UsageError(BenchsysError):
     exit_code = 2
 
 
+class NotStoredError(UsageError):
+    """The store, the run or the result that was named does not exist."""
+
+
 class UnfinishedError(BenchsysError):
     """The command was sound but could not finish."""
 

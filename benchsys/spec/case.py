@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 ID_LENGTH = 12  # 48 bits: a million cases collide once in 560 runs; 32 bits would a hundred times
@@ -37,6 +37,8 @@ class Case:
     dtype: str = ""
     device: str = "cpu"
     threads: int = 1
+    loaders: int = 0
+    """Processes that load data meanwhile, on cores of their own if the node has them."""
     timer: str = "wall"
     baseline: str = ""
     choices: tuple[int, ...] | None = None
@@ -45,6 +47,8 @@ class Case:
     """The reason of the known-defect mark that covers this case."""
     accepted: str = ""
     """The reason of a mark that accepts imprecision only."""
+    directions: tuple[tuple[str, str], ...] = ()
+    """Which way is better, for the job's own metrics."""
     skip: str = ""
     error: str = ""
 
@@ -68,6 +72,10 @@ class Case:
         threads = f"threads={self.threads}" if self.threads > 1 else ""
         words = (self.job, self.impl, self.dtype, describe(self.params), threads)
         return " ".join(filter(None, words))
+
+    def unmarked(self) -> "Case":
+        """For a failure that is not the implementation's, and that its marks must not excuse."""
+        return replace(self, known="", accepted="")
 
 
 def choices_in(case_id: str) -> tuple[int, ...] | None:

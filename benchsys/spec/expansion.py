@@ -10,7 +10,7 @@ import torch
 from benchsys.errors import UsageError
 from benchsys.spec.binding import evaluate
 from benchsys.spec.case import Case
-from benchsys.spec.grid import MAX_CASES, Point, plain, refuse_reserved
+from benchsys.spec.grid import MAX_CASES, Point, Points, plain, refuse_reserved
 from benchsys.spec.job import RANDOM_SUITE, Impl, Job, several
 from benchsys.spec.loading import explain
 from benchsys.spec.request import Request
@@ -67,12 +67,16 @@ def expand(job: Job[Any], file: str, request: Request) -> list[Case]:
     return list(cases.values())
 
 
-def _suites(job: Job[Any], request: Request) -> list[str]:
-    return [name for name in job.points if request.suite in (name, None)]
+def _suites(job: Job[Any], request: Request) -> dict[str, Points]:
+    return {
+        name: points.overridden(request.overrides)
+        for name, points in job.points.items()
+        if request.suite in (name, None)
+    }
 
 
 def _refuse_too_many(job: Job[Any], request: Request) -> None:
-    points = sum(job.points[name].count() for name in _suites(job, request)) * len(job.dtypes)
+    points = sum(points.count() for points in _suites(job, request).values()) * len(job.dtypes)
     draws = request.random if job.sampler else 0
     count = (points * len(request.threads or several(job.threads)) + draws) * len(job.impls)
     if count > MAX_CASES:
@@ -81,8 +85,8 @@ def _refuse_too_many(job: Job[Any], request: Request) -> None:
 
 def _sites(job: Job[Any], request: Request) -> Iterator[Site]:
     threads = request.threads or several(job.threads)
-    for suite in _suites(job, request):
-        for params in job.points[suite].expand():
+    for suite, points in _suites(job, request).items():
+        for params in points.expand():
             for dtype in job.dtypes:
                 yield from (Site(params, dtype, count, [suite]) for count in threads)
     if job.sampler is None:
@@ -113,7 +117,7 @@ def build(job: Job[Any], impl: Impl, file: str, site: Site, known: bool) -> Case
     )
     values = _values(site.params, case)
     try:
-        case = replace(case, shapes=job.shapes(values), skip=_unsupported(job, impl, values))
+        case = replace(case, **job.traits(values), skip=_unsupported(job, impl, values))
         marks = [m for m in impl.marks if known and not case.skip and evaluate(m.when, values)]
     except Exception as error:
         return replace(case, error=explain(error))
@@ -128,10 +132,10 @@ def _unsupported(job: Job[Any], impl: Impl, values: Mapping[str, Any]) -> str:
     for package in (*several(job.requires), *several(impl.requires)):
         if not _installed(package):
             return f"needs the package {package}, which is not installed"
-    answer = evaluate(impl.supports, values)
-    if isinstance(answer, str):
-        return answer
-    return "" if answer else "the implementation does not support this case"
+    for answer in (evaluate(supports, values) for supports in (job.supports, impl.supports)):
+        if isinstance(answer, str) or not answer:
+            return answer or "the implementation does not support this case"
+    return ""
 
 
 def _installed(package: str) -> bool:

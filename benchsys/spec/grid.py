@@ -37,6 +37,18 @@ class Points:
             refuse_reserved(names)
         return points
 
+    def crossed(self, axes: Mapping[str, Sequence[Any]]) -> "Points":
+        """With further axes, for the parameters that it does not set itself."""
+        return Points(
+            self.rows, {**self.axes, **{k: v for k, v in axes.items() if k not in self.axes}}
+        )
+
+    def overridden(self, axes: Mapping[str, Sequence[Any]]) -> "Points":
+        """With other values for the parameters that it has."""
+        names = {name for name in axes if name in self.axes or any(name in r for r in self.rows)}
+        rows = [{k: v for k, v in row.items() if k not in names} for row in self.rows]
+        return Points(rows, {**self.axes, **{name: axes[name] for name in axes if name in names}})
+
     def count(self) -> int:
         return sum(math.prod(map(len, self._free(row).values())) for row in self.rows)
 

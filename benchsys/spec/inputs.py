@@ -80,6 +80,9 @@ class Input:
             values=values,
         )
 
+    def resized(self, *shape: int) -> "Input":
+        return Input(*shape, **{key: value for key, value in vars(self).items() if key != "shape"})
+
 
 def _sizes(shape: Sequence[Any]) -> tuple[int, ...]:
     if len(shape) == 1 and isinstance(shape[0], Sequence):  # Input((2, 3)), as torch allows

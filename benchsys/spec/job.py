@@ -1,7 +1,7 @@
 """What kernel and model jobs have in common."""
 
 import inspect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
@@ -16,6 +16,7 @@ DEVICES = ("cpu", "cuda")
 Suites = Mapping[str, Grid] | Sequence[str] | None
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Function)
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class Job(Generic[ImplT]):
     threads: int | Sequence[int] = 1
     baseline: str | None = None
     requires: str | Sequence[str] = ()
+    supports: Function | bool = True
     dtypes: Sequence[Any] = ("float32",)
     sampler: Function | None = None
 
@@ -96,14 +98,23 @@ class Job(Generic[ImplT]):
         if isinstance(self.suites, Mapping):
             self.points = {name: Points.of(grid, self.grid) for name, grid in self.suites.items()}
         else:
-            self.points = dict.fromkeys(several(self.suites or DEFAULT_SUITES), Points.of(self.grid))
+            self.points = dict.fromkeys(
+                several(self.suites or DEFAULT_SUITES), Points.of(self.grid)
+            )
         declared.append(self)
 
     def add(self, impl: ImplT) -> None:
-        _check_name(impl.name)
         if impl.name in self.impls:
             raise UsageError(f"duplicate name: {self.name} has two implementations {impl.name!r}")
         self.impls[impl.name] = impl
+
+    def _declaring(self, kind: type[ImplT], name: str, options: dict[str, Any]) -> Callable[[F], F]:
+        def declare(function: F) -> F:
+            self.add(kind(name=name, function=function, **options))
+            return function
+
+        _check_name(name)
+        return declare
 
     def baseline_on(self, device: str) -> str:
         """The implementation that a device's speed-ups are measured against."""
@@ -112,8 +123,8 @@ class Job(Generic[ImplT]):
         names = [name for name, impl in self.impls.items() if impl.device == device]
         return self.baseline if self.baseline in names else names[0]
 
-    def shapes(self, values: Mapping[str, Any]) -> list[list[int]]:
-        """The sizes that, with the parameters, identify a case's series."""
+    def traits(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields of a `Case` that depend on the kind of job: its shapes, its timer."""
         raise NotImplementedError
 
     def restore(self, params: Mapping[str, Any]) -> Point:
@@ -128,6 +139,12 @@ class Job(Generic[ImplT]):
         return value
 
 
+def named_after(function: Function, options: dict[str, Any]) -> dict[str, Any]:
+    """A decorator's options, with the function's name as the default one."""
+    default = getattr(function, "__name__", "")
+    return options | {"name": default} if options["name"] is None else options
+
+
 def several(value: T | Iterable[T]) -> tuple[T, ...]:
     """An option that takes one value or a list of them."""
     if isinstance(value, Iterable) and not isinstance(value, str):
@@ -137,6 +154,8 @@ def several(value: T | Iterable[T]) -> tuple[T, ...]:
 
 def _check_name(name: object) -> None:
     if not isinstance(name, str):
-        raise UsageError(f'a name must be a string, as in @job.impl("mine"): got {name!r}')
+        raise UsageError(
+            f'a name must be a string, as in @job.impl("mine"): got a {type(name).__name__}'
+        )
     if not (0 < len(name) <= 200 and name.isprintable()) or name == "<lambda>":
         raise UsageError(f"{name!r} is no usable name: give one of 1 to 200 printable characters")

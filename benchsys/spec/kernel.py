@@ -8,7 +8,7 @@ from benchsys.errors import UsageError
 from benchsys.spec.binding import Function, evaluate, parameters
 from benchsys.spec.grid import Grid
 from benchsys.spec.inputs import FLOAT_DTYPES, Input, dtype_name
-from benchsys.spec.job import Impl, Job, Suites, several
+from benchsys.spec.job import Impl, Job, Suites, named_after, several
 
 F = TypeVar("F", bound=Function)
 Inputs = Sequence[Input] | Function
@@ -40,8 +40,9 @@ class Kernel(Job[KernelImpl]):
     bytes: Function | float | None = None
     out_dtypes: Any = None
     tolerance: Tolerance | None = None
-    nonfinite: bool = False
+    nonfinite: Function | bool = False
     statistics: Function | None = None
+    cuda_graph: Function | bool = False
 
     def __post_init__(self) -> None:
         self.dtypes = [dtype_name(dtype, FLOAT_DTYPES) for dtype in several(self.dtypes)]
@@ -54,14 +55,7 @@ class Kernel(Job[KernelImpl]):
 
     def impl(self, name: str, **options: Any) -> Callable[[F], F]:
         """Declare an implementation. The options are the fields of `KernelImpl`."""
-
-        def declare(function: F) -> F:
-            self.add(KernelImpl(name=name, function=function, **options))
-            return function
-
-        if callable(name):
-            raise UsageError(f'write @{self.name}.impl("name"), with a name')
-        return declare
+        return self._declaring(KernelImpl, name, options)
 
     @property
     def observes(self) -> bool:
@@ -74,8 +68,11 @@ class Kernel(Job[KernelImpl]):
             raise UsageError(f"{self.name}: inputs must be a list of Input(...)")
         return inputs
 
-    def shapes(self, values: Mapping[str, Any]) -> list[list[int]]:
-        return [list(item.shape) for item in self.inputs_for(values)]
+    def traits(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        timer = "wall"
+        if values["device"] == "cuda":
+            timer = "cuda-graph" if evaluate(self.cuda_graph, values) else "cuda-events"
+        return {"shapes": [list(item.shape) for item in self.inputs_for(values)], "timer": timer}
 
     def pinned_tolerance(self, dtype: str) -> tuple[float, float] | None:
         """(rtol, atol), if the job pins them for this dtype."""
@@ -106,36 +103,16 @@ def kernel(
     threads: int | Sequence[int] = 1,
     baseline: str | None = None,
     requires: str | Sequence[str] = (),
+    supports: Function | bool = True,
     flops: Function | float | None = None,
     bytes: Function | float | None = None,
     out_dtypes: Any = None,
     tolerance: Tolerance | None = None,
     sampler: Function | None = None,
-    nonfinite: bool = False,
+    nonfinite: Function | bool = False,
     statistics: Function | None = None,
+    cuda_graph: Function | bool = False,
 ) -> Callable[[Function], Kernel]:
     """Declare a kernel job. The decorated function is its oracle; see docs/kernels.md."""
-
-    def declare(oracle: Function) -> Kernel:
-        return Kernel(
-            oracle=oracle,
-            inputs=inputs,
-            grid=grid,
-            dtypes=dtypes,
-            name=getattr(oracle, "__name__", "") if name is None else name,
-            former_names=former_names,
-            version=version,
-            suites=suites,
-            threads=threads,
-            baseline=baseline,
-            requires=requires,
-            flops=flops,
-            bytes=bytes,
-            out_dtypes=out_dtypes,
-            tolerance=tolerance,
-            sampler=sampler,
-            nonfinite=nonfinite,
-            statistics=statistics,
-        )
-
-    return declare
+    options = dict(locals())
+    return lambda oracle: Kernel(oracle=oracle, **named_after(oracle, options))

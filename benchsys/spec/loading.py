@@ -25,8 +25,8 @@ def locate(root: Path, file: str) -> Path:
     return (root / file).resolve()
 
 
-def load_jobs(root: Path, file: str) -> list[Job[Any]]:
-    """The jobs that a file declares, and those that it imports by name."""
+def load_jobs(root: Path, file: str) -> tuple[str, list[Job[Any]]]:
+    """The module's name, the jobs that it declares, and those that it imports by name."""
     path = locate(root, file)
     sys.dont_write_bytecode, before = True, sys.dont_write_bytecode  # leave the user's tree alone
     try:
@@ -35,7 +35,7 @@ def load_jobs(root: Path, file: str) -> list[Job[Any]]:
     finally:
         sys.dont_write_bytecode = before
     visible = {id(value) for value in vars(module).values()}
-    return [job for job in declared if job.origin == path or id(job) in visible]
+    return module.__name__, [job for job in declared if job.origin == path or id(job) in visible]
 
 
 def _import_file(root: Path, path: Path) -> ModuleType:
@@ -80,7 +80,9 @@ def explain(error: BaseException) -> str:
     if not isinstance(error, BenchsysError):
         text = f"{type(error).__name__}: {text}" if text else type(error).__name__
     frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
-    return f"{text} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else text
+    return (
+        f"{text} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else text
+    )
 
 
 def is_users(filename: str) -> bool:

@@ -1,6 +1,7 @@
 """Which cases a command asks for, and what a job file answers."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from benchsys.spec.case import Case
 
@@ -16,6 +17,8 @@ class Request:
     """Recorded draws to replay on each sampler."""
     threads: tuple[int, ...] = ()
     """Thread counts in place of each job's own."""
+    overrides: dict[str, list[Any]] = field(default_factory=dict)
+    """Values in place of the grid's, for the jobs that have such a parameter."""
     known: bool = True
     """Whether known-defect marks apply."""
 

@@ -1,9 +1,10 @@
 """The one record that feeds the store and every report."""
 
-from collections.abc import Iterable
+import uuid
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
+from typing import Any
 
 from benchsys.spec.case import Case
 
@@ -37,6 +38,13 @@ class Shrunk:
 
 
 @dataclass(frozen=True, slots=True)
+class Attempt:
+    node: str
+    status: Status
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     case: Case
     status: Status
@@ -53,6 +61,10 @@ class Result:
     notes: tuple[str, ...] = ()
     log: str = ""
     shrunk: Shrunk | None = None
+    attempts: tuple[Attempt, ...] = ()
+    """Every attempt, if a failure was repeated on another node."""
+    duration: float = 0.0
+    """Seconds that checking and timing the case's whole point took."""
     seed: int = 0
     hardware: str = ""
     node: str = ""
@@ -71,9 +83,29 @@ class Result:
         return self.status.failed and not self.excuse
 
     @property
+    def disagreement(self) -> bool:
+        return len({attempt.status for attempt in self.attempts}) > 1
+
+    @property
     def now_passes(self) -> bool:
         """Whether a case that is marked as a known defect passed."""
         return self.status is Status.PASS and bool(self.case.known)
+
+
+@dataclass(frozen=True, slots=True)
+class Precedent:
+    """How a case went the last time."""
+
+    status: Status
+    duration: float
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    first_parent: str | None
+    subject: str | None
+    committed_at: datetime | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,20 +115,33 @@ class Run:
     project: str
     suite: str
     seed: int
-    started: datetime
+    options: dict[str, Any]
+    """What was asked for, in the terms of the command line."""
+    uid: str = field(default_factory=lambda: uuid.uuid4().hex)
     id: int | None = None
+    started: datetime = field(default_factory=lambda: datetime.now(UTC))
     finished: datetime | None = None
     state: str = "running"
+    """Later `finished`, `incomplete` for want of a node, or `interrupted`."""
     planned: int = 0
-    commit: str | None = None
+    commit: Commit | None = None
     branch: str | None = None
     dirty: bool = False
-    paths: tuple[str, ...] = ()
-    """The job paths that the command named."""
 
 
-def exit_code(results: Iterable[Result], finished: bool) -> int:
-    results = list(results)
-    if not finished or all(result.status is Status.SKIPPED for result in results):
-        return 3
-    return int(any(result.finding for result in results))
+@dataclass(frozen=True)
+class Outcome:
+    """A run with all that it found."""
+
+    run: Run
+    results: list[Result]
+    nodes: dict[str, dict[str, Any]]
+    """Hardware and package versions, by node."""
+    problems: list[str] = field(default_factory=list)
+    """What went wrong around the cases: with nodes, or with the database."""
+
+    @property
+    def exit_code(self) -> int:
+        if self.run.state != "finished" or all(r.status is Status.SKIPPED for r in self.results):
+            return 3
+        return int(any(result.finding for result in self.results))

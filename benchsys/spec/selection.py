@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from benchsys.errors import UsageError
 from benchsys.spec.case import Case
@@ -10,12 +10,18 @@ from benchsys.spec.case import Case
 Matcher = Callable[[Case], bool]
 
 
+def any_of(expressions: Iterable[str]) -> Matcher:
+    """No expression at all selects everything."""
+    matchers = [matcher(expression) for expression in expressions]
+    return lambda case: not matchers or any(matches(case) for matches in matchers)
+
+
 def matcher(expression: str) -> Matcher:
     tokens = deque(re.findall(r"[()]|[^\s()]+", expression))
     if not tokens:
         return lambda case: True
     try:
-        match = _any_of(tokens)
+        match = _alternatives(tokens)
         if not tokens:
             return match
     except (IndexError, RecursionError):
@@ -23,7 +29,7 @@ def matcher(expression: str) -> Matcher:
     raise UsageError(f'cannot read -k {expression!r}; an example: -k "conv2d and not bfloat16"')
 
 
-def _any_of(tokens: deque[str]) -> Matcher:
+def _alternatives(tokens: deque[str]) -> Matcher:
     parts = [_all_of(tokens)]
     while tokens and tokens[0] == "or":
         tokens.popleft()
@@ -48,7 +54,7 @@ def _term(tokens: deque[str]) -> Matcher:
         inner = _term(tokens)
         return lambda case: not inner(case)
     if token == "(":
-        inner = _any_of(tokens)
+        inner = _alternatives(tokens)
         tokens.popleft()
         return inner
     word = token.lower()

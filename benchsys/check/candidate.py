@@ -1,0 +1,74 @@
+"""Calling an implementation, forward and backward."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from benchsys.check.guards import BrokenRuleError
+from benchsys.check.outputs import comparable, named
+from benchsys.spec.binding import bind, evaluate
+from benchsys.spec.kernel import KernelImpl
+
+Cotangents = Callable[[str, torch.Size, torch.dtype], Tensor]
+
+
+class Candidate:
+    """An implementation at one point."""
+
+    def __init__(self, impl: KernelImpl, values: Mapping[str, Any]) -> None:
+        self.impl, self.values = impl, values
+        self.backward = bool(evaluate(impl.backward, values))
+        if impl.device == "cuda":
+            torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = impl.tf32
+
+    def prepare(self, tensors: Sequence[Tensor]) -> "functools.partial[Any]":
+        """Run the untimed setup. The result calls the implementation; its `args` are the operands."""
+        args: Sequence[Any] = tensors
+        if self.impl.in_place:  # autograd forbids writing to a leaf
+            args = [x.clone() if x.requires_grad else x for x in tensors]
+        if self.impl.setup is not None:
+            prepared = bind(self.impl.setup, self.values, len(args))(*args)
+            if prepared is not None:
+                args = prepared if isinstance(prepared, tuple | list) else [prepared]
+        return functools.partial(bind(self.impl.function, self.values, len(args)), *args)
+
+    def outputs(self, returned: Any) -> dict[str, Tensor]:
+        outputs = named(returned)
+        for name, value in outputs.items():
+            if not isinstance(value, Tensor):
+                raise BrokenRuleError(f"{name} is a {type(value).__name__}, not a tensor")
+        return {name: comparable(value) for name, value in outputs.items()}
+
+
+def differentiable(outputs: Mapping[str, Tensor], names: Sequence[str] | None) -> list[str]:
+    """The outputs to send gradients into: the oracle's, or else all that take one."""
+    found = [name for name, y in outputs.items() if y.requires_grad and name in (names or outputs)]
+    if not found:
+        raise BrokenRuleError("its output has no gradient (backward=False declares that)")
+    return found
+
+
+def cotangent_for(name: str, output: Tensor, cotangents: Cotangents) -> Tensor:
+    """In the output's own layout, as the next layer's gradient would be."""
+    values = cotangents(name, output.shape, output.dtype)
+    return values.to_mkldnn() if output.is_mkldnn else torch.empty_like(output).copy_(values)
+
+
+def gradients(
+    outputs: Mapping[str, Tensor],
+    names: Sequence[str] | None,
+    cotangents: Cotangents,
+    leaves: Mapping[str, Tensor],
+) -> dict[str, Tensor]:
+    sources = differentiable(outputs, names)
+    sent = [cotangent_for(name, outputs[name], cotangents) for name in sources]
+    found = torch.autograd.grad(
+        [outputs[name] for name in sources], list(leaves.values()), sent, materialize_grads=True
+    )
+    for name, tensor in zip(sources, sent, strict=True):
+        if not torch.equal(tensor.cpu(), cotangents(name, tensor.shape, tensor.dtype)):
+            raise BrokenRuleError(f"its backward pass changed the gradient that it got for {name}")
+    return {name: comparable(tensor) for name, tensor in zip(leaves, found, strict=True)}

@@ -1,0 +1,146 @@
+"""How each aten operator rounds. One that is not listed is decomposed, or modelled generically."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import decomposition_table
+from torch._ops import OpOverload
+
+
+class Rule(Enum):
+    EXACT = auto()  # moves, selects or compares values
+    ROUNDED = auto()  # one correctly rounded step an element
+    ADDITION = auto()  # may cancel
+    FUNCTION = auto()  # a library function of one element
+    SUM = auto()  # linear in each argument, with weights of one
+    PRODUCT = auto()  # the same, on matrix units that may use TF32
+    AVERAGE = auto()
+    OTHER = auto()
+
+
+_NAMES = {
+    Rule.EXACT: """
+        _to_copy _unsafe_view _unsafe_index _local_scalar_dense _unique2 abs adaptive_max_pool2d
+        adaptive_max_pool3d amax amin aminmax arange argmax argmin as_strided_scatter cat ceil
+        channel_shuffle clamp clamp_max clamp_min clone complex constant_pad_nd convert_element_type
+        copy copysign cummax cummin diag_embed diagonal_backward diagonal_scatter embedding empty
+        empty_like empty_strided eye fill flip floor fmax fmin full full_like gather hardshrink
+        hardtanh hardtanh_backward im2col index index_copy index_fill index_select kthvalue
+        lift_fresh masked_fill masked_scatter masked_select max max_pool2d_with_indices
+        max_pool3d_with_indices max_unpool2d maximum median min minimum mode nan_to_num neg
+        new_empty new_empty_strided new_full new_ones new_zeros ones ones_like pixel_shuffle
+        pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d relu repeat
+        replication_pad1d replication_pad2d replication_pad3d resize roll round scalar_tensor
+        scatter select_backward select_scatter sgn sign slice_backward slice_scatter sort squeeze
+        stack t take threshold threshold_backward topk transpose tril triu trunc unique_dim
+        unsafe_split unsqueeze upsample_nearest1d upsample_nearest2d upsample_nearest3d
+        _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d where zero
+        zeros zeros_like
+    """,
+    Rule.ROUNDED: "div mul pow reciprocal rsqrt sqrt linspace hypot",
+    Rule.ADDITION: "add sub rsub",
+    Rule.FUNCTION: """
+        acos acosh asin asinh atan atan2 atanh cos cosh digamma erf erfc erfinv exp exp2 expm1 fmod
+        lgamma log log10 log1p log2 remainder sigmoid sin sinh tan tanh
+    """,
+    Rule.SUM: """
+        _index_put_impl adaptive_max_pool2d_backward adaptive_max_pool3d_backward col2im cumsum
+        embedding_dense_backward index_add index_put max_pool2d_with_indices_backward
+        max_pool3d_with_indices_backward reflection_pad1d_backward reflection_pad2d_backward
+        replication_pad1d_backward replication_pad2d_backward scatter_add sum trace unfold_backward
+        upsample_nearest1d_backward upsample_nearest2d_backward upsample_nearest3d_backward
+    """,
+    Rule.PRODUCT: "addbmm addmm addmv baddbmm bmm convolution convolution_backward dot mm mv",
+    Rule.AVERAGE: """
+        _adaptive_avg_pool2d _adaptive_avg_pool2d_backward _adaptive_avg_pool3d
+        _adaptive_avg_pool3d_backward avg_pool2d avg_pool2d_backward avg_pool3d avg_pool3d_backward
+    """,
+}
+_RULES = {name: rule for rule, names in _NAMES.items() for name in names.split()}
+
+NEAR_ONE = frozenset({"cos", "erf", "expm1", "log", "log1p", "log2", "sigmoid", "sin", "tanh"})
+"""Functions whose fast approximations are accurate relative to 1, not to a small result."""
+
+
+def name_of(func: OpOverload) -> str:
+    """The name without overload, and the same for the in-place form."""
+    return str(func.overloadpacket.__name__).removesuffix("_")
+
+
+def rule_for(func: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Rule:
+    name = name_of(func)
+    if func.namespace != "aten":
+        return Rule.OTHER
+    if name in ("index_put", "_index_put_impl") and not (len(args) > 3 and args[3]):
+        return Rule.EXACT  # it does not accumulate
+    if name == "scatter" and "reduce" in kwargs:
+        return Rule.OTHER
+    if kwargs.get("rounding_mode") or kwargs.get("decimals"):
+        return Rule.FUNCTION
+    return _RULES.get(name, Rule.OTHER)
+
+
+def window(func: OpOverload, args: Sequence[Any], result: Tensor) -> float:
+    """How many elements an average takes in."""
+    name = name_of(func)
+    if "adaptive" in name:
+        sizes = max(args[0].numel(), 1), max(result.numel(), 1)
+        return float(max(sizes) / min(sizes))
+    kernel = args[2 if name.endswith("backward") else 1]
+    return float(math.prod(kernel) ** (1 if len(kernel) > 1 else 3 if "3d" in name else 2))
+
+
+def flops(func: OpOverload, args: Sequence[Any], result: Any) -> int:
+    """Multiplications and additions of a matrix product or convolution; 0 for other operators."""
+    match name_of(func):
+        case "mm" | "bmm" | "mv" | "dot":
+            return int(2 * result.numel() * args[0].shape[-1])
+        case "addmm" | "baddbmm" | "addmv":
+            return int(2 * result.numel() * args[1].shape[-1])
+        case "convolution":
+            transposed = args[6]
+            return int(2 * (args[0] if transposed else result).numel() * args[1][0].numel())
+        case "convolution_backward":
+            return int(4 * args[0].numel() * args[2][0].numel())
+    return 0
+
+
+def _mean(x: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    total = x.sum(dim or None, keepdim=keepdim, dtype=dtype)
+    return total / (x.numel() // max(total.numel(), 1))
+
+
+def _var_mean(
+    x: Tensor, dim: Any = None, *, correction: float | None = None, keepdim: bool = False
+) -> tuple[Tensor, Tensor]:
+    mean = _mean(x, dim, keepdim=True)
+    total = (x - mean).abs().pow(2).sum(dim or None, keepdim=keepdim)
+    count = x.numel() // max(total.numel(), 1) - (1 if correction is None else correction)
+    return total / count, mean.reshape(total.shape)
+
+
+_OWN: dict[str, Callable[..., Any]] = {  # where torch's stop at a fused primitive, or round less
+    "_softmax_backward_data": lambda g, y, dim, dtype: y * (g - (g * y).sum(dim, keepdim=True)),
+    "mean": _mean,
+    "var_mean": _var_mean,
+    "var": lambda *args, **kwargs: _var_mean(*args, **kwargs)[0],
+}
+
+
+@functools.cache
+def decomposition(func: OpOverload) -> Callable[..., Any] | None:
+    """A function that computes the operator from simpler ones."""
+    if func.namespace == "prims":
+        return getattr(func, "impl_aten", None)
+    if func.namespace == "aten" and func.has_kernel_for_dispatch_key(
+        torch._C.DispatchKey.CompositeImplicitAutograd
+    ):
+        return func.decompose
+    if func.namespace == "aten" and name_of(func) in _OWN:
+        return _OWN[name_of(func)]
+    return decomposition_table.get(func)

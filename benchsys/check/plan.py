@@ -1,0 +1,146 @@
+"""Deciding which probes a problem gets, within a work budget that a seed reproduces."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import torch
+
+from benchsys.check import probes
+from benchsys.check.oracle import evaluate
+from benchsys.check.probes import Probe
+from benchsys.check.problem import Problem
+from benchsys.check.reference import Reference, clean_run, with_error_scale
+from benchsys.check.survey import Survey, largest
+from benchsys.errors import UsageError
+from benchsys.spec import binding
+
+WORK_BUDGET = 1_500_000_000
+"""Elements that the oracle may touch for one problem: a few seconds of one core."""
+MIN_PROBES = 2
+_SCALES = [4.0**-step for step in range(9)]
+UPDATED = "updated"
+
+
+@dataclass
+class Plan:
+    kinds: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    differentiable: tuple[str, ...] | None = None
+    """The outputs that gradients flow from; None leaves it to the implementation."""
+    flops: int = 0
+    chunk_rows: int = 0
+    """If not 0, the oracle runs on this many rows at a time."""
+
+
+def wanted_kinds(problem: Problem) -> list[str]:
+    kinds: tuple[str, ...] = probes.KINDS
+    if problem.job.observes:
+        kinds = probes.WITHOUT_ZEROS
+    elif problem.tolerance:
+        kinds = probes.UNIT_SCALE
+    carries_nan = binding.evaluate(problem.job.nonfinite, problem.values)
+    return [*kinds, "nonfinite"] if carries_nan else list(kinds)
+
+
+def forward_flops(problem: Problem, probe: Probe) -> int:
+    survey = Survey()
+    evaluate(problem, probe, survey, backward=False)
+    return survey.flops
+
+
+def references(problem: Problem, plan: Plan) -> Iterator[tuple[Probe, Reference]]:
+    """Each affordable probe with its reference. Fills in `plan` on the way."""
+    probe, normal = _normal(problem)
+    normal = with_error_scale(problem, probe, normal)
+    plan.kinds, plan.differentiable = ["normal"], normal.differentiable
+    plan.flops = forward_flops(problem, probe)
+    _note_scale(plan, probe)
+    yield probe, normal
+    if any(item.update for item in problem.inputs):
+        yield from _after_update(problem, probe, normal, plan)
+    others = wanted_kinds(problem)[1:]
+    affordable = max(MIN_PROBES, WORK_BUDGET // normal.work if normal.work else len(others)) - 1
+    for position, kind in enumerate(others):
+        if position >= affordable and kind != "nonfinite":
+            continue
+        if found := _fitted(problem, kind, normal, plan):
+            plan.kinds.append(kind)
+            _note_scale(plan, found[0])
+            yield found[0], with_error_scale(problem, *found)
+    if dropped := [kind for kind in others[affordable:] if kind != "nonfinite"]:
+        plan.notes.append(f"not tried, to stay within the work budget: {', '.join(dropped)} input")
+
+
+def _normal(problem: Problem) -> tuple[Probe, Reference]:
+    state = torch.get_rng_state()
+    for scale in _SCALES:
+        probe = probes.draw(problem, "normal", scale)
+        clean = clean_run(problem, probe)
+        if not torch.equal(state, torch.get_rng_state()):
+            raise UsageError(
+                "the oracle draws random numbers; that of a random operator takes `observed` instead"
+            )
+        if not _overflows(problem, clean):
+            break
+    else:
+        raise UsageError(f"the oracle's result overflows {problem.dtype}, however small its input")
+    outputs = [y for name, y in clean.expected.items() if name not in problem.differentiated]
+    if any(y.numel() and y.isnan().all() for y in outputs):
+        raise UsageError(
+            "the oracle returns only NaN; restrict its inputs, as in Input(..., positive=True)"
+        )
+    return probe, clean
+
+
+def _fitted(
+    problem: Problem, kind: str, normal: Reference, plan: Plan
+) -> tuple[Probe, Reference] | None:
+    """A probe of this kind, scaled down until the dtype holds its true results."""
+    limit = torch.finfo(problem.dtype).max / 2
+    scalable = kind not in (*probes.REPEATING, "tiny", "nonfinite")
+    for scale in _SCALES if scalable else [1.0]:
+        probe = probes.draw(problem, kind, scale)
+        try:
+            clean = clean_run(problem, probe)
+        except Exception as error:  # a singular matrix, say: the oracle did take normal input
+            plan.notes.append(f"{kind} input not tried: the oracle raised {type(error).__name__}")
+            return None
+        undefined = kind != "nonfinite" and _nonfinite(clean) and not _nonfinite(normal)
+        # An intermediate that overflows on normal input too is a mask, such as -1e9.
+        if not (undefined or _overflows(problem, clean) or normal.peak <= limit < clean.peak):
+            return probe, clean
+    plan.notes.append(f"{kind} input not tried: its true result is undefined or overflows")
+    return None
+
+
+def _after_update(
+    problem: Problem, probe: Probe, normal: Reference, plan: Plan
+) -> Iterator[tuple[Probe, Reference]]:
+    inputs = list(probe.inputs)
+    for name, position in problem.differentiated.items():
+        if problem.inputs[position].update:
+            inputs[position] = (inputs[position] + normal.expected[name]).to(inputs[position].dtype)
+    updated = replace(probe, kind=UPDATED, inputs=inputs, backward=False, cotangents={})
+    clean = clean_run(problem, updated)
+    if _nonfinite(clean) or _overflows(problem, clean):
+        plan.notes.append("the forward pass after an update was not tried: it overflows")
+    else:
+        plan.kinds.append(UPDATED)
+        yield updated, with_error_scale(problem, updated, clean)
+
+
+def _note_scale(plan: Plan, probe: Probe) -> None:
+    if probe.scale != 1:
+        plan.notes.append(f"{probe.kind} input scaled by 1/{1 / probe.scale:.0f} to fit the dtype")
+
+
+def _overflows(problem: Problem, clean: Reference) -> bool:
+    dtypes = problem.result_dtypes(clean.expected)
+    return any(
+        dtypes[name].is_floating_point and largest(y) > torch.finfo(dtypes[name]).max / 2
+        for name, y in clean.expected.items()
+    )
+
+
+def _nonfinite(clean: Reference) -> bool:
+    return not all(y.isfinite().all() for y in clean.expected.values())

@@ -1,0 +1,158 @@
+"""The kinds of test input. Each is there for a kind of bug that normal inputs hide."""
+
+import math
+from dataclasses import dataclass, field
+
+import torch
+from torch import Generator, Tensor
+
+from benchsys.check.precision import roundoff
+from benchsys.check.problem import Problem, Tensors
+from benchsys.spec.inputs import Input
+from benchsys.spec.sampling import derive_seed
+
+KINDS = (  # the most telling first, since a large case can afford only the first few
+    "normal",
+    "sparse",  # few terms, so little rounding to hide in: lost mantissa bits, dropped ends
+    "positive",  # no cancellation: scale errors, stalling accumulators
+    "integers",  # sums are exact: one dropped term in a million
+    "large",  # overflow, a missing shift, small coefficients
+    "tiny",  # a misplaced epsilon, padding that is not quite zero
+    "offset",  # cancellation, as in a one-pass variance
+    "spikes",  # the ends of a row decide the result
+    "negative",  # a maximum that starts from zero
+)
+UNIT_SCALE = ("normal", "sparse", "positive", "tiny")
+"""The kinds that a pinned absolute tolerance makes sense for."""
+WITHOUT_ZEROS = ("normal", "positive", "tiny")
+"""The kinds from whose output a random operator's mask can be read."""
+REPEATING = ("sparse", "integers")
+"""The kinds that are full of equal values."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One set of inputs, on the CPU and in their own dtypes."""
+
+    kind: str
+    inputs: list[Tensor]
+    seed: int
+    scale: float = 1.0
+    backward: bool = True
+    cotangents: Tensors = field(default_factory=dict)
+
+    def cotangent(self, name: str, shape: torch.Size, dtype: torch.dtype) -> Tensor:
+        """The gradient that flows into an output."""
+        if name not in self.cotangents or self.cotangents[name].shape != shape:
+            kind = self.kind if self.kind in ("sparse", "positive", "integers") else "normal"
+            generator = Generator().manual_seed(derive_seed(self.seed, name))
+            self.cotangents[name] = (_values(kind, shape, dtype, generator) * self.scale).to(dtype)
+        return self.cotangents[name]
+
+
+def draw(problem: Problem, kind: str, scale: float = 1.0) -> Probe:
+    seed = derive_seed(problem.seed, kind)
+    generator = Generator().manual_seed(seed)
+    inputs = [_fill(i, problem.dtype_of(i), kind, scale, generator) for i in problem.inputs]
+    if problem.job.observes:
+        for tensor in filter(torch.is_floating_point, inputs):
+            least = torch.finfo(tensor.dtype).smallest_normal
+            tensor.masked_fill_(tensor.abs() < least, least)
+    backward = bool(problem.differentiated) and kind != "nonfinite"
+    return Probe(kind, inputs, seed, scale, backward)
+
+
+def _fill(item: Input, dtype: torch.dtype, kind: str, scale: float, generator: Generator) -> Tensor:
+    shape = torch.Size(item.shape)
+    if item.values is not None:
+        return torch.as_tensor(item.values, dtype=torch.float64).reshape(shape).to(dtype)
+    if item.mask or dtype is torch.bool:
+        return (torch.rand(shape, generator=generator) < 0.5).to(dtype)
+    if item.indices is not None or not dtype.is_floating_point:
+        return _whole_numbers(item, dtype, kind, generator).to(dtype)
+    if item.range is not None:
+        return _within(item.range, kind, shape, dtype, generator)
+    values = _values(kind, shape, dtype, generator).mul_(scale)
+    if item.positive:
+        values = values.abs_().masked_fill_(values == 0, 1.0)
+        values.clamp_min_(torch.finfo(dtype).smallest_normal)
+    return values.to(dtype)
+
+
+def _values(kind: str, shape: torch.Size, dtype: torch.dtype, generator: Generator) -> Tensor:
+    x = torch.randn(shape, generator=generator, dtype=torch.promote_types(dtype, torch.float32))
+    if not x.numel():
+        return x
+    match kind:
+        case "positive":
+            x.abs_()
+        case "negative":
+            _set_ends(x.abs_().neg_(), -15.0, -17.0, generator)
+        case "spikes":
+            _set_ends(x, 15.0, 17.0, generator)
+        case "large":
+            x.mul_(2.0**6)
+        case "tiny":
+            x.mul_(2.0**-9)
+        case "offset":  # squaring costs all but four bits of the variance
+            x.add_(0.25 / math.sqrt(roundoff(dtype)))
+        case "integers":  # no zeros, so that every term counts
+            x = x.abs().mul_(1.5).ceil_().clamp_(1, 3).copysign_(x)
+        case "sparse":
+            density = min(0.25, 16 / max(shape, default=1))
+            x.masked_fill_(torch.rand(shape, generator=generator) >= density, 0.0)
+            _set_ends(x, 5.0, 3.5, generator, axes=[_longest(shape)])
+        case "nonfinite":
+            spots = torch.randperm(x.numel(), generator=generator)[:3]
+            x.view(-1)[spots] = x.new_tensor([math.nan, math.inf, -math.inf])[: len(spots)]
+    return x
+
+
+def _longest(shape: torch.Size) -> int:
+    return max(range(len(shape)), key=lambda axis: (shape[axis], axis), default=0)
+
+
+def _set_ends(
+    x: Tensor, first: float, last: float, generator: Generator, axes: list[int] | None = None
+) -> None:
+    """Put values near `first` and `last` at the ends of the last axis and of the longest."""
+    x = torch.atleast_1d(x)
+    for axis in axes or {x.dim() - 1, _longest(x.shape)}:
+        for index, value in ((0, first), (-1, last)):
+            x.select(axis, index).uniform_(value - 0.5, value + 0.5, generator=generator)
+
+
+def _whole_numbers(item: Input, dtype: torch.dtype, kind: str, generator: Generator) -> Tensor:
+    if item.indices is not None:
+        low, high = 0, item.indices - 1
+    elif item.range is not None:
+        low, high = math.ceil(item.range[0]), math.floor(item.range[1])
+    else:
+        low, high = 1 if item.positive else max(-100, torch.iinfo(dtype).min), 100
+    if kind == "offset":  # many collisions
+        low = max(low, high - 1)
+    x = torch.randint(low, high + 1, item.shape, generator=generator)
+    if x.numel() > 1 and kind != "normal":
+        x.view(-1)[0], x.view(-1)[-1] = low, high
+    return x
+
+
+def _within(
+    bounds: tuple[float, float],
+    kind: str,
+    shape: torch.Size,
+    dtype: torch.dtype,
+    generator: Generator,
+) -> Tensor:
+    low, high = bounds
+    if kind in ("tiny", "sparse", "integers") and low <= 0 <= high:
+        x = _values(kind, shape, dtype, generator)
+    else:
+        parts = {"positive": (0.5, 1.0), "negative": (0.0, 0.5), "offset": (0.7, 0.8)}
+        start, end = parts.get(kind, (0.0, 1.0))
+        x = torch.empty(shape, dtype=torch.float64).uniform_(start, end, generator=generator)
+        x = x.mul_(high - low).add_(low)
+    limits = torch.tensor(bounds, dtype=torch.float64).to(dtype)
+    outside = torch.tensor([limits[0].item() < low, limits[1].item() > high])
+    limits = torch.where(outside, limits.nextafter(limits.flip(0)), limits)  # round inwards
+    return x.to(dtype).clamp_(limits[0], limits[1])

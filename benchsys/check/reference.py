@@ -1,0 +1,91 @@
+"""What the oracle says about one probe: the expected results, and the error that each may have."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from benchsys.check.oracle import evaluate
+from benchsys.check.precision import SIGMAS, Precision, roundoff, underflow_floor
+from benchsys.check.probes import Probe
+from benchsys.check.problem import Problem, Tensors
+from benchsys.check.spread import spread, ties
+from benchsys.check.survey import Survey, largest
+
+RUNS = 8
+_SECOND_LOOK_WORK = 2_000_000_000
+_EXACT_INTEGERS = 2.0**20  # leaves partial sums sixteen times the room, below float32's 2^24
+
+
+@dataclass(frozen=True)
+class Reference:
+    expected: Tensors
+    differentiable: tuple[str, ...]
+    sigma: Tensors
+    """For the results that rounding reaches; the others must be exact."""
+    integral: bool
+    """Whether all arithmetic is on whole numbers that the dtype holds exactly."""
+    peak: float
+    """The largest intermediate value that a kernel must hold in the dtype."""
+    work: int
+
+
+@dataclass(frozen=True)
+class SecondLook:
+    """The costlier evidence, gathered only once an element is off."""
+
+    ties: Tensors
+    sigma: Tensors
+    worst: dict[str, float]
+    """Each tensor's largest σ under the worst-case model."""
+
+
+def clean_run(problem: Problem, probe: Probe, observed: Any = None) -> Reference:
+    """A reference that has no error scale yet."""
+    survey = Survey(integers=probe.kind == "integers" and problem.dtype.itemsize >= 4)
+    evaluation = evaluate(problem, probe, survey, observed)
+    return Reference(
+        expected=evaluation.results,
+        differentiable=evaluation.differentiable,
+        sigma={},
+        integral=survey.integral and survey.peak <= _EXACT_INTEGERS and not problem.tolerance,
+        peak=0.0 if survey.upcasts and problem.dtype is torch.float16 else survey.peak,
+        work=survey.work,
+    )
+
+
+def with_error_scale(
+    problem: Problem, probe: Probe, clean: Reference, tf32: bool = False, observed: Any = None
+) -> Reference:
+    if problem.tolerance:
+        rtol, atol = problem.tolerance
+        floats = {n: y for n, y in clean.expected.items() if y.is_floating_point()}
+        sigma = {n: (atol + rtol * y.abs().nan_to_num(0, 0, 0)) / SIGMAS for n, y in floats.items()}
+        return replace(clean, sigma=sigma)
+    found = spread(problem, probe, Precision(problem.dtype, tf32), [1.0] * RUNS, observed)
+    dtypes = problem.result_dtypes(clean.expected)
+    for name, scale in found.sigma.items():
+        if dtypes[name].is_floating_point:
+            y, u = clean.expected[name], roundoff(dtypes[name])
+            # Eight runs can underestimate by chance, but never below the last rounding. And an
+            # element this far below the largest has no digits that anything could depend on.
+            negligible = largest(y) * u * roundoff(torch.float32) + underflow_floor(dtypes[name])
+            scale.clamp_min_(y.abs().nan_to_num_(0.0, 0.0, 0.0).mul_(u).add_(negligible))
+    return replace(clean, sigma=found.sigma, work=clean.work + found.work)
+
+
+def second_look(
+    problem: Problem, probe: Probe, reference: Reference, tf32: bool, observed: Any = None
+) -> SecondLook:
+    batches = max(1, min(4, _SECOND_LOOK_WORK // max(reference.work, 1)))
+    tied = ties(problem, probe, reference.expected, 3 * batches, observed)
+    if problem.tolerance:
+        return SecondLook(tied, reference.sigma, {})
+    precision = Precision(problem.dtype, tf32)
+    # Stronger noise, scaled back, finds the rare run in which a comparison goes the other way.
+    more = spread(problem, probe, precision, [1.0, 2.0] * (RUNS * batches // 2), observed).sigma
+    worst = spread(problem, probe, precision, [1.0] * RUNS, observed, worst=True).sigma
+    sigma = {name: first.maximum(more.get(name, first)) for name, first in reference.sigma.items()}
+    return SecondLook(
+        tied, sigma, {n: max(largest(s), largest(worst.get(n, s))) for n, s in sigma.items()}
+    )

@@ -1,0 +1,40 @@
+"""The `benchsys` command. Commands import what they need when they run, to keep --help quick."""
+
+import signal
+from typing import Any
+
+import click
+
+from benchsys import __version__
+from benchsys.cli.browsing import epochs, list_cases, nodes, show
+from benchsys.cli.running import check, repro, run
+from benchsys.errors import BenchsysError, UnfinishedError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            error: BenchsysError = UnfinishedError("interrupted")
+        except BenchsysError as raised:
+            error = raised
+        from benchsys.report.numbers import printable
+
+        click.echo(f"error: {printable(str(error))}", err=True)
+        ctx.exit(error.exit_code)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="benchsys")
+def main() -> None:
+    """Check, time and track PyTorch kernels and models.
+
+    Exit codes: 0 all is well; 1 a finding; 2 bad usage or input; 3 could not finish, or every
+    case was skipped.
+    """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job is a Ctrl-C
+
+
+for command in (run, check, list_cases, show, repro, epochs, nodes):
+    main.add_command(command)

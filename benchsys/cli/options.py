@@ -1,0 +1,188 @@
+"""The options that several commands share."""
+
+import contextlib
+import json
+import math
+import secrets
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from benchsys.errors import UsageError
+
+if TYPE_CHECKING:
+    from benchsys.settings import Project
+    from benchsys.store.database import Database
+    from benchsys.workflows.options import Options
+
+F = TypeVar("F", bound=Callable[..., Any])
+COUNT = click.IntRange(min=1)
+
+
+def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def _pairs(values: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    for text in values:
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise click.BadParameter(f"{text!r} is not NAME=VALUE")
+        yield name, value
+
+
+def _overrides(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> Any:
+    found: dict[str, list[Any]] = {}
+    for name, text in _pairs(values):
+        try:
+            value = json.loads(text, parse_constant=str)
+        except ValueError:
+            value = {"True": True, "False": False, "None": None}.get(text, text)
+        found.setdefault(name, []).append(value)
+    return found
+
+
+def _seconds(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise click.BadParameter("it must be a positive number of seconds")
+    return value
+
+
+def _writable(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
+    """Found out now, and not after a night's work."""
+    if path is not None:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryFile(dir=path.parent):
+                pass
+        except OSError as error:
+            raise click.BadParameter(f"cannot write {path}: {error.strerror}") from None
+    return path
+
+
+def output_file(*names: str, help: str) -> Callable[[F], F]:
+    kind = click.Path(dir_okay=False, writable=True, path_type=Path)
+    return click.option(*names, type=kind, callback=_writable, help=help)
+
+
+paths = click.argument("paths", nargs=-1)
+select = click.option(
+    "-k", "select", multiple=True, metavar="EXPR", help='Select cases: "conv2d and not bfloat16".'
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+db = click.option(
+    "--db",
+    envvar="BENCHSYS_DB",
+    show_envvar=True,
+    metavar="URL",
+    help="The store.  [default: .benchsys/results.db]",
+)
+replaying = together(
+    click.option(
+        "--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Repeat a run's inputs."
+    ),
+    click.option(
+        "--threads",
+        type=COUNT,
+        multiple=True,
+        metavar="N",
+        help="A thread count in place of each job's own.",
+    ),
+    click.option(
+        "--set",
+        "overrides",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=_overrides,
+        help="A parameter's value in place of the grid's.",
+    ),
+    click.option("--known/--no-known", default=True, help="Whether known-defect marks apply."),
+    click.option(
+        "--timeout",
+        type=float,
+        callback=_seconds,
+        metavar="SECONDS",
+        help="For one case.  [default: 600]",
+    ),
+)
+choosing = together(
+    paths,
+    select,
+    click.option(
+        "--suite",
+        metavar="NAME",
+        help="quick, nightly, large, random or your own.  [default: quick]",
+    ),
+    click.option(
+        "--random",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="Add N draws from each job's sampler.",
+    ),
+    replaying,
+)
+placing = together(
+    click.option(
+        "--address",
+        envvar="RAY_ADDRESS",
+        show_envvar=True,
+        metavar="HOST:PORT",
+        help="A Ray cluster.  [default: an embedded Ray]",
+    ),
+    click.option("--node", "nodes", multiple=True, metavar="HOST", help="Use only this node."),
+    click.option(
+        "--exclude-node",
+        "excluded_nodes",
+        multiple=True,
+        metavar="HOST",
+        help="Leave this node out.",
+    ),
+    click.option(
+        "--label",
+        "labels",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=lambda ctx, param, values: dict(_pairs(values)),
+        help="Use only nodes with this Ray label.",
+    ),
+)
+reporting = together(
+    as_json,
+    output_file("--junit", help="Write JUnit XML too."),
+    click.option("-v", "--verbose", is_flag=True, help="List every failure, with what it printed."),
+)
+
+
+def project_here() -> "Project":
+    from benchsys.settings import find_project
+
+    return find_project(Path.cwd())
+
+
+def options_from(given: dict[str, Any]) -> "Options":
+    from benchsys.workflows.options import Options
+
+    seed = given.get("seed")
+    return Options(**given | {"seed": secrets.randbelow(1_000_000) if seed is None else seed})
+
+
+def database_for(project: "Project", given: str | None, create: bool) -> "Database":
+    """Closed when the command ends. A relative path in the settings starts at the project."""
+    from benchsys.store.database import Database
+
+    try:
+        database = Database(
+            given or project.settings.db, Path.cwd() if given else project.root, create
+        )
+    except UsageError as error:
+        configured = not given and "db" in project.settings.model_fields_set
+        raise (type(error)(f"{project.file}: db: {error}") if configured else error) from None
+    return click.get_current_context().with_resource(contextlib.closing(database))

@@ -1,0 +1,60 @@
+"""This machine as a pool, without Ray: for the commands that only check or list."""
+
+import contextlib
+import os
+import platform
+import queue
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from benchsys.cluster.pool import Ended, Event, Member
+from benchsys.measure.machine import physical_cores
+from benchsys.worker.forks import close_shared_server, shared_server
+from benchsys.worker.orders import Task
+from benchsys.worker.slot import perform
+
+
+class LocalPool:
+    can_grow = False
+
+    def __init__(self, threads: ThreadPoolExecutor, cancelled: threading.Event) -> None:
+        self._threads, self._cancelled = threads, cancelled
+        self._events: queue.SimpleQueue[tuple[int, Event]] = queue.SimpleQueue()
+        self._archive = b""
+
+    def members(self) -> list[Member]:
+        gpus = 0 if os.environ.get("CUDA_VISIBLE_DEVICES") == "" else None
+        return [Member(id="local", name=platform.node(), cpus=len(physical_cores()), gpus=gpus)]
+
+    def ship(self, archive: bytes) -> None:
+        self._archive = archive
+
+    def submit(self, ticket: int, node_id: str, task: Task, gpus: list[str]) -> None:
+        def emit(event: Event) -> None:
+            self._events.put((ticket, event))
+
+        future = self._threads.submit(
+            perform, task, gpus, lambda: self._archive, emit, self._cancelled
+        )
+        future.add_done_callback(lambda done: emit(Ended(done.exception())))
+
+    def poll(self, seconds: float) -> list[tuple[int, Event]]:
+        try:
+            return [self._events.get(timeout=seconds)]
+        except queue.Empty:
+            return []
+
+
+@contextlib.contextmanager
+def local_pool() -> Iterator[LocalPool]:
+    cancelled = threading.Event()
+    shared_server()  # it imports torch while the caller gets ready
+    try:
+        with ThreadPoolExecutor(len(physical_cores())) as threads:
+            try:
+                yield LocalPool(threads, cancelled)
+            finally:
+                cancelled.set()
+    finally:
+        close_shared_server()

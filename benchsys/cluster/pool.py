@@ -1,0 +1,45 @@
+"""What the scheduler needs from a set of machines."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from benchsys.worker.orders import Finished, Progress, Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class Member:
+    """A live node, before it has been probed."""
+
+    id: str
+    name: str
+    address: str = ""
+    cpus: int
+    gpus: int | None
+    """None leaves the count to the probe."""
+    labels: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Ended:
+    """The last event of a task."""
+
+    error: BaseException | None = None
+    node_lost: bool = False
+
+
+Event = Finished | Progress | Ended
+
+
+class Pool(Protocol):
+    can_grow: bool
+    """Whether nodes may join."""
+
+    def members(self) -> list[Member]: ...
+
+    def ship(self, archive: bytes) -> None:
+        """Make the code of later tasks' workspace available to the nodes."""
+
+    def submit(self, ticket: int, node_id: str, task: Task, gpus: list[str]) -> None: ...
+
+    def poll(self, seconds: float) -> list[tuple[int, Event]]:
+        """Events by ticket, in order, waiting this long at most for the first."""

@@ -1,0 +1,102 @@
+"""A Ray cluster as a pool."""
+
+import contextlib
+import math
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import ray
+from ray.exceptions import NodeDiedError, RayError, RayTaskError, TaskUnschedulableError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from benchsys.cluster.pool import Ended, Event, Member
+from benchsys.worker.orders import Task
+from benchsys.worker.slot import perform
+
+_RUNS_PER_CORE = 4
+"""Ray's CPU counts only admit tasks; the claims on the node give them their cores. Asking for a
+share lets this many runs reach the claims, where they take turns within seconds."""
+
+
+def _supervise(task: Task, archive: list[Any]) -> Iterator[Event]:
+    """The Ray task: a generator, so that results arrive one by one. It ends with `Ended`."""
+    events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+    cancelled = threading.Event()
+    gpus = [str(gpu) for gpu in ray.get_gpu_ids()]
+    with ThreadPoolExecutor(1) as thread:
+        future = thread.submit(
+            perform, task, gpus, lambda: ray.get(archive[0]), events.put, cancelled
+        )
+        future.add_done_callback(lambda done: events.put(Ended(done.exception())))
+        try:
+            event = None
+            while not isinstance(event, Ended):
+                with contextlib.suppress(queue.Empty):  # waking up lets a cancellation in
+                    yield (event := events.get(timeout=0.1))
+        finally:
+            cancelled.set()
+
+
+class RayPool:
+    def __init__(self, can_grow: bool) -> None:
+        self.can_grow = can_grow
+        self._remote = ray.remote(max_retries=0)(_supervise)  # the scheduler retries, elsewhere
+        self._archive: list[Any] = []  # in a list, or Ray would fetch it for every task
+        self._running: dict[Any, int] = {}
+
+    def members(self) -> list[Member]:
+        return [
+            Member(
+                id=node["NodeID"],
+                name=node["NodeManagerHostname"]
+                if node["NodeName"] == node["NodeManagerAddress"]
+                else node["NodeName"],
+                address=node["NodeManagerAddress"],
+                cpus=int(node["Resources"].get("CPU", 0)),
+                gpus=int(node["Resources"].get("GPU", 0)),
+                labels=dict(node["Labels"]),
+            )
+            for node in ray.nodes()
+            if node["Alive"]
+        ]
+
+    def ship(self, archive: bytes) -> None:
+        self._archive = [ray.put(archive)]
+
+    def submit(self, ticket: int, node_id: str, task: Task, gpus: list[str]) -> None:
+        share = task.cores / _RUNS_PER_CORE
+        remote = self._remote.options(
+            num_cpus=share if share < 1 else math.ceil(share),
+            num_gpus=int(task.gpu),
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node_id, soft=False),
+        )
+        self._running[remote.remote(task, self._archive)] = ticket
+
+    def poll(self, seconds: float) -> list[tuple[int, Event]]:
+        if not self._running:
+            time.sleep(seconds)
+            return []
+        streams = list(self._running)
+        if ray.wait(streams, timeout=seconds)[0]:
+            ready, _ = ray.wait(streams, num_returns=len(streams), timeout=0)
+            return [(self._running[stream], self._next(stream)) for stream in ready]
+        return []
+
+    def _next(self, stream: Any) -> Event:
+        event: Event
+        try:
+            event = ray.get(next(stream))
+        except RayError as error:
+            cause = error.cause if isinstance(error, RayTaskError) else error
+            event = Ended(cause, isinstance(error, NodeDiedError | TaskUnschedulableError))
+        if isinstance(event, Ended):
+            del self._running[stream]
+        return event
+
+    def cancel(self) -> None:
+        for stream in self._running:
+            ray.cancel(stream)

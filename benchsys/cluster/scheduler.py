@@ -1,0 +1,208 @@
+"""Handing work to nodes as their cores come free, and again when it is lost."""
+
+import itertools
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from benchsys.cluster.fleet import Fleet
+from benchsys.cluster.nodes import Lane, Node
+from benchsys.cluster.pool import Ended, Event
+from benchsys.errors import UnfinishedError
+from benchsys.worker.inquiries import probe
+from benchsys.worker.orders import Finished, Orders, Progress, Task, Workspace
+from benchsys.worker.slot import BuildError
+
+MAX_LOSSES = 3
+"""Failed tasks after which a piece of work, or a node on different pieces, is given up."""
+_TASK_SECONDS = 1.0  # quick items are batched up to this
+_TASK_ITEMS = 64
+_PAUSE_SECONDS = 1.0  # after a failed task: long enough to hear if the node has died
+_PROBE_SECONDS = 180.0
+_POLL_SECONDS = 0.1
+
+
+@dataclass(eq=False, slots=True)
+class Work:
+    function: Callable[..., Any]
+    item: Any
+    lane: Lane
+    cores: int = 1
+    family: str = ""
+    """Work of one family is expected to take about as long."""
+    node_id: str | None = None
+    """Run on this node, unless it is lost."""
+    losses: int = 0
+
+
+@dataclass(frozen=True)
+class Done:
+    work: Work
+    value: Any
+    node: Node
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Abandoned:
+    work: Work
+    reason: str
+    no_node: bool
+    """Whether it was for want of a node, and not because it kept taking its worker down."""
+
+
+@dataclass
+class _Flight:
+    node_id: str
+    works: list[Work]
+    """Empty for a probe."""
+    node: Node | None = None
+    finished: int = 0
+    started: float = field(default_factory=time.monotonic)
+
+
+class Scheduler:
+    def __init__(self, fleet: Fleet, orders: Orders, node_wait: float) -> None:
+        """`node_wait` is how long a lane that has lost its nodes waits for another."""
+        self.fleet, self.orders = fleet, orders
+        self._node_wait = node_wait if fleet.pool.can_grow else 0.0
+        self._queues: dict[Lane | str, deque[Work]] = defaultdict(deque)
+        self._flights: dict[int, _Flight] = {}
+        self._tickets = itertools.count()
+        self._pace: dict[str, float] = {}
+        self._paused: dict[str, float] = {}
+        self._failed: dict[str, set[Work]] = defaultdict(set)
+        self._stranded: dict[Lane, float] = {}
+
+    def connect(self) -> None:
+        """Probe the nodes that are there."""
+        self._refresh()
+        while self.fleet.probing:
+            deque(self._step(), maxlen=0)
+
+    def add(self, work: Work, first: bool = False) -> None:
+        waiting = self._queues[work.node_id or work.lane]
+        waiting.appendleft(work) if first else waiting.append(work)
+
+    def drain(self) -> Iterator[Done | Abandoned | Progress]:
+        """Run until nothing is left. More work may be added meanwhile."""
+        while any(self._queues.values()) or any(f.works for f in self._flights.values()):
+            yield from self._step()
+
+    def _step(self) -> Iterator[Done | Abandoned | Progress]:
+        self._refresh()
+        yield from self._recall()
+        for node in self.fleet.nodes.values():
+            if self._paused.get(node.id, 0) < time.monotonic():
+                self._fill(node)
+        for ticket, event in self.fleet.pool.poll(_POLL_SECONDS):
+            if ticket in self._flights:
+                yield from self._handle(ticket, event)
+
+    def _refresh(self) -> None:
+        for member in self.fleet.refresh():
+            task = Task(probe, [None], Orders(workspace=Workspace(root="/")))
+            self._launch(_Flight(member.id, []), task, [])
+
+    def _launch(self, flight: _Flight, task: Task, gpus: list[str]) -> None:
+        self._flights[ticket := next(self._tickets)] = flight
+        self.fleet.pool.submit(ticket, flight.node_id, task, gpus)
+
+    def _recall(self) -> Iterator[Abandoned]:
+        """Take work back from nodes that are gone, and give up on lanes that stay empty."""
+        fleet, now = self.fleet, time.monotonic()
+        for ticket, flight in list(self._flights.items()):
+            if not flight.works and now - flight.started > _PROBE_SECONDS:
+                fleet.retire(flight.node_id, f"it did not answer within {_PROBE_SECONDS:.0f} s")
+            if flight.node_id not in fleet.nodes and flight.node_id not in fleet.probing:
+                self._requeue(self._flights.pop(ticket))
+        for key, waiting in list(self._queues.items()):
+            if isinstance(key, str):
+                while waiting and key not in fleet.nodes:
+                    (work := waiting.pop()).node_id = None
+                    self.add(work, first=True)
+            elif not waiting or any(n.cores >= waiting[0].cores for n in fleet.lanes.get(key, ())):
+                self._stranded.pop(key, None)
+            elif now - self._stranded.setdefault(key, now) >= self._node_wait and not fleet.probing:
+                widest = max((node.cores for node in fleet.lanes.get(key, ())), default=0)
+                self._queues[key] = deque(work for work in waiting if work.cores <= widest)
+                reason = f"no node of the class {key.hardware} is left to run it"
+                yield from (Abandoned(w, reason, True) for w in waiting if w.cores > widest)
+
+    def _requeue(self, flight: _Flight) -> None:
+        for work in reversed(flight.works[flight.finished :]):
+            self.add(work, first=True)
+
+    def _fill(self, node: Node) -> None:
+        running = [f.works[0] for f in self._flights.values() if f.node_id == node.id and f.works]
+        cores = node.cores - sum(work.cores for work in running)
+        gpus = node.gpus - sum(work.lane.device == "cuda" for work in running)
+        lanes = [node.lane(device) for device in ("cuda", "cpu")]
+        served = [lane for lane in lanes if any(n is node for n in self.fleet.lanes.get(lane, ()))]
+        for waiting in (self._queues[key] for key in (node.id, *served)):
+            while waiting and waiting[0].cores <= node.cores:
+                gpu = waiting[0].lane.device == "cuda"
+                if gpu and not gpus:
+                    break
+                if waiting[0].cores > cores:  # wait for them, or narrow work would starve it
+                    return
+                works = self._batch(waiting)
+                cores, gpus = cores - works[0].cores, gpus - gpu
+                items = [work.item for work in works]
+                task = Task(
+                    works[0].function, items, self.orders, works[0].cores, gpu, node.environment
+                )
+                cards = [card["id"] for card in node.facts["gpus"]]
+                self._launch(_Flight(node.id, works, node), task, cards)
+
+    def _batch(self, waiting: deque[Work]) -> list[Work]:
+        """One piece, or several quick ones, leaving enough for the other cores."""
+        first = waiting.popleft()
+        works, seconds = [first], self._pace.get(first.family, _TASK_SECONDS)
+        slots = sum(node.cores for node in self.fleet.nodes.values())
+        while len(works) < min(_TASK_ITEMS, len(waiting) // slots):
+            following = waiting[0]
+            seconds += self._pace.get(following.family, _TASK_SECONDS)
+            alike = (following.function, following.cores, following.lane)
+            if seconds > _TASK_SECONDS or alike != (first.function, first.cores, first.lane):
+                break
+            works.append(waiting.popleft())
+        return works
+
+    def _handle(self, ticket: int, event: Event) -> Iterator[Done | Abandoned | Progress]:
+        flight = self._flights[ticket]
+        if isinstance(event, Progress):
+            yield event
+        elif isinstance(event, Finished) and flight.node is None:
+            self.fleet.admit(flight.node_id, event.value)
+        elif isinstance(event, Finished) and flight.node is not None:
+            work, flight.finished = flight.works[event.index], event.index + 1
+            self._pace[work.family] = max(event.seconds, 0.8 * self._pace.get(work.family, 0.0))
+            self._failed[flight.node_id].clear()
+            yield Done(work, event.value, flight.node, event.seconds)
+        elif isinstance(event, Ended):
+            del self._flights[ticket]
+            if event.error is not None:
+                yield from self._lost(flight, event.error, event.node_lost)
+
+    def _lost(self, flight: _Flight, error: BaseException, node_lost: bool) -> Iterator[Abandoned]:
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        if node_lost or not flight.works:
+            self.fleet.retire(flight.node_id, "it left the cluster" if node_lost else cause)
+        elif isinstance(error, BuildError):
+            if len(self.fleet.lanes.get(flight.works[0].lane, ())) <= 1:
+                raise UnfinishedError(str(error))
+            self.fleet.retire(flight.node_id, str(error))
+        elif flight.finished < len(flight.works):
+            work = flight.works[flight.finished]
+            work.losses += 1
+            self._paused[flight.node_id] = time.monotonic() + _PAUSE_SECONDS
+            self._failed[flight.node_id].add(work)
+            if len(self._failed[flight.node_id]) >= MAX_LOSSES:
+                self.fleet.retire(flight.node_id, f"its tasks keep failing: {cause}")
+            elif work.losses >= MAX_LOSSES:
+                flight.finished += 1
+                yield Abandoned(work, f"its worker was lost {work.losses} times: {cause}", False)
+        self._requeue(flight)

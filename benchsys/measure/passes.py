@@ -1,0 +1,77 @@
+"""The forward and the backward pass of an implementation, ready to be called again and again."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from benchsys.check.bench import Bench
+from benchsys.check.candidate import Candidate, cotangent_for, differentiable
+from benchsys.check.outputs import named
+from benchsys.measure.clocks import Call
+from benchsys.measure.heap import shift_heap
+
+
+class Passes:
+    """On the bench's first probe. Each method does the untimed part and returns the timed one."""
+
+    def __init__(self, bench: Bench, candidate: Candidate) -> None:
+        self.bench, self.candidate = bench, candidate
+        self.probe = bench.probe(bench.plan.kinds[0])
+        self.has_backward = self.probe.backward and candidate.backward
+        self._tensors = self._copies()
+        self._forward: functools.partial[Any] | None = None
+        self._training: tuple[functools.partial[Any], list[Tensor]] | None = None
+        self._cotangents: list[Tensor] = []
+
+    def _copies(self) -> list[Tensor]:
+        copies = []
+        for x in self.probe.inputs:
+            shift_heap()
+            copies.append(x.to(self.candidate.impl.device, copy=True))
+        return copies
+
+    def _inputs(self) -> list[Tensor]:
+        if self.candidate.impl.in_place:
+            for tensor, values in zip(self._tensors, self.probe.inputs, strict=True):
+                tensor.copy_(values)
+        return [tensor.detach() for tensor in self._tensors]
+
+    def forward(self) -> Call:
+        """To be called without gradients."""
+        if self._forward is None or self.candidate.impl.in_place:
+            self._forward = self.candidate.prepare(self._inputs())
+        return self._forward
+
+    @torch.enable_grad()
+    def backward(self) -> Call:
+        """Runs a forward pass first: a compiled graph cannot be differentiated twice."""
+        if self._training is None or self.candidate.impl.in_place:
+            inputs = self._inputs()
+            leaves = [
+                inputs[i].requires_grad_() for i in self.bench.problem.differentiated.values()
+            ]
+            self._training = self.candidate.prepare(inputs), leaves
+        call, leaves = self._training
+        outputs = named(call())
+        names = differentiable(outputs, self.bench.plan.differentiable)
+        self._cotangents = self._cotangents or [
+            cotangent_for(name, outputs[name], self.probe.cotangent) for name in names
+        ]
+        # Stopping at what the setup returned keeps its conversions out of the time.
+        prepared = _with_gradient(call.args)
+        through_setup = len(prepared) != len(leaves)
+        return functools.partial(
+            torch.autograd.grad,
+            [outputs[name] for name in names],
+            leaves if through_setup else prepared,
+            self._cotangents,
+            retain_graph=through_setup,
+            allow_unused=True,
+        )
+
+
+def _with_gradient(args: Sequence[Any]) -> list[Tensor]:
+    return [x for x in args if isinstance(x, Tensor) and x.requires_grad]

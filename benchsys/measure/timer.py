@@ -1,0 +1,71 @@
+"""One process's part in timing a kernel: short blocks, taken whenever it is given its turn."""
+
+import gc
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from benchsys.check.judge import Verdict
+from benchsys.measure.clocks import CudaClock, clock_for, replayed
+from benchsys.measure.passes import Passes
+
+_BLOCK_SECONDS = 0.001  # short enough for both sides of a comparison to meet the same noise
+_COLD_MATTERS_BELOW = 0.02  # seconds a call; a longer one hardly notices who used the caches last
+
+
+class Block:
+    """A number of calls that lasts about `_BLOCK_SECONDS`."""
+
+    def __init__(self, run: Callable[[int], tuple[float, Any]], warm_up_seconds: float) -> None:
+        self._run = run
+        run(1)  # compiles, packs weights and touches pages
+        start, calls, elapsed = time.perf_counter(), 0, 0.0
+        while elapsed < warm_up_seconds:
+            run(calls + 1)
+            calls, elapsed = 2 * calls + 1, time.perf_counter() - start
+        self._each = elapsed / calls
+        self.last: Any = None
+
+    def time(self) -> float:
+        self.last = None
+        if self._each < _COLD_MATTERS_BELOW:
+            self._run(1)
+        seconds, self.last = self._run(max(1, round(_BLOCK_SECONDS / self._each)))
+        return seconds
+
+
+class Timer:
+    @torch.no_grad()
+    def __init__(self, passes: Passes, graph: bool) -> None:
+        self._passes = passes
+        impl = passes.candidate.impl
+        clock = clock_for(impl.device)
+        call = replayed(passes.forward()) if graph and not impl.in_place else passes.forward()
+
+        def forward(count: int) -> tuple[float, Any]:
+            return clock.each(passes.forward, count) if impl.in_place else clock.block(call, count)
+
+        self._blocks = {"seconds": Block(forward, clock.warm_up_seconds)}
+        if isinstance(clock, CudaClock):
+            clock.watch_other_streams(passes.forward)
+        if passes.has_backward:
+            self._blocks["backward_seconds"] = Block(
+                lambda count: clock.each(passes.backward, count), clock.warm_up_seconds
+            )
+
+    @torch.no_grad()
+    def turn(self) -> dict[str, float]:
+        gc.disable()
+        try:  # forward comes last, so that its output is still there to be checked
+            return {name: block.time() for name, block in reversed(self._blocks.items())}
+        finally:
+            gc.enable()
+
+    def verify(self) -> Verdict:
+        """Judge the output of the last timed call."""
+        passes = self._passes
+        outputs = passes.candidate.outputs(self._blocks["seconds"].last)
+        got = {name: y.detach().cpu() for name, y in outputs.items()}
+        return passes.bench.judge(passes.probe, got, passes.candidate.impl.tf32, briefly=True)

@@ -1,0 +1,59 @@
+"""Results as JUnit XML, which CI systems show as tests."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
+
+from benchsys.report import wording
+from benchsys.report.numbers import printable
+from benchsys.spec.result import Outcome, Result, Run, Status
+
+
+def write_junit(outcome: Outcome, path: Path) -> None:
+    root = Element("testsuites", name="benchsys")
+    classes = {result.hardware for result in outcome.results if result.status is not Status.SKIPPED}
+    suites: dict[str, Element] = {}
+    for result in outcome.results:
+        job = printable(result.case.job)
+        if job not in suites:
+            suites[job] = SubElement(root, "testsuite", name=job)
+            _properties(suites[job], [("seed", outcome.run.seed)])
+        suites[job].append(_testcase(result, outcome.run, len(classes) > 1))
+    if outcome.exit_code == 3:  # or a run that stopped early would read as green
+        suite = SubElement(root, "testsuite", name="benchsys")
+        case = SubElement(suite, "testcase", classname="benchsys", name="the run finishes")
+        cause = "every case was skipped" if outcome.run.state == "finished" else outcome.run.state
+        SubElement(case, "error", message=printable("; ".join(outcome.problems) or cause))
+    for element in (root, *root):
+        tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+        element.attrib |= {
+            name: str(len(element.findall(f".//{tag}"))) for name, tag in tags.items()
+        }
+    indent(root)
+    ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+
+
+def _testcase(result: Result, run: Run, with_hardware: bool) -> Element:
+    name = result.case.label + (f" on {result.hardware}" if with_hardware else "")
+    case = Element("testcase", classname=printable(result.case.job), name=printable(name))
+    case.set("time", f"{result.duration:.3f}")
+    _properties(case, [("case_id", result.case.id), *result.metrics.items()])
+    if result.finding:
+        tag = "failure" if result.status in (Status.WRONG, Status.IMPRECISE) else "error"
+        headline = printable(result.message.partition("\n")[0])
+        lines = [*wording.account(result), wording.repro_command(result, run)]
+        SubElement(case, tag, type=result.status, message=headline).text = printable(
+            "\n".join(lines)
+        )
+    elif result.status is not Status.PASS:
+        reason = f"known: {result.excuse}" if result.excuse else result.message
+        SubElement(case, "skipped", message=printable(reason))
+    if result.log:
+        SubElement(case, "system-out").text = printable(result.log)
+    return case
+
+
+def _properties(parent: Element, pairs: Iterable[tuple[str, object]]) -> None:
+    properties = SubElement(parent, "properties")
+    for name, value in pairs:
+        SubElement(properties, "property", name=printable(name), value=str(value))

@@ -1,0 +1,148 @@
+"""The table of results: a tree of jobs, points and implementations that fits 80 columns."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from benchsys.report import numbers, wording
+from benchsys.spec.case import describe
+from benchsys.spec.result import Result, Status
+
+STYLES = {"pass": "green", "known": "yellow", "skipped": "dim", "imprecise": "bold yellow"}
+_NAME_WIDTH = 14
+
+
+def styled(word: str, width: int = 0) -> Text:
+    return Text(word.ljust(width), STYLES.get(word, "bold red"))
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    width: int
+    cell: Callable[[Result], str]
+    left: bool = False
+
+    def fit(self, text: str) -> str:
+        return f"  {text}".ljust(self.width) if self.left else f" {text}".rjust(self.width)
+
+
+def _metric(name: str, show: Callable[[float], str]) -> Callable[[Result], str]:
+    return lambda result: show(result.metrics[name]) if name in result.metrics else ""
+
+
+def _speedup(result: Result) -> str:
+    if "speedup" not in result.metrics or result.case.impl == result.case.baseline:
+        return "baseline" if "speedup" in result.metrics else ""
+    text = f"{numbers.three_digits(result.metrics['speedup'])}x"
+    if "speedup" in result.intervals:
+        low, high = result.intervals["speedup"]
+        margin = 100 * ((high / low) ** 0.5 - 1)
+        text += f" ±{margin:.1f}%" if margin < 0.95 else f" ±{margin:.0f}%"
+    return text
+
+
+def _rate(result: Result) -> str:
+    for name, unit in (("gflops", "GFLOP/s"), ("gbytes_per_second", "GB/s")):
+        if name in result.metrics:
+            return f"{numbers.three_digits(result.metrics[name])} {unit}"
+    return ""
+
+
+def _ran(result: Result) -> str:
+    forward = [name for name in result.ran if not name.startswith("backward:")]
+    library = [name for name in forward if not name.startswith("aten::")]
+    text = ", ".join(name.removeprefix("aten::") for name in library or forward)
+    return text if len(text) <= 33 else f"{text[:30]}..."
+
+
+_SPEEDUP = Column("speed-up", 13, _speedup)
+_MEMORY = Column("memory", 9, _metric("peak_memory_bytes", numbers.size))
+_SCORES = (
+    Column("accuracy", 9, _metric("accuracy", "{:.2%}".format)),
+    Column("loss", 8, _metric("loss", "{:.4g}".format)),
+)
+_COLUMNS = {
+    ("kernel", True): (
+        Column("forward", 8, _metric("seconds", numbers.duration)),
+        _SPEEDUP,
+        Column("backward", 9, _metric("backward_seconds", numbers.duration)),
+        Column("rate", 13, _rate),
+        _MEMORY,
+    ),
+    ("kernel", False): (
+        Column("error", 8, _metric("error", lambda error: f"{error:.1e}" if error else "0")),
+        Column("sigmas", 9, _metric("error_sigmas", "{:.2g}".format)),
+        Column("ran", 0, _ran, left=True),
+    ),
+    ("model", True): (
+        *_SCORES,
+        Column("samples/s", 12, _metric("samples_per_second", numbers.three_digits)),
+        _SPEEDUP,
+        _MEMORY,
+    ),
+    ("model", False): (
+        *_SCORES,
+        Column("distance", 10, _metric("distance", "{:.2g}".format)),
+        Column("flipped", 9, _metric("flipped", "{:,.0f}".format)),
+    ),
+}
+
+
+def table(results: Sequence[Result], timed: bool) -> Iterator[Text]:
+    """Skipped cases are left to the summary, and drawn ones take one line a job."""
+    shown = [r for r in results if r.status is not Status.SKIPPED and r.case.kind != "file"]
+    classes = list(dict.fromkeys(result.hardware for result in shown))
+    for hardware, kind in itertools.product(classes, ("kernel", "model")):
+        part = [r for r in shown if r.hardware == hardware and r.case.kind == kind]
+        if not part:
+            continue
+        if len(classes) > 1:
+            yield Text(numbers.printable(hardware), "bold underline")
+        columns = _COLUMNS[kind, timed]
+        if any(result.case.choices is None for result in part):
+            titles = "".join(column.fit(column.title) for column in columns)
+            yield Text(f"{'':{_NAME_WIDTH + 5}}{'status':9}{titles}".rstrip(), "dim")
+        for job, of_job in itertools.groupby(part, lambda result: result.case.job):
+            yield Text(job, "bold")
+            yield from _job(list(of_job), columns)
+        yield Text()
+
+
+def _job(results: list[Result], columns: Sequence[Column]) -> Iterator[Text]:
+    points: dict[str, list[Result]] = {}
+    for result in results:
+        if result.case.choices is None:
+            points.setdefault(result.case.point, []).append(result)
+    for point in points.values():
+        yield Text(f"  {numbers.printable(_heading(point))}", "cyan")
+        for result in point:
+            yield from _row(result, columns)
+    if drawn := [result for result in results if result.case.choices is not None]:
+        yield Text(f"  random: {wording.tally_text(wording.count_statuses(drawn))}", "cyan")
+
+
+def _heading(point: list[Result]) -> str:
+    case = point[0].case
+    words = [case.dtype if case.kind == "kernel" else "", describe(case.params)]
+    words += [f"threads={case.threads}"] * (case.threads > 1) + ["on cuda"] * (
+        case.device == "cuda"
+    )
+    if samples := max(result.metrics.get("samples", 0) for result in point):
+        words.append(f"({samples:,.0f} samples)")
+    return " ".join(filter(None, words))
+
+
+def _row(result: Result, columns: Sequence[Column]) -> Iterator[Text]:
+    name = result.case.impl
+    if len(name) > _NAME_WIDTH:  # on a line of its own, to keep the columns
+        yield Text(f"    {name}")
+        name = ""
+    cells = "".join(column.fit(column.cell(result)) for column in columns)
+    row = Text.assemble(f"    {name:{_NAME_WIDTH}} ", styled(wording.status_word(result), 9), cells)
+    row.rstrip()
+    yield row
+    if result.fallback:
+        yield Text(f"      {numbers.printable(wording.fallback_text(result))}", "yellow")

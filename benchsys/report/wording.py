@@ -1,0 +1,73 @@
+"""The sentences about a result, worded once for every report."""
+
+import json
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from benchsys.spec.case import describe
+from benchsys.spec.result import Result, Run, Status
+
+
+def status_word(result: Result) -> str:
+    return "known" if result.excuse else result.status.value
+
+
+def count_statuses(results: Iterable[Result]) -> Counter[str]:
+    return Counter(map(status_word, results))
+
+
+def tally_text(counts: Mapping[str, int]) -> str:
+    order = [
+        *(status.value for status in Status if status is not Status.SKIPPED),
+        "known",
+        "skipped",
+    ]
+    return ", ".join(f"{counts[word]:,} {word}" for word in order if counts.get(word))
+
+
+def repro_command(result: Result, run: Run) -> str:
+    """It replays the smallest failing case, and needs no store."""
+    options = run.options
+    words = ["benchsys", "repro", result.shrunk.case_id if result.shrunk else result.case.id]
+    if options.get("paths"):
+        words.append(
+            "benchsys.jobs" if result.case.file.startswith("benchsys.jobs.") else result.case.file
+        )
+    words += ["--seed", str(result.seed)]
+    if options.get("threads"):
+        words += ["--threads", str(result.case.threads)]
+    for name in options.get("overrides", {}):
+        if name in result.case.params:
+            value = result.case.params[name]
+            words += ["--set", f"{name}={value if isinstance(value, str) else json.dumps(value)}"]
+    if not options.get("known", True):
+        words.append("--no-known")
+    return shlex.join(words)
+
+
+def account(result: Result) -> list[str]:
+    """What happened, a line for each part."""
+    lines = result.message.splitlines()
+    if result.shrunk and result.shrunk.params != result.case.params:
+        lines += [
+            f"smallest: {describe(result.shrunk.params)}",
+            *result.shrunk.message.splitlines()[:1],
+        ]
+    if result.attempts:
+        lines.append(attempts_text(result))
+    return lines
+
+
+def attempts_text(result: Result) -> str:
+    attempts = ", ".join(f"{attempt.status} on {attempt.node}" for attempt in result.attempts)
+    if not result.disagreement:
+        return f"repeated: {attempts}"
+    if not result.status.failed:
+        return f"the nodes disagree ({attempts}): suspect {result.attempts[0].node}"
+    return f"the attempts disagree ({attempts}): the failure comes and goes"
+
+
+def fallback_text(result: Result) -> str:
+    ran = ", ".join(name for name in result.ran if not name.startswith("backward:"))
+    return f"fell back to {ran or 'no operator at all'}"

@@ -1,0 +1,84 @@
+"""A project's settings, from `benchsys.toml` or `[tool.benchsys]` in `pyproject.toml`."""
+
+import difflib
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from benchsys.errors import UsageError
+
+_Strings = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+_Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class PoolSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+    labels: dict[str, str] = {}
+    required: bool = False
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+    project: Annotated[str, Field(min_length=1, max_length=200)] = "default"
+    jobs: _Strings | None = None
+    db: str = ".benchsys/results.db"
+    address: str | None = None
+    suite: str = "quick"
+    timeout: _Positive = 600.0
+    nightly_random: Annotated[int, Field(ge=0)] = 30
+    memory_limit_gb: _Positive | None = None
+    build: str = ""
+    ship: _Strings = []
+    pools: dict[Literal["cpu", "cuda"], PoolSettings] = {}
+    node_wait: Annotated[float, Field(ge=0)] = 60.0
+    db_wait: Annotated[float, Field(ge=0)] = 60.0
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings: Settings
+    file: Path | None
+    """Where the settings came from."""
+
+
+def find_project(start: Path) -> Project:
+    """The nearest folder with settings, within the repository; or else `start` with defaults."""
+    for folder in (start, *start.parents):
+        for file in (folder / "benchsys.toml", folder / "pyproject.toml"):
+            if file.is_file() and (table := _table(file)) is not None:
+                return Project(folder, _validated(file, table), file)
+        if (folder / ".git").exists():
+            break
+    return Project(start, Settings(), None)
+
+
+def _table(file: Path) -> Any:
+    try:
+        document = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{file}: {error}") from None
+    nested = document.get("tool", {}).get("benchsys")
+    return document if nested is None and file.name == "benchsys.toml" else nested
+
+
+def _validated(file: Path, table: Any) -> Settings:
+    try:
+        return Settings.model_validate(table)
+    except ValidationError as error:
+        raise UsageError(f"{file}: {'; '.join(map(_problem, error.errors()))}") from None
+
+
+def _problem(error: Any) -> str:
+    name = ".".join(str(part) for part in error["loc"] if part != "[key]")
+    if error["type"] != "extra_forbidden":
+        return f"{name or 'benchsys'}: {error['msg'].lower()}"
+    known = list((PoolSettings if len(error["loc"]) > 1 else Settings).model_fields)
+    close = difflib.get_close_matches(str(error["loc"][-1]).lower(), known, 1)
+    hint = f"did you mean {close[0]!r}?" if close else f"the settings are {', '.join(known)}"
+    return f"unknown setting {name!r} ({hint})"

@@ -1,0 +1,184 @@
+"""Storing runs and results. Storing a result a second time changes nothing."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, delete, insert, select, update
+
+from benchsys.spec.case import Case, fingerprint
+from benchsys.spec.metrics import meaning
+from benchsys.spec.result import Commit, Result, Run, Status
+from benchsys.store import tables
+from benchsys.store.database import Database
+from benchsys.store.renames import current_names
+from benchsys.store.rows import Row, ensure, find
+
+RESULT = TypeAdapter(Result)
+_IN_COLUMNS = {
+    "status",
+    "message",
+    "metrics",
+    "intervals",
+    "samples",
+    "duration",
+    "hardware",
+    "seed",
+    "id",
+}
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Results of one run, with all that storing them needs, so that it can wait in a file."""
+
+    run_uid: str
+    results: list[Result]
+    nodes: dict[str, dict[str, Any]]
+    """The facts of the nodes that they name."""
+    state: str | None = None
+    """The run's final state, in its last batch."""
+
+
+def begin_run(database: Database, run: Run) -> int:
+    with database.transaction(write=True) as connection:
+        row = {
+            "uid": run.uid,
+            "project": run.project,
+            "kind": "sweep",
+            "state": run.state,
+            "suite": run.suite,
+            "seed": run.seed,
+            "planned": run.planned,
+            "started_at": run.started,
+            "commit_id": run.commit and _commit_id(connection, run.project, run.commit),
+            "branch": run.branch,
+            "dirty": run.dirty,
+            "options": run.options,
+        }
+        return ensure(connection, tables.Run, ["uid"], [row])[0]
+
+
+def reopen_run(database: Database, run_id: int, planned: int) -> None:
+    """Skipped cases are decided anew, since the node that they lacked may be back."""
+    with database.transaction(write=True) as connection:
+        connection.execute(delete(tables.Result).filter_by(run_id=run_id, status=Status.SKIPPED))
+        values = {"state": "running", "finished_at": None, "planned": planned}
+        connection.execute(update(tables.Run).filter_by(id=run_id).values(values))
+
+
+def _commit_id(connection: Connection, project: str, commit: Commit) -> int:
+    return ensure(
+        connection, tables.Commit, ["project", "sha"], [vars(commit) | {"project": project}]
+    )[0]
+
+
+def store(database: Database, batch: Batch) -> list[int] | None:
+    """The results' ids; None if the run is not in this database."""
+    with database.transaction(write=True) as connection:
+        query = select(tables.Run.id, tables.Run.project).filter_by(uid=batch.run_uid)
+        if (run := connection.execute(query).first()) is None:
+            return None
+        environments = _environment_ids(connection, run.id, batch.nodes)
+        ids = _store_results(connection, run.id, run.project, batch.results, environments)
+        if batch.state is not None:
+            ending = {"state": batch.state, "finished_at": datetime.now(UTC)}
+            connection.execute(update(tables.Run).filter_by(id=run.id).values(ending))
+        return ids
+
+
+def _environment_ids(
+    connection: Connection, run_id: int, nodes: Mapping[str, Mapping[str, Any]]
+) -> dict[str, int]:
+    rows = [
+        {
+            "fingerprint": fingerprint(name, facts),
+            "node": name,
+            "hardware": {key: value for key, value in facts.items() if key != "packages"},
+            "packages": facts["packages"],
+        }
+        for name, facts in nodes.items()
+    ]
+    ids = ensure(connection, tables.Environment, ["fingerprint"], rows)
+    linked = connection.scalars(
+        select(tables.RunEnvironment.environment_id).filter_by(run_id=run_id)
+    )
+    for number in set(ids) - set(linked):
+        connection.execute(
+            insert(tables.RunEnvironment).values(run_id=run_id, environment_id=number)
+        )
+    return dict(zip(nodes, ids, strict=True))
+
+
+def identity(case: Case, hardware: str) -> Row:
+    """What makes a benchmark, besides its project and its job."""
+    names = ("kind", "version", "impl", "params", "shapes", "dtype", "device", "threads", "timer")
+    row = {name: getattr(case, name) for name in names}
+    row |= {"hardware": hardware, "drawn": case.choices is not None}
+    return row | {"fingerprint": fingerprint(row)}
+
+
+def _store_results(
+    connection: Connection,
+    run_id: int,
+    project: str,
+    results: Sequence[Result],
+    environments: Mapping[str, int],
+) -> list[int]:
+    names = current_names(connection, project, (result.case for result in results))
+    benchmarks = ensure(
+        connection,
+        tables.Benchmark,
+        ["project", "job", "fingerprint"],
+        (
+            identity(r.case, r.hardware)
+            | {"project": project, "job": names.get(r.case.job, r.case.job)}
+            for r in results
+        ),
+    )
+    rows = [
+        _result_row(result)
+        | {"run_id": run_id, "benchmark_id": benchmark}
+        | {"environment_id": environments.get(result.node)}
+        for result, benchmark in zip(results, benchmarks, strict=True)
+    ]
+    key = ["run_id", "case_id", "hardware"]
+    earlier = find(connection, tables.Result, key, (tuple(map(row.get, key)) for row in rows))
+    ids = ensure(connection, tables.Result, key, rows)
+    new = {number: pair for number, *pair in zip(ids, results, benchmarks, strict=True)}
+    for number in earlier.values():
+        new.pop(number, None)
+    _store_measurements(connection, ((number, *pair) for number, pair in new.items()))
+    return ids
+
+
+def _result_row(result: Result) -> Row:
+    return {
+        "case_id": result.case.id,
+        "hardware": result.hardware,
+        "status": result.status.value,
+        "known": bool(result.excuse),
+        "message": result.message,
+        "duration": result.duration,
+        "stored_at": datetime.now(UTC),
+        "details": RESULT.dump_python(
+            result, mode="json", exclude=_IN_COLUMNS, exclude_defaults=True
+        ),
+    }
+
+
+def _store_measurements(connection: Connection, results: Iterable[tuple[Any, ...]]) -> None:
+    series, rows = [], []
+    for result_id, result, benchmark_id in results:
+        for metric, value in result.metrics.items():
+            found = meaning(metric, result.case.directions)
+            series.append({"benchmark_id": benchmark_id, "metric": metric, **vars(found)})
+            low, high = result.intervals.get(metric, (None, None))
+            row = {"result_id": result_id, "value": value, "low": low, "high": high}
+            rows.append(row | {"samples": result.samples.get(metric)})
+    ids = ensure(connection, tables.Series, ["benchmark_id", "metric"], series)
+    if rows:
+        rows = [row | {"series_id": number} for row, number in zip(rows, ids, strict=True)]
+        connection.execute(insert(tables.Measurement), rows)

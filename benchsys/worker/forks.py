@@ -1,0 +1,120 @@
+"""The supervisor's handle on its fork server."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from benchsys.errors import UnfinishedError
+from benchsys.measure.machine import allowed_cpus
+
+REAL_HOME = "BENCHSYS_REAL_HOME"
+"""Holds the user's HOME in the processes of an embedded Ray, which get another."""
+SCRATCH = "BENCHSYS_SCRATCH"
+"""Where fork servers keep their files, if not in the temporary folder."""
+_SECRET = re.compile(r"BENCHSYS_DB|DATABASE_URL|PG[A-Z]+|.*(TOKEN|PASSWORD|SECRET|WEBHOOK)(_.*)?")
+
+
+def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if not _SECRET.fullmatch(name)}
+
+
+def _server_environment() -> dict[str, str]:
+    environment = without_secrets(os.environ)
+    if REAL_HOME in environment:
+        environment["HOME"] = environment.pop(REAL_HOME)
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):  # Ray's; each child sets its own
+        environment.pop(name, None)
+    return environment | {"OPENBLAS_NUM_THREADS": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+
+
+class ForkServer:
+    """Threads may share one. It ends, with all that it started, when this process does."""
+
+    def __init__(self) -> None:
+        self.scratch = Path(tempfile.mkdtemp(prefix="benchsys-", dir=os.environ.get(SCRATCH)))
+        ours, theirs = socket.socketpair()
+        pinned = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, allowed_cpus())  # OpenMP counts the cores when torch is imported
+        with theirs, (self.scratch / "log").open("wb") as log:
+            arguments = ["-P", "-m", "benchsys.worker.server", str(theirs.fileno()), self.scratch]
+            self._process = subprocess.Popen(
+                [sys.executable, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                env=_server_environment(),
+                start_new_session=True,
+            )
+        os.sched_setaffinity(0, pinned)
+        self._log = os.open(self.scratch / "log", os.O_RDONLY)
+        self._carrier = ours
+        self._requests = Connection(os.dup(ours.fileno()))
+        self._lock = threading.Lock()
+        self._ready = False
+
+    @property
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    def fork(self, cpus: frozenset[int], descriptors: Sequence[int]) -> int:
+        return int(self._ask("fork", cpus, descriptors))
+
+    def alive(self, pid: int) -> bool:
+        return bool(self._ask("alive", pid))
+
+    def end(self, pid: int) -> int:
+        """Kill the child if it still runs. Returns its exit code; a signal's is negative."""
+        return int(self._ask("end", pid))
+
+    def _ask(self, request: str, argument: Any, descriptors: Sequence[int] = ()) -> Any:
+        with self._lock:
+            try:
+                self._ready = self._ready or bool(self._requests.recv())
+                self._requests.send((request, argument))
+                if descriptors:
+                    socket.send_fds(self._carrier, [b"."], descriptors)
+                return self._requests.recv()
+            except (EOFError, OSError):
+                self._process.wait()
+                log = os.pread(self._log, 1 << 16, 0).decode(errors="replace").strip()
+                last_line = log.rpartition("\n")[2] or f"exit code {self._process.returncode}"
+                raise UnfinishedError(f"the fork server ended: {last_line}") from None
+
+    def close(self) -> None:
+        self._carrier.shutdown(socket.SHUT_RDWR)
+        self._process.wait()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self._carrier.close()
+        self._requests.close()
+        os.close(self._log)
+
+
+_shared: ForkServer | None = None
+_starting = threading.Lock()
+
+
+def shared_server() -> ForkServer:
+    """This process's server, started anew if a kernel has managed to kill it."""
+    global _shared
+    with _starting:
+        if _shared is not None and not _shared.running:
+            close_shared_server()
+        _shared = _shared or ForkServer()
+        return _shared
+
+
+def close_shared_server() -> None:
+    global _shared
+    if _shared is not None:
+        _shared.close()
+    _shared = None

@@ -1,0 +1,121 @@
+"""What children do for a kernel case: run its oracle, check it, time it."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from benchsys.check import chunks
+from benchsys.check.bench import Bench, ChunkedBench, bench_for
+from benchsys.check.candidate import Candidate
+from benchsys.check.outputs import named
+from benchsys.check.problem import Problem
+from benchsys.check.script import write_script
+from benchsys.check.trial import Trial
+from benchsys.errors import SkipError
+from benchsys.measure.heap import steady_allocator
+from benchsys.measure.machine import memory
+from benchsys.measure.passes import Passes
+from benchsys.measure.timer import Timer
+from benchsys.measure.trace import trace
+from benchsys.spec.binding import evaluate
+from benchsys.spec.case import Case
+from benchsys.spec.kernel import Kernel
+from benchsys.spec.result import Result
+from benchsys.worker.services import CaseService
+from benchsys.worker.serving import announce
+
+_ORACLE_BYTES_PER_ELEMENT = 100  # a dozen float64 tensors the size of the inputs
+_COPIES_PER_PROCESS = 5  # the probe, its copy, the output, the cotangent and the gradient
+
+
+class _KernelService(CaseService):
+    def __init__(self, path: str, case: Case, seed: int, folder: Path) -> None:
+        super().__init__(path, case)
+        assert isinstance(self.job, Kernel)
+        self.problem, self.folder = Problem.of(self.job, case, seed), folder
+
+    def bench(self) -> Bench:
+        return bench_for(self.problem, self.folder)
+
+
+class Oracle(_KernelService):
+    def prepare(self, processes: int) -> None:
+        """`processes` is how many implementations will be timed side by side."""
+        problem = self.problem
+        size = sum(math.prod(i.shape) * problem.dtype_of(i).itemsize for i in problem.inputs)
+        _require_memory(size * _COPIES_PER_PROCESS * max(processes, 2))
+        bench = self.bench()
+        if not isinstance(bench, ChunkedBench):
+            _require_memory(chunks.elements(problem) * _ORACLE_BYTES_PER_ELEMENT)
+        _ = bench.plan
+
+
+def _require_memory(needed: int) -> None:
+    if needed > (available := memory()[1]):
+        raise SkipError(
+            f"needs about {needed / 1e9:,.0f} GB of memory; {available / 1e9:.0f} are free"
+        )
+
+
+class Check(_KernelService):
+    def run(self) -> Result:
+        self._trial = trial = Trial(self.bench(), self.impl, announce)
+        verdict = trial.run()
+        waived = [f"a guard is waived: {name}" for name in self.impl.waived]
+        if self.problem.differentiated and not trial.candidate.backward:
+            waived.append("forward only")
+        if self.problem.tolerance:
+            waived.append("pinned tolerance: rtol {:g}, atol {:g}".format(*self.problem.tolerance))
+        return Result(
+            self.case,
+            verdict.status,
+            verdict.message,
+            metrics={name: size for name, size in verdict.errors.items() if math.isfinite(size)},
+            tried=tuple(map(str, trial.tried)),
+            notes=(*waived, *(["TF32 declared"] * self.impl.tf32), *trial.bench.plan.notes),
+        )
+
+    @torch.no_grad()
+    def traced(self, result: Result) -> Result:
+        """The result with what ran, the peak memory, and the work that a forward call does."""
+        announce("while tracing a call")
+        passes = Passes(self._trial.bench, self._trial.candidate)
+        passes.forward()()  # a first call may compile or fill caches
+        forward = trace(passes.forward(), self.case.device)
+        tensors = [*passes.probe.inputs, *named(forward.returned).values()]
+        moved = sum(x.numel() * x.element_size() for x in tensors)
+        job, values = self.problem.job, self.problem.values
+        metrics = {
+            "peak_memory_bytes": forward.peak_bytes,
+            "work:flops": evaluate(job.flops, values) or passes.bench.plan.flops,
+            "work:bytes": evaluate(job.bytes, values) or moved,
+        }
+        ran, expects = forward.ran, self.impl.expects
+        fallback = expects is not None and not any(expects in name for name in ran)
+        del forward, tensors
+        if passes.has_backward:
+            backward = trace(passes.backward(), self.case.device)
+            metrics["backward_peak_memory_bytes"] = backward.peak_bytes
+            ran += tuple(f"backward:{name}" for name in backward.ran)
+        return replace(result, metrics=result.metrics | metrics, ran=ran, fallback=fallback)
+
+    def write_script(self, failure: Result, target: Path) -> None:
+        write_script(Trial(self.bench(), self.impl, announce), failure, self.module, target)
+
+
+class Timing(_KernelService):
+    def start(self) -> None:
+        announce("while being timed")
+        steady_allocator()
+        passes = Passes(self.bench(), Candidate(self.impl, self.problem.values))
+        self._timer = Timer(passes, graph=self.case.timer == "cuda-graph")
+
+    def turn(self) -> dict[str, float]:
+        return self._timer.turn()
+
+    def verify(self) -> str:
+        """What is wrong with the last output, if anything."""
+        verdict = self._timer.verify()
+        return "" if verdict.status.timed else f"{verdict.message}; after many timed calls"

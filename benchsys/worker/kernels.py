@@ -1,0 +1,100 @@
+"""Checking and timing the implementations of a kernel at one point."""
+
+import functools
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+
+from benchsys.check.shrink import Choices, shrink
+from benchsys.spec.case import Case
+from benchsys.spec.result import Result, Shrunk, Status
+from benchsys.worker.child import Child, ChildError
+from benchsys.worker.orders import Point
+from benchsys.worker.rounds import alternate, with_timings
+from benchsys.worker.slot import SETUP_SECONDS, Slot
+
+
+def run_kernels(slot: Slot, point: Point) -> list[Result]:
+    with slot.folder() as folder:
+        results = _check(slot, point.cases, folder)
+        timed = [r.case for r in results if r.status.timed and r.case.choices is None]
+        if timed and slot.orders.effort:
+            starters = {
+                case.impl: functools.partial(_child, slot, "Timing", case, folder) for case in timed
+            }
+            timings = alternate(slot, starters, timed[0].baseline, slot.orders.effort)
+            results = [with_timings(result, timings) for result in results]
+    return [
+        _with_smallest(slot, result, point.known)
+        if result.finding
+        and result.case.choices is not None
+        and result.status is not Status.TIMEOUT  # each attempt would take the whole time-out
+        and (result.case.impl, result.status) not in point.shrunk_enough
+        else result
+        for result in results
+    ]
+
+
+def write_script(slot: Slot, item: tuple[Result, Path]) -> str:
+    """Write a script that repeats a failure without benchsys. Returns what prevented it, if any."""
+    failure, target = item
+    try:
+        with slot.folder() as folder, _child(slot, "Check", failure.case, folder) as child:
+            child.allow(max(slot.orders.timeout, SETUP_SECONDS))
+            child.call("write_script", failure, target)
+    except ChildError as error:
+        return error.message
+    return ""
+
+
+def _child(slot: Slot, service: str, case: Case, folder: Path) -> AbstractContextManager[Child]:
+    return slot.case_child(f"kernel_services:{service}", case, folder)
+
+
+def _check(slot: Slot, cases: Sequence[Case], folder: Path, trace: bool = True) -> list[Result]:
+    try:
+        with _child(slot, "Oracle", cases[0], folder) as child:
+            child.allow(max(slot.orders.timeout, SETUP_SECONDS))
+            child.call("prepare", len(cases))
+    except ChildError as error:  # the oracle's fault is no verdict on any implementation
+        skipped = error.status is Status.SKIPPED
+        status = error.status if skipped or error.status is Status.TIMEOUT else Status.ERROR
+        message = error.message if skipped else f"no reference to judge by: {error.message}"
+        return [Result(case.unmarked(), status, message, log=error.log) for case in cases]
+    return [_check_one(slot, case, folder, trace) for case in cases]
+
+
+def _check_one(slot: Slot, case: Case, folder: Path, trace: bool) -> Result:
+    result = None
+    try:
+        with _child(slot, "Check", case, folder) as child:
+            result = replace(child.call("run"), log=child.log)
+            if trace and result.status is not Status.ERROR:
+                result = child.call("traced", result)
+    except ChildError as error:
+        if result is None or result.status.timed:  # what ran is only a detail of a wrong result
+            result = Result(case, error.status, error.message, log=error.log)
+    assert result is not None
+    return result
+
+
+def _with_smallest(slot: Slot, failure: Result, known: bool) -> Result:
+    """With `known`, shrinking stays clear of the cases that are marked as known defects."""
+    found = {failure.case.choices: failure}
+    with slot.child("services:Redraw", slot.path_of(failure.case.file), failure.case) as sampler:
+
+        def fails(choices: Choices) -> Choices | None:
+            try:
+                case: Case = sampler.call("case_for", choices)
+            except ChildError:
+                return None
+            if case.skip or case.error or (known and (case.known or case.accepted)):
+                return None
+            with slot.folder() as folder:
+                (result,) = _check(slot, [case], folder, trace=False)
+            found[case.choices] = result
+            return case.choices if result.status is failure.status else None
+
+        smallest = found[shrink(failure.case.choices or (), fails)]
+    return replace(failure, shrunk=Shrunk(smallest.case.id, smallest.case.params, smallest.message))

@@ -1,0 +1,109 @@
+"""Carrying out a task on claimed cores. This process supervises; it never runs the user's code."""
+
+import contextlib
+import math
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchsys.errors import UnfinishedError
+from benchsys.spec.case import Case
+from benchsys.worker import workspaces
+from benchsys.worker.child import Child, ChildError
+from benchsys.worker.claims import Claim
+from benchsys.worker.forks import shared_server
+from benchsys.worker.orders import Finished, Orders, Progress, Task
+
+Emit = Callable[[Finished | Progress], None]
+SETUP_SECONDS = 30.0
+"""Importing a job and running its oracle get at least this long, however short the time-out."""
+
+
+@dataclass
+class Slot:
+    orders: Orders
+    claim: Claim
+    root: Path
+    emit: Emit
+    stop_if_cancelled: Callable[[], None]
+
+    @contextlib.contextmanager
+    def child(self, service: str, *args: Any, threads: int = 1) -> Iterator[Child]:
+        """A fresh process that holds `service(*args)`, a class of the worker package."""
+        with Child(self, threads) as child:
+            child.allow(max(self.orders.timeout, SETUP_SECONDS))
+            child.call(f"benchsys.worker.{service}", *args)
+            child.allow(self.orders.timeout)
+            yield child
+
+    def case_child(self, service: str, case: Case, folder: Path) -> AbstractContextManager[Child]:
+        arguments = self.path_of(case.file), case, self.orders.seed, folder
+        return self.child(service, *arguments, threads=case.threads)
+
+    @contextlib.contextmanager
+    def folder(self) -> Iterator[Path]:
+        scratch = shared_server().scratch
+        with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
+            yield Path(folder)
+
+    def path_of(self, file: str) -> str:
+        return workspaces.path_of(self.orders.workspace, file)
+
+    def report(self, activity: str, done: int, total: int) -> None:
+        if done:
+            self.emit(Progress(activity, done, total))
+
+    def share(self) -> None:
+        """Between measurements: let a task of another run have the cores, if one has waited."""
+        self.stop_if_cancelled()
+        if self.claim.overdue():
+            self.claim.give_way()
+
+
+def perform(
+    task: Task,
+    gpus: Sequence[str],
+    archive: Callable[[], bytes],
+    emit: Emit,
+    cancelled: threading.Event,
+) -> None:
+    """Emit each item's value as it is found. `gpus` are the cards that the task may choose from."""
+
+    def stop_if_cancelled() -> None:
+        if cancelled.is_set():
+            raise CancelledError
+
+    def build(root: Path) -> None:
+        with Claim(1, (), stop_if_cancelled) as claim:
+            _build(Slot(task.orders, claim, root, emit, stop_if_cancelled))
+
+    with (
+        workspaces.opened(task, archive, build, stop_if_cancelled) as root,
+        Claim(task.cores, gpus if task.gpu else (), stop_if_cancelled) as claim,
+    ):
+        slot = Slot(task.orders, claim, root, emit, stop_if_cancelled)
+        for index, item in enumerate(task.items):
+            slot.share()
+            start = time.monotonic()
+            emit(Finished(index, task.function(slot, item), time.monotonic() - start))
+
+
+def _build(slot: Slot) -> None:
+    command = slot.orders.workspace.build
+    try:
+        with slot.child("services:Builder") as child:
+            child.allow(math.inf)
+            child.call("run", command)
+    except ChildError as error:
+        output = "\n".join(error.log.partition("Traceback (most")[0].strip().splitlines()[-15:])
+        raise BuildError(f"the build failed: {error.message}\n{output}".strip()) from None
+
+
+class BuildError(UnfinishedError):
+    """The project's build command failed on a node."""

@@ -1,0 +1,72 @@
+"""Shipped code on a node: unpacked and built once for each source, environment and hardware."""
+
+import contextlib
+import fcntl
+import io
+import os
+import shutil
+import stat
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchsys.spec.case import fingerprint
+from benchsys.worker.claims import locked, try_lock
+from benchsys.worker.forks import REAL_HOME
+from benchsys.worker.orders import Task, Workspace
+
+OUTSIDE = "_outside"
+"""The archive's folder for job files from outside the project, under their absolute paths."""
+KEPT = 16
+
+
+def path_of(workspace: Workspace, file: str) -> str:
+    return OUTSIDE + file if workspace.digest and Path(file).is_absolute() else file
+
+
+def _cache() -> Path:
+    home = Path(os.environ.get(REAL_HOME) or Path.home())
+    return Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache", "benchsys", "workspaces")
+
+
+@contextlib.contextmanager
+def opened(
+    task: Task,
+    archive: Callable[[], bytes],
+    build: Callable[[Path], None],
+    waiting: Callable[[], None],
+) -> Iterator[Path]:
+    """The project's root on this node, safe from eviction while in use."""
+    workspace = task.orders.workspace
+    if not workspace.digest:
+        yield Path(workspace.root)
+        return
+    entry = _cache() / fingerprint(workspace.digest, workspace.build, task.environment)[:24]
+    entry.mkdir(parents=True, exist_ok=True)
+    with (entry / "in-use").open("w") as in_use:  # writing dates it
+        fcntl.flock(in_use, fcntl.LOCK_SH)
+        with locked(entry / "preparing", waiting):
+            if not (entry / "ready").exists():
+                _evict()
+                _unpack(archive(), entry / "root")
+                if workspace.build:
+                    build(entry / "root")
+                (entry / "ready").touch()
+        yield entry / "root"
+
+
+def _unpack(data: bytes, root: Path) -> None:
+    shutil.rmtree(root, ignore_errors=True)  # a build that failed or was interrupted
+    root.mkdir()
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        for member in archive.infolist():
+            Path(archive.extract(member, root)).chmod(stat.S_IMODE(member.external_attr >> 16))
+
+
+def _evict() -> None:
+    with locked(_cache() / "evicting", lambda: None):
+        marks = sorted(_cache().glob("*/in-use"), key=lambda mark: mark.stat().st_mtime)
+        for mark in marks[:-KEPT]:
+            if (lock := try_lock(mark)) is not None:
+                shutil.rmtree(mark.parent, ignore_errors=True)
+                os.close(lock)

@@ -1,0 +1,168 @@
+"""Discovering cases on each hardware class, and deciding what runs where."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from benchsys.cluster.fleet import Fleet
+from benchsys.cluster.nodes import Lane
+from benchsys.cluster.scheduler import Abandoned, Done, Scheduler, Work
+from benchsys.errors import UnfinishedError, UsageError
+from benchsys.spec.case import Case
+from benchsys.spec.grid import MAX_CASES
+from benchsys.spec.request import Listing, Request
+from benchsys.spec.result import Result, Status
+from benchsys.spec.selection import Matcher
+from benchsys.worker.inquiries import discover
+
+Listings = dict[Lane, dict[str, Listing]]
+NOWHERE = "none"
+"""The hardware class of a case that no node could take."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A point to run on one hardware class."""
+
+    lane: Lane
+    cases: tuple[Case, ...]
+    companions: tuple[Case, ...] = ()
+    """The baseline, if it was not selected: it is timed for the speed-ups, and not reported."""
+
+
+@dataclass
+class Agenda:
+    entries: list[Entry] = field(default_factory=list)
+    settled: list[Result] = field(default_factory=list)
+    """Cases that need no worker: they are skipped, or could not be declared."""
+    order: dict[str, int] = field(default_factory=dict)
+    """Each case's position in its job file, for reports."""
+
+    @property
+    def size(self) -> int:
+        return len(self.settled) + sum(len(entry.cases) for entry in self.entries)
+
+    def without(self, results: Iterable[Result]) -> "Agenda":
+        """What is left to do. A baseline that is done is still timed beside the others."""
+        done = {(result.case.id, result.hardware) for result in results}
+        if not done:
+            return self
+        left = Agenda(settled=[r for r in self.settled if (r.case.id, r.hardware) not in done])
+        for entry in self.entries:
+            cases = tuple(c for c in entry.cases if (c.id, entry.lane.hardware) not in done)
+            base = [c for c in entry.cases if c.impl == c.baseline and c not in cases]
+            if cases:
+                left.entries.append(Entry(entry.lane, cases, (*entry.companions, *base)))
+        return left
+
+
+def discover_all(scheduler: Scheduler, files: Sequence[str], request: Request) -> Listings:
+    if not scheduler.fleet.lanes:
+        problems = "; ".join(scheduler.fleet.problems)
+        raise UnfinishedError(problems or scheduler.fleet.placement.why_none("cpu"))
+    listings: Listings = {lane: {} for lane in scheduler.fleet.lanes}
+    for lane in listings:
+        for file in files:
+            scheduler.add(Work(discover, (file, request), lane, family="discovery"))
+    for event in scheduler.drain():
+        if isinstance(event, Abandoned) and event.no_node:
+            raise UnfinishedError(f"cannot list the jobs: {event.reason}")
+        if isinstance(event, Done | Abandoned):
+            file = event.work.item[0]
+            listing = event.value if isinstance(event, Done) else Listing(file, error=event.reason)
+            listings[event.work.lane][file] = listing
+    listings = {lane: {file: found[file] for file in files} for lane, found in listings.items()}
+    for found in listings.values():
+        _refuse_duplicates(found.values())
+    return listings
+
+
+def _refuse_duplicates(listings: Iterable[Listing]) -> None:
+    """A job that one file imports from another is the same job."""
+    origins: dict[str, tuple[str, str]] = {}
+    for listing in listings:
+        names = [name for name, _ in listing.origins]
+        for name, origin in listing.origins:
+            first_origin, first_file = origins.setdefault(name, (origin, listing.file))
+            if first_origin != origin or names.count(name) > 1:
+                places = " and ".join(dict.fromkeys([first_file, listing.file]))
+                raise UsageError(f"duplicate name: two jobs are called {name!r}, in {places}")
+
+
+def make_agenda(listings: Listings, fleet: Fleet, wanted: Matcher) -> Agenda:
+    agenda = Agenda()
+    served = {lane.device for lane in listings}
+    for lane, found in listings.items():
+        points: dict[str, dict[str, Case]] = defaultdict(dict)
+        for case in (case for listing in found.values() for case in listing.cases):
+            unseen = case.id not in agenda.order
+            agenda.order.setdefault(case.id, len(agenda.order))
+            if case.device == lane.device:
+                points[case.point].setdefault(case.impl, case)
+            elif case.device not in served and unseen and wanted(case):
+                reason = fleet.placement.why_none(case.device)
+                agenda.settled.append(Result(case, Status.SKIPPED, reason, hardware=NOWHERE))
+        cores = max((node.cores for node in fleet.lanes.get(lane, ())), default=1)
+        for cases in points.values():
+            _add_point(agenda, lane, cases, cores, wanted)
+    agenda.settled += _broken_files(listings)
+    if agenda.size > MAX_CASES:
+        raise UsageError(f"the run has {agenda.size:,} cases; the limit is {MAX_CASES:,}")
+    return agenda
+
+
+def _add_point(
+    agenda: Agenda,
+    lane: Lane,
+    cases: Mapping[str, Case],
+    cores: int,
+    wanted: Matcher,
+) -> None:
+    runnable = []
+    for case in cases.values():
+        if not wanted(case):
+            continue
+        too_wide = f"needs {case.threads} cores; no node has more than {cores}"
+        if case.error:
+            agenda.settled.append(Result(case, Status.ERROR, case.error, hardware=lane.hardware))
+        elif reason := case.skip or (too_wide if case.threads > cores else ""):
+            agenda.settled.append(Result(case, Status.SKIPPED, reason, hardware=lane.hardware))
+        else:
+            runnable.append(case)
+    if runnable:
+        base = cases.get(runnable[0].baseline)
+        usable = base and base not in runnable and not (base.skip or base.error or base.choices)
+        agenda.entries.append(Entry(lane, tuple(runnable), (base,) if base and usable else ()))
+
+
+def _broken_files(listings: Listings) -> Iterator[Result]:
+    """A file need not import on a class for which, as seen elsewhere, it has no case."""
+    for position, (lane, found) in enumerate(listings.items()):
+        for file, listing in found.items():
+            elsewhere = [other[file] for other in listings.values() if not other[file].error]
+            needed = any(case.device == lane.device for seen in elsewhere for case in seen.cases)
+            if listing.error and (needed or not (elsewhere or position)):
+                case = Case(file=file, job=file, kind="file")
+                yield Result(case, Status.ERROR, listing.error, hardware=lane.hardware)
+
+
+def refuse_empty(
+    agenda: Agenda, listings: Listings, request: Request, select: Sequence[str]
+) -> None:
+    """Having nothing to run is bad input, and broken files are then the likeliest cause."""
+    every = [listing for found in listings.values() for listing in found.values()]
+    cases = [case for listing in every for case in listing.cases]
+    unknown = set(request.overrides).difference(*(case.params for case in cases))
+    if cases and unknown:
+        raise UsageError(f"--set: no job in the suite has a parameter {min(unknown)!r}")
+    if agenda.entries or any(result.case.kind != "file" for result in agenda.settled):
+        return
+    causes = [f"{result.case.file}: {result.message}" for result in agenda.settled]
+    files = ", ".join(list(dict.fromkeys(listing.file for listing in every))[:5])
+    suites = sorted({suite for listing in every for suite in listing.suites})
+    if cases:
+        jobs = ", ".join(list(dict.fromkeys(case.job for case in cases))[:30])
+        causes.append(f"no case matches -k {' -k '.join(map(repr, select))}; the jobs are {jobs}")
+    elif suites:
+        causes.append(f"no case in the suite {request.suite!r}; the jobs have {', '.join(suites)}")
+    raise UsageError("\n".join(causes) or f"no job is declared in {files}")

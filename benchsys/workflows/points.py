@@ -1,0 +1,121 @@
+"""The course of one point, written as a generator: it yields work and is sent what came of it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from benchsys.cluster.fleet import Fleet
+from benchsys.cluster.nodes import Lane, Node
+from benchsys.cluster.scheduler import Done, Work
+from benchsys.spec.case import Case
+from benchsys.spec.result import Attempt, Precedent, Result, Status
+from benchsys.worker.kernels import run_kernels
+from benchsys.worker.models import Shard, evaluate_shard, time_models
+from benchsys.worker.orders import Point
+from benchsys.worker.rounds import with_timings
+from benchsys.workflows.agenda import Entry
+from benchsys.workflows.model_results import result_of
+from benchsys.workflows.summary import summarised
+
+Course = Generator[list[Work], list[Done], list[Result]]
+_Stages = Generator[list[Work], list[Done], tuple[list[Result], list[Done]]]
+
+SHRUNK_PER_KIND = 3
+"""Failures that are shrunk for each job, implementation, dtype and status."""
+
+
+@dataclass
+class Points:
+    fleet: Fleet
+    timed: bool
+    known: bool = True
+    shards: int | None = None
+    precedents: Mapping[tuple[str, str], Precedent] = field(default_factory=dict)
+    """By case id and hardware class."""
+    _shrunk: Counter[tuple[Any, ...]] = field(default_factory=Counter)
+    _enough: dict[tuple[str, str], set[tuple[str, str]]] = field(
+        default_factory=lambda: defaultdict(set)
+    )
+
+    def course(self, entry: Entry) -> Course:
+        cases = (*entry.cases, *entry.companions) if self.timed else entry.cases
+        results = (yield from self._attempt(entry.lane, cases, None))[: len(entry.cases)]
+        for position, result in enumerate(results):
+            if self._suspect(result):
+                results[position] = yield from self._second_opinion(entry.lane, result, cases)
+        return results
+
+    def _suspect(self, result: Result) -> bool:
+        before = self.precedents.get((result.case.id, result.hardware))
+        new = before is None or before.status is not result.status
+        return new and result.finding and result.status in (Status.WRONG, Status.CRASH)
+
+    def _second_opinion(
+        self, lane: Lane, first: Result, cases: Sequence[Case]
+    ) -> Generator[list[Work], list[Done], Result]:
+        """Repeat a failure on another node, so that a bad node does not pass for a bad kernel."""
+        nodes = {node.name: node for node in self.fleet.lanes.get(lane, ())}
+        others = [
+            n for name, n in nodes.items() if name != first.node and n.cores >= first.case.threads
+        ]
+        if not others:
+            return first
+        base = [case for case in cases if case.impl == case.baseline != first.case.impl]
+        again = (first.case, *base[: self.timed])
+        other = others[hash(first.case.id) % len(others)]
+        attempts = [first, (yield from self._attempt(lane, again, other))[0]]
+        verdict = first
+        if not attempts[1].status.failed and first.node in nodes:
+            # Only a failure that the first node repeats is that node's; any other is the kernel's.
+            attempts.append((yield from self._attempt(lane, again[:1], nodes[first.node]))[0])
+            if attempts[2].status.failed and attempts[2].node == first.node:
+                verdict = attempts[1]
+        return replace(
+            verdict, attempts=tuple(Attempt(r.node, r.status, r.message) for r in attempts)
+        )
+
+    def _attempt(self, lane: Lane, cases: tuple[Case, ...], node: Node | None) -> Course:
+        """Results in the order of the cases."""
+        first = cases[0]
+        widest = max((n.cores for n in self.fleet.lanes.get(lane, ())), default=first.threads)
+        cores = max(
+            first.threads, min(first.threads + first.loaders, node.cores if node else widest)
+        )
+        family = f"{first.job} {first.choices is None}"
+        work = Work(run_kernels, None, lane, cores, family, node and node.id)
+        results, done = yield from (self._model if first.kind == "model" else self._kernel)(
+            work, cases
+        )
+        place = {"node": done[0].node.name, "hardware": lane.hardware}
+        seconds = sum(part.seconds for part in done)
+        return [replace(summarised(result), duration=seconds, **place) for result in results]
+
+    def _kernel(self, work: Work, cases: tuple[Case, ...]) -> _Stages:
+        kind = cases[0].job, cases[0].dtype
+        enough = self._enough[kind]  # shared, so that work still waiting sees what is added
+        done = yield [replace(work, item=Point(cases, self.known, enough))]
+        for result in done[0].value:
+            failure = result.case.impl, result.status
+            self._shrunk[kind, failure] += result.shrunk is not None
+            if self._shrunk[kind, failure] >= SHRUNK_PER_KIND:
+                enough.add(failure)
+        return done[0].value, done
+
+    def _model(self, work: Work, cases: tuple[Case, ...]) -> _Stages:
+        def shards(count: int | None) -> list[Work]:
+            items = [Shard(cases, index, count, slots) for index in range(count or 1)]
+            return [replace(work, function=evaluate_shard, item=item) for item in items]
+
+        nodes = self.fleet.lanes.get(work.lane, ())
+        slots = sum(n.gpus if work.lane.device == "cuda" else n.cores // work.cores for n in nodes)
+        done = yield shards(self.shards)
+        if isinstance(done[0].value, int):
+            done = yield shards(done[0].value)
+        results = [result_of(case, [part.value for part in done], self.timed) for case in cases]
+        timed = tuple(result.case for result in results if result.status.timed)
+        lone_checkpoint = len(timed) == 1 and "checkpoint" in cases[0].params
+        if self.timed and timed and not lone_checkpoint:
+            done += yield [replace(work, function=time_models, item=timed, cores=cases[0].threads)]
+            results = [with_timings(result, done[-1].value) for result in results]
+        return results, done

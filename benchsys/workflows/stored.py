@@ -1,0 +1,88 @@
+"""A sweep on Ray whose results are stored as they arrive, and resuming one."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from benchsys.cluster.connect import ray_pool
+from benchsys.errors import UsageError
+from benchsys.settings import Project
+from benchsys.spec.result import Outcome, Run
+from benchsys.store import reading, writing
+from benchsys.store.database import Database, UnavailableError
+from benchsys.store.recorder import Recorder, deliver
+from benchsys.workflows.options import Options
+from benchsys.workflows.sweep import Observer, Sweep
+
+_CHANGEABLE = ("nodes", "excluded_nodes", "labels", "timeout")
+
+
+def spool_of(project: Project) -> Path:
+    return project.root / ".benchsys" / "spool"
+
+
+def options_of(run: Run) -> Options:
+    return TypeAdapter(Options).validate_python(run.options)
+
+
+def resumed(
+    project: Project,
+    database: Database,
+    run_id: int | None,
+    observer: Observer,
+    changes: Mapping[str, Any],
+) -> Sweep:
+    """The sweep that finishes a stored run: by default, the latest."""
+    deliver(database, spool_of(project))
+    run = reading.run(database, project.settings.project, run_id)
+    options = replace(options_of(run), suite=run.suite)
+    if fixed := [
+        k for k, v in changes.items() if k not in _CHANGEABLE and v != getattr(options, k)
+    ]:
+        raise UsageError(
+            f"a resumed run keeps its own cases and seed: leave out {', '.join(fixed)}"
+        )
+    options = replace(options, **changes)
+    sweep = Sweep(project, options, observer)
+    before, now = (r.commit.sha[:10] if r.commit else "no commit" for r in (run, sweep.run))
+    if before != now:
+        raise UsageError(f"run {run.id} measured {before}, but the project is now at {now}")
+    sweep.run = run
+    return sweep
+
+
+def run_and_store(sweep: Sweep, database: Database, address: str | None) -> Outcome:
+    project, spool = sweep.project, spool_of(sweep.project)
+    deliver(database, spool)
+    with ray_pool(address) as pool:
+        sweep.connect(pool, timed=True, withheld=database.secrets)
+        agenda = sweep.plan()
+        precedents = reading.precedents(database, sweep.run.project)
+        if sweep.run.id is None:
+            sweep.run, earlier = replace(sweep.run, id=writing.begin_run(database, sweep.run)), []
+        else:
+            writing.reopen_run(database, sweep.run.id, agenda.size)
+            earlier = reading.results(database, sweep.run.id)
+        recorder = Recorder(database, sweep.run.uid, spool, sweep.fleet.facts, sweep.observer.warn)
+        state = "interrupted"
+        try:
+            outcome = sweep.execute(agenda, earlier, precedents, recorder.add)
+            state = outcome.run.state
+        finally:
+            recorder.close(state)
+    try:
+        recorder.wait(0.0 if state == "interrupted" else project.settings.db_wait)
+    except UnavailableError as error:
+        run = replace(outcome.run, state="incomplete")
+        outcome = replace(outcome, run=run, problems=[*outcome.problems, str(error)])
+    results = [
+        replace(r, id=recorder.ids.get((r.case.id, r.hardware), r.id)) for r in outcome.results
+    ]
+    return replace(outcome, results=results)
+
+
+def stored_outcome(database: Database, run: Run) -> Outcome:
+    return Outcome(run, reading.results(database, run.id), reading.nodes(database, run.id))

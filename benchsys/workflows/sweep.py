@@ -1,0 +1,127 @@
+"""A sweep: find the cases, run them on a pool, and hand each result on as it arrives."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from typing import Protocol
+
+from benchsys.cluster.fleet import Fleet
+from benchsys.cluster.pool import Pool
+from benchsys.cluster.scheduler import Scheduler
+from benchsys.errors import UnfinishedError
+from benchsys.settings import Project
+from benchsys.spec.case import Case
+from benchsys.spec.result import Outcome, Precedent, Result, Run
+from benchsys.spec.selection import any_of
+from benchsys.worker.orders import Progress, Workspace
+from benchsys.workflows.agenda import Agenda, discover_all, make_agenda, refuse_empty
+from benchsys.workflows.options import Options
+from benchsys.workflows.provenance import provenance
+from benchsys.workflows.sources import job_files, workspace_for
+
+
+class Observer(Protocol):
+    """Whoever shows progress."""
+
+    def begin(self, run: Run, done: int) -> None: ...
+    def result(self, result: Result) -> None: ...
+    def progress(self, progress: Progress) -> None: ...
+    def warn(self, message: str) -> None: ...
+
+
+class Sweep:
+    """Bad input is refused on construction, before any pool is started."""
+
+    def __init__(self, project: Project, options: Options, observer: Observer) -> None:
+        self.project, self.options, self.observer = project, options, observer
+        self.files = list(options.files) or job_files(project, options.paths)
+        self._selected = any_of(options.select)
+        self.run = Run(
+            project=project.settings.project,
+            suite=options.suite_in(project.settings),
+            seed=options.seed,
+            options=asdict(replace(options, files=tuple(self.files))),
+            **provenance(project.root),
+        )
+
+    def connect(self, pool: Pool, timed: bool = False, withheld: Sequence[str] = ()) -> None:
+        """Probe the pool's nodes and send them the code. `withheld` is what they must not see."""
+        settings = self.project.settings
+        workspace = workspace_for(self.project, self.files, pool, withheld)
+        self.scheduler = connected(self.project, self.options, pool, self.observer.warn)
+        self.scheduler.orders = self.options.orders(settings, workspace, timed)
+        self.fleet = self.scheduler.fleet
+        self._devices = {lane.device for lane in self.fleet.lanes}
+
+    def plan(self) -> Agenda:
+        request = self.options.request(self.project.settings)
+        listings = discover_all(self.scheduler, self.files, request)
+        agenda = make_agenda(listings, self.fleet, self._selected)
+        refuse_empty(agenda, listings, request, self.options.select)
+        self.run = replace(self.run, planned=agenda.size)
+        return agenda
+
+    def execute(
+        self,
+        agenda: Agenda,
+        earlier: Iterable[Result] = (),
+        precedents: Mapping[tuple[str, str], Precedent] | None = None,
+        keep: Callable[[Result], None] = lambda result: None,
+    ) -> Outcome:
+        """Ctrl-C ends it early, with what has finished. `earlier` are a resumed run's results."""
+        from benchsys.workflows.dispatch import Dispatcher  # with scipy, which `list` can spare
+        from benchsys.workflows.points import Points
+
+        options, results = self.options, list(earlier)
+        timed = self.scheduler.orders.effort is not None
+        points = Points(self.fleet, timed, options.known, options.shards, precedents or {})
+        dispatcher = Dispatcher(self.scheduler, points)
+        self.observer.begin(self.run, len(results))
+        try:
+            for event in dispatcher.run(agenda.without(results)):
+                if isinstance(event, Progress):
+                    self.observer.progress(event)
+                    continue
+                results.append(result := _storable(replace(event, seed=options.seed)))
+                keep(result)
+                self.observer.result(result)
+            problems = self._missing_pools() if timed else []
+            if dispatcher.stranded:
+                problems.append(f"{dispatcher.stranded:,} cases were left without a node")
+            state = "incomplete" if problems else "finished"
+        except KeyboardInterrupt:
+            problems, state = [], "interrupted"
+        except UnfinishedError as error:
+            problems, state = [str(error)], "incomplete"
+        results.sort(key=lambda result: (agenda.order.get(result.case.id, -1), result.hardware))
+        run = replace(self.run, state=state, finished=datetime.now(UTC))
+        return Outcome(run, results, dict(self.fleet.facts), [*self.fleet.problems, *problems])
+
+    def _missing_pools(self) -> list[str]:
+        return [
+            f"the required pool {device} is missing: {self.fleet.placement.why_none(device)}"
+            for device, pool in self.project.settings.pools.items()
+            if pool.required and device not in self._devices
+        ]
+
+
+def connected(
+    project: Project, options: Options, pool: Pool, warn: Callable[[str], None]
+) -> Scheduler:
+    """A scheduler that has probed the pool's nodes."""
+    settings = project.settings
+    fleet = Fleet(pool, options.placement(settings), warn)
+    scheduler = Scheduler(
+        fleet, options.orders(settings, Workspace(root="/"), False), settings.node_wait
+    )
+    scheduler.connect()
+    return scheduler
+
+
+def _storable(result: Result) -> Result:
+    """PostgreSQL takes no NUL, and UTF-8 no lone surrogate; a kernel may print either."""
+
+    def text(raw: str) -> str:
+        return raw.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+
+    return replace(result, message=text(result.message), log=text(result.log))
