@@ -67,7 +67,7 @@ cuda(gelu, stock_gelu)
     sampler=draw_shape,
 )
 def softmax(x: Tensor) -> Tensor:
-    powers = (x - x.detach().amax(-1, keepdim=True)).exp()
+    powers = (x - x.amax(-1, keepdim=True)).exp()
     return powers / powers.sum(-1, keepdim=True)
 
 

@@ -1,9 +1,9 @@
 """Runs of the oracle with simulated rounding noise after each operator."""
 
 import math
-import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 from torch._ops import OpOverload
 
 from benchsys.check import operators, sums
+from benchsys.check.gaussians import Gaussians
 from benchsys.check.operators import Rule
 from benchsys.check.precision import TF32_ROUNDOFF, Precision, roundoff
 from benchsys.check.promotion import Float64, inexact, map_inexact, tensors_in
@@ -20,25 +21,14 @@ DERIVED, NOISY = 1, 2  # marks on a storage: it depends on an input; it has been
 _SLOPPY_FUNCTION = 8  # in the worst case a library function is this many roundings off
 
 
+class Look(Enum):
+    FIRST = auto()
+    SECOND = auto()  # also the noise that is costly to simulate and seldom needed
+    WORST = auto()
+
+
 def _address(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
-
-
-class Gaussians:
-    """Standard normal noise, cut from one pool because drawing it would be most of the cost."""
-
-    def __init__(self, seed: int) -> None:
-        self._generator = torch.Generator().manual_seed(seed)
-        self._offsets = random.Random(seed)
-        self._pool = torch.empty(0, dtype=torch.float64)
-
-    def like(self, tensor: Tensor) -> Tensor:
-        count = tensor.numel()
-        spare = max(count // 8, 1 << 13)
-        if len(self._pool) < count + spare:
-            self._pool = torch.randn(count + 2 * spare, generator=self._generator).double()
-        start = self._offsets.randrange(len(self._pool) - count)
-        return self._pool[start : start + count].view(tensor.shape)
 
 
 @dataclass(frozen=True)
@@ -54,9 +44,11 @@ class _Sum:
 class Noise(Float64):
     """One instance serves all runs on a probe. The first must have an amplitude of 0."""
 
-    def __init__(self, precision: Precision, seed: int, worst: bool, unbiased: bool) -> None:
+    def __init__(self, precision: Precision, seed: int, look: Look, unbiased: bool) -> None:
         super().__init__()
-        self.precision, self.worst, self.unbiased = precision, worst, unbiased
+        self.precision, self.unbiased = precision, unbiased
+        self.worst = look is Look.WORST
+        self._operands: dict[int, list[Tensor]] | None = None if look is Look.FIRST else {}
         self._gaussians = Gaussians(seed)
         self._sums: dict[int, _Sum] = {}
         self.start(0.0)
@@ -64,8 +56,7 @@ class Noise(Float64):
     def start(self, amplitude: float) -> None:
         self.amplitude = amplitude
         self._marks: dict[int, int] = {}
-        self._sums_met = 0
-        self._unused: dict[int, tuple[Tensor, Tensor]] = {}
+        self._sums_met = self._additions_met = 0
         self._decomposing: list[OpOverload] = []
 
     def admit(self, tensor: Tensor) -> None:
@@ -87,13 +78,24 @@ class Noise(Float64):
             rule = Rule.EXACT  # arithmetic on integers, or a factory
         if rule is Rule.OTHER and (result := self._decomposed(func, args, kwargs)) is not None:
             return result
+        if rule is Rule.EXACT and marks & DERIVED and any(map(self._unrepresentable, args)):
+            args, marks = [self._rounded_scalar(item) for item in args], marks | NOISY
         result = self._apply(rule, u, bool(marks & NOISY), func, args, kwargs)
-        if self._unused:
-            self._recompute(rule, args, result)
         for tensor in tensors_in(result):
             rounded = rule is not Rule.EXACT and inexact(tensor)
             self._marks[_address(tensor)] = marks | (NOISY if rounded else 0)
         return result
+
+    def _unrepresentable(self, item: Any) -> bool:
+        """A threshold such as 0.3, which a kernel may or may not round to the dtype."""
+        if not isinstance(item, float) or not math.isfinite(item):
+            return False
+        return bool(math.frexp(item)[0] % self.precision.u)
+
+    def _rounded_scalar(self, item: Any) -> Any:
+        if not self._unrepresentable(item):
+            return item
+        return self.rounded(torch.tensor(item, dtype=torch.float64)).item()
 
     def _decomposed(self, func: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> Any:
         decompose = operators.decomposition(func)
@@ -118,6 +120,7 @@ class Noise(Float64):
     ) -> Any:
         if rule in (Rule.SUM, Rule.PRODUCT, Rule.AVERAGE):
             return self._sum(rule, u, noisy, func, args, kwargs)
+        cancelled = self._cancelled(func, args) if rule is Rule.ADDITION else None
         if rule is Rule.EXACT or not self.amplitude:
             return func(*args, **kwargs)
         if rule is Rule.OTHER and torch.Tag.pointwise in func.tags:
@@ -127,14 +130,16 @@ class Noise(Float64):
         result = func(*args, **kwargs)
         for y in filter(inexact, tensors_in(result)):
             if rule is Rule.OTHER:
-                self.blur(y, list(tensors_in(args)))
+                self.blur(y, list(tensors_in(args)), operators.name_of(func))
             elif rule is Rule.FUNCTION and self.worst:
                 self._scale(y, u + _SLOPPY_FUNCTION * self.precision.a)
                 self._add(y, u * (operators.name_of(func) in operators.NEAR_ONE))
             else:
                 self._scale(y, u + self.precision.a)
             if rule is Rule.ADDITION:
-                self._cancellation(y, args, u)
+                self._regroup(y, args, u)
+            if cancelled is not None:
+                self._add(y, cancelled)
             self._underflow(y)
         return result
 
@@ -144,7 +149,27 @@ class Noise(Float64):
         first = map_inexact(lambda x: self._scale(x if in_place else x.clone(), u), args[:1])
         return [*first, *map_inexact(lambda x: self._scale(x.clone(), u), args[1:])]
 
-    def _cancellation(self, y: Tensor, args: list[Any], u: float) -> None:
+    def _cancelled(self, func: OpOverload, args: list[Any]) -> Tensor | None:
+        """How much of the errors in p and q cancels in p ± q, to be put back as new noise.
+
+        It cancels because the oracle derives both from one value. A sound kernel may compute them
+        apart, as flash attention and the closed form of batch norm's gradient do.
+        """
+        pair = [x for x in tensors_in(args[:2]) if x.is_floating_point() and self.marks(x) & NOISY]
+        if self._operands is None or len(pair) < 2:
+            return None
+        self._additions_met += 1
+        if not self.amplitude:
+            self._operands[self._additions_met] = [x.clone() for x in pair]
+            return None
+        clean = self._operands.get(self._additions_met, [])
+        if [x.shape for x in clean] != [x.shape for x in pair]:  # the run took another path
+            return None
+        p, q = (noisy - x for noisy, x in zip(pair, clean, strict=True))
+        opposed = (p * q < 0) if operators.name_of(func) == "add" else (p * q > 0)
+        return torch.where(opposed, p.abs().minimum(q.abs()) / self.amplitude, 0.0)
+
+    def _regroup(self, y: Tensor, args: list[Any], u: float) -> None:
         """p ± q may be regrouped in the accumulator; a constant is first rounded to the dtype."""
         operand, level = args[1], 2 * self.precision.a
         for item in tensors_in(args[:2]):
@@ -185,28 +210,13 @@ class Noise(Float64):
             for y, scale in zip(filter(inexact, tensors_in(result)), known.scales, strict=True):
                 self._add(y, scale)
                 self._underflow(y)
-                self._unused[_address(y)] = y, scale
         return result
-
-    def _recompute(self, rule: Rule, args: list[Any], result: Any) -> None:
-        """Give a sum new noise after its first use.
-
-        A fused kernel may compute it twice, in two ways, as flash attention does; its errors then
-        fail to cancel. A sum that is first selected from or compared has to stay as it is.
-        """
-        written = set(map(_address, tensors_in(result)))
-        for address in set(map(_address, tensors_in(args))):
-            if rule is Rule.EXACT and address in written:  # another shape of the same values
-                continue
-            found = self._unused.pop(address, None)
-            if found and rule is not Rule.EXACT and address not in written:
-                self._add(*found)
 
     def rounded(self, x: Tensor) -> Tensor:
         """A copy of x with the noise of one rounding."""
         return self._scale(x.to(torch.float64, copy=True), self.precision.u)
 
-    def blur(self, y: Tensor, operands: Sequence[Tensor]) -> None:
+    def blur(self, y: Tensor, operands: Sequence[Tensor], name: str = "") -> None:
         """Noise for an operator of unknown make: as if each element were a sum along an axis."""
         if not y.numel():
             return
@@ -214,6 +224,7 @@ class Noise(Float64):
         n = max(max(*x.shape, 1, x.numel() // y.numel()) for x in [*operands, y])
         typical = y.abs().nan_to_num_(0.0, 0.0, 0.0).square_().mean().sqrt()
         level = u * math.sqrt(n) + a * n if self.worst else 2 * a * math.sqrt(n)
+        level += a * n * name.startswith(operators.INTERPOLATES)
         self._add(self._scale(y, u + a), typical * level)
 
     def _scale(self, y: Tensor, level: float) -> Tensor:

@@ -41,6 +41,8 @@ _NAMES = {
         unsafe_split unsqueeze upsample_nearest1d upsample_nearest2d upsample_nearest3d
         _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d where zero
         zeros zeros_like
+        all allclose any bucketize count_nonzero eq equal ge gt isin isinf isnan le logical_and
+        logical_not logical_or lt ne nonzero searchsorted signbit
     """,
     Rule.ROUNDED: "div mul pow reciprocal rsqrt sqrt linspace hypot",
     Rule.ADDITION: "add sub rsub",
@@ -65,6 +67,9 @@ _RULES = {name: rule for rule, names in _NAMES.items() for name in names.split()
 
 NEAR_ONE = frozenset({"cos", "erf", "expm1", "log", "log1p", "log2", "sigmoid", "sin", "tanh"})
 """Functions whose fast approximations are accurate relative to 1, not to a small result."""
+
+INTERPOLATES = ("upsample_", "_upsample_", "grid_sampler_")
+"""Operators whose weights come from coordinates, and so lose precision as an image grows."""
 
 
 def name_of(func: OpOverload) -> str:
@@ -124,8 +129,25 @@ def _var_mean(
     return total / count, mean.reshape(total.shape)
 
 
-_OWN: dict[str, Callable[..., Any]] = {  # where torch's stop at a fused primitive, or round less
-    "_softmax_backward_data": lambda g, y, dim, dtype: y * (g - (g * y).sum(dim, keepdim=True)),
+def _through_the_shift(gradient: Tensor, shares: Tensor, dim: int) -> Tensor:
+    """A textbook softmax subtracts the row's maximum, and autograd sends the sum of the row's
+    gradient back there. That sum is zero but for rounding, which lands on the largest element."""
+    near_the_top = shares >= 0.9 * shares.amax(dim, keepdim=True)  # noise may reorder these
+    return gradient - torch.where(near_the_top, gradient.sum(dim, keepdim=True), 0.0)
+
+
+def _softmax_backward(g: Tensor, y: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
+    return _through_the_shift(y * (g - (g * y).sum(dim, keepdim=True)), y, dim)
+
+
+def _log_softmax_backward(g: Tensor, y: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
+    return _through_the_shift(g - y.exp() * g.sum(dim, keepdim=True), y.exp(), dim)
+
+
+_OWN: dict[str, Callable[..., Any]] = {
+    "_softmax_backward_data": _softmax_backward,
+    "_log_softmax_backward_data": _log_softmax_backward,
+    # torch decomposes these only as far as a fused primitive:
     "mean": _mean,
     "var_mean": _var_mean,
     "var": lambda *args, **kwargs: _var_mean(*args, **kwargs)[0],

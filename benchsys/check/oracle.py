@@ -10,7 +10,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from benchsys.check.outputs import comparable, named
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
-from benchsys.check.promotion import CaseDefaults, Float64, widen
+from benchsys.check.promotion import Float64, widen
+from benchsys.check.rewrites import Rewrites
 from benchsys.errors import UsageError
 from benchsys.spec.binding import bind
 
@@ -36,7 +37,7 @@ def evaluate(
     if not problem.job.observes:
         del values["observed"]
     oracle = bind(problem.job.oracle, values, len(inputs))
-    with sdpa_kernel(SDPBackend.MATH), CaseDefaults(problem.dtype), mode:
+    with sdpa_kernel(SDPBackend.MATH), Rewrites(problem.dtype), mode:
         outputs = {name: _tensor(value) for name, value in named(oracle(*inputs)).items()}
     if not outputs:
         raise UsageError("the oracle returned nothing")

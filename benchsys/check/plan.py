@@ -7,6 +7,7 @@ import torch
 
 from benchsys.check import probes
 from benchsys.check.oracle import evaluate
+from benchsys.check.precision import SIGMAS
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem
 from benchsys.check.reference import Reference, clean_run, with_error_scale
@@ -64,9 +65,13 @@ def references(problem: Problem, plan: Plan) -> Iterator[tuple[Probe, Reference]
         if position >= affordable and kind != "nonfinite":
             continue
         if found := _fitted(problem, kind, normal, plan):
+            probe, reference = found[0], with_error_scale(problem, *found)
+            if kind == "offset" and _drowned(reference):
+                plan.notes.append("offset input not tried: rounding would leave no correct digit")
+                continue
             plan.kinds.append(kind)
-            _note_scale(plan, found[0])
-            yield found[0], with_error_scale(problem, *found)
+            _note_scale(plan, probe)
+            yield probe, reference
     if dropped := [kind for kind in others[affordable:] if kind != "nonfinite"]:
         plan.notes.append(f"not tried, to stay within the work budget: {', '.join(dropped)} input")
 
@@ -140,6 +145,13 @@ def _overflows(problem: Problem, clean: Reference) -> bool:
         dtypes[name].is_floating_point and largest(y) > torch.finfo(dtypes[name]).max / 2
         for name, y in clean.expected.items()
     )
+
+
+def _drowned(reference: Reference) -> bool:
+    """Whether the problem is so ill-conditioned that a sound kernel may even raise."""
+    output, y = next(iter(reference.expected.items()))
+    sigma = reference.sigma.get(output)
+    return sigma is not None and y.numel() > 0 and SIGMAS * sigma.median().item() > largest(y) > 0
 
 
 def _nonfinite(clean: Reference) -> bool:

@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch._ops import OpOverload
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 _WIDER = {
@@ -52,6 +50,8 @@ class Float64(TorchDispatchMode):
         super().__init__()
         self.work = 0
         """Elements touched, and their equivalent in multiplications: a cost that a seed repeats."""
+        self.upcasts = False
+        """Whether the oracle asks for float32, so that its intermediates need not fit the dtype."""
         self.cast: torch.dtype | None = None
         """The dtype that the current operator was asked to cast to."""
 
@@ -74,6 +74,7 @@ class Float64(TorchDispatchMode):
         ):
             return widen(func(*args, **kwargs))  # the same seed draws other values in float64
         self.cast = kwargs.get("dtype") if func is torch.ops.aten._to_copy.default else None
+        self.upcasts |= self.cast is torch.float32
         kept = int(func._schema.is_mutable)  # an operand that is written to must stay itself
         args = [*args[:kept], *map(widen, args[kept:])]
         kwargs = {key: value if key == "out" else widen(value) for key, value in kwargs.items()}
@@ -88,27 +89,3 @@ class Float64(TorchDispatchMode):
         """Told of each input and cotangent before it is used."""
 
 
-class CaseDefaults(TorchFunctionMode):
-    """Lets defaults that depend on the dtype follow the case's dtype, not the oracle's."""
-
-    def __init__(self, dtype: torch.dtype) -> None:
-        super().__init__()
-        self.dtype = dtype
-
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: Sequence[type],
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
-        kwargs = dict(kwargs or {})
-        if func in (F.rms_norm, torch.rms_norm):
-            eps = args[3] if len(args) > 3 else kwargs.get("eps")
-            args, kwargs["eps"] = args[:3], _rms_eps(self.dtype) if eps is None else eps
-        return func(*args, **kwargs)
-
-
-def _rms_eps(dtype: torch.dtype) -> float:
-    """torch documents the epsilon of the computation type, which is at least float32."""
-    return torch.finfo(torch.promote_types(dtype, torch.float32)).eps

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from benchsys.check.noise import Look
 from benchsys.check.oracle import evaluate
 from benchsys.check.precision import SIGMAS, Precision, roundoff, underflow_floor
 from benchsys.check.probes import Probe
@@ -13,6 +14,7 @@ from benchsys.check.spread import spread, ties
 from benchsys.check.survey import Survey, largest
 
 RUNS = 8
+_FEW_ELEMENTS = 2000  # among so few, half the runs seldom leave one for the second look
 _SECOND_LOOK_WORK = 2_000_000_000
 _EXACT_INTEGERS = 2.0**20  # leaves partial sums sixteen times the room, below float32's 2^24
 
@@ -62,12 +64,13 @@ def with_error_scale(
         floats = {n: y for n, y in clean.expected.items() if y.is_floating_point()}
         sigma = {n: (atol + rtol * y.abs().nan_to_num(0, 0, 0)) / SIGMAS for n, y in floats.items()}
         return replace(clean, sigma=sigma)
-    found = spread(problem, probe, Precision(problem.dtype, tf32), [1.0] * RUNS, observed)
+    runs = RUNS if sum(y.numel() for y in clean.expected.values()) > _FEW_ELEMENTS else RUNS // 2
+    found = spread(problem, probe, Precision(problem.dtype, tf32), [1.0] * runs, observed)
     dtypes = problem.result_dtypes(clean.expected)
     for name, scale in found.sigma.items():
         if dtypes[name].is_floating_point:
             y, u = clean.expected[name], roundoff(dtypes[name])
-            # Eight runs can underestimate by chance, but never below the last rounding. And an
+            # So few runs can underestimate by chance, but never below the last rounding. And an
             # element this far below the largest has no digits that anything could depend on.
             negligible = largest(y) * u * roundoff(torch.float32) + underflow_floor(dtypes[name])
             scale.clamp_min_(y.abs().nan_to_num_(0.0, 0.0, 0.0).mul_(u).add_(negligible))
@@ -83,8 +86,8 @@ def second_look(
         return SecondLook(tied, reference.sigma, {})
     precision = Precision(problem.dtype, tf32)
     # Stronger noise, scaled back, finds the rare run in which a comparison goes the other way.
-    more = spread(problem, probe, precision, [1.0, 2.0] * (RUNS * batches // 2), observed).sigma
-    worst = spread(problem, probe, precision, [1.0] * RUNS, observed, worst=True).sigma
+    more = spread(problem, probe, precision, [1.0, 2.0] * (RUNS * batches // 2), observed, Look.SECOND).sigma
+    worst = spread(problem, probe, precision, [1.0] * RUNS, observed, Look.WORST).sigma
     sigma = {name: first.maximum(more.get(name, first)) for name, first in reference.sigma.items()}
     return SecondLook(
         tied, sigma, {n: max(largest(s), largest(worst.get(n, s))) for n, s in sigma.items()}

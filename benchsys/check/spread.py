@@ -1,14 +1,14 @@
 """How far rounding, or a tie broken another way, may move each element of the oracle's results."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from benchsys.check.noise import DERIVED, NOISY, Noise
+from benchsys.check.noise import DERIVED, NOISY, Look, Noise
 from benchsys.check.oracle import evaluate
 from benchsys.check.precision import Precision
 from benchsys.check.probes import Probe
@@ -34,12 +34,12 @@ def spread(
     precision: Precision,
     amplitudes: Sequence[float],
     observed: Any = None,
-    worst: bool = False,
+    look: Look = Look.FIRST,
 ) -> Spread:
     """The root mean square change of each element over one noisy run per amplitude."""
-    seed = derive_seed(probe.seed, len(amplitudes), amplitudes[-1], worst)
+    seed = derive_seed(probe.seed, look.name)
     unbiased = probe.kind == "integers" and not any(i.positive or i.range for i in problem.inputs)
-    noise = Noise(precision, seed, worst, unbiased)
+    noise = Noise(precision, seed, look, unbiased)
 
     def by_operator(amplitude: float) -> Tensors:
         noise.start(amplitude)
@@ -69,7 +69,7 @@ def spread(
     return Spread(_rms(as_a_whole(0.0), as_a_whole, amplitudes), noise.work)
 
 
-def _rms(centre: Tensors, run: Any, amplitudes: Sequence[float]) -> Tensors:
+def _rms(centre: Tensors, run: Callable[[float], Tensors], amplitudes: Sequence[float]) -> Tensors:
     totals = {name: torch.zeros(y.shape, dtype=torch.float64) for name, y in centre.items()}
     for amplitude in amplitudes if centre else ():
         results = run(amplitude)

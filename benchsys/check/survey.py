@@ -26,8 +26,6 @@ class Survey(Float64):
         self.flops = 0
         self.peak = 0.0
         """The largest intermediate value."""
-        self.upcasts = False
-        """Whether the oracle asks for float32, so that its intermediates need not fit the dtype."""
         self.integral = integers
         """Whether every intermediate is a whole number."""
 
@@ -36,7 +34,6 @@ class Survey(Float64):
         count = operators.flops(func, args, result)
         self.flops += count
         self.work += count // FLOPS_PER_ELEMENT
-        self.upcasts |= self.cast is torch.float32
         self.integral &= self.cast not in (torch.float16, torch.bfloat16)
         if operators.rule_for(func, args, kwargs) is not Rule.EXACT:
             for tensor in tensors_in(result):

@@ -7,6 +7,7 @@ configuration in its HOME (`get_cluster_config_to_report` in its `usage_lib.py`)
 
 import contextlib
 import os
+import secrets
 import tempfile
 import time
 from collections.abc import Iterator
@@ -32,6 +33,9 @@ def private_home() -> Iterator[Path]:
         tempfile.TemporaryDirectory(prefix="benchsys-", ignore_cleanup_errors=True) as scratch,
     ):
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        Path(home, ".ray").mkdir()  # Ray would make a token here too, and print a line about it
+        (token := Path(home, ".ray", "auth_token")).touch(0o600)
+        token.write_text(secrets.token_hex(32))
         Path(home, "scratch").symlink_to(scratch)
         try:
             yield Path(home)

@@ -20,6 +20,7 @@ from pathlib import Path
 _PRELOAD = (
     "benchsys.worker.serving",
     "torch.fx.experimental.symbolic_shapes",  # autograd imports it, and sympy, on first use
+    "torch.utils.serialization",
     "benchsys.worker.services",
     "benchsys.worker.kernel_services",
     "benchsys.worker.model_services",

@@ -99,7 +99,7 @@ def make_agenda(listings: Listings, fleet: Fleet, wanted: Matcher) -> Agenda:
             agenda.order.setdefault(case.id, len(agenda.order))
             if case.device == lane.device:
                 points[case.point].setdefault(case.impl, case)
-            elif case.device not in served and unseen and wanted(case):
+            elif case.device not in served and unseen and case.choices is None and wanted(case):
                 reason = fleet.placement.why_none(case.device)
                 agenda.settled.append(Result(case, Status.SKIPPED, reason, hardware=NOWHERE))
         cores = max((node.cores for node in fleet.lanes.get(lane, ())), default=1)

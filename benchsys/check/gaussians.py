@@ -1,0 +1,23 @@
+"""The random numbers behind simulated rounding."""
+
+import random
+
+import torch
+from torch import Tensor
+
+
+class Gaussians:
+    """Standard normal noise, cut from one pool because drawing it would be most of the cost."""
+
+    def __init__(self, seed: int) -> None:
+        self._generator = torch.Generator().manual_seed(seed)
+        self._offsets = random.Random(seed)
+        self._pool = torch.empty(0, dtype=torch.float64)
+
+    def like(self, tensor: Tensor) -> Tensor:
+        count = tensor.numel()
+        spare = max(count // 8, 1 << 13)
+        if len(self._pool) < count + spare:
+            self._pool = torch.randn(count + 2 * spare, generator=self._generator).double()
+        start = self._offsets.randrange(len(self._pool) - count)
+        return self._pool[start : start + count].view(tensor.shape)
