@@ -52,7 +52,7 @@ def read_sentences(path: str, classes: Mapping[str, int]) -> list[tuple[str, int
 
 
 def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
-    """Spreadsheets quote cells that hold quotes or line ends; data sets leave quotes as they are."""
+    """Spreadsheets quote cells that hold quotes or line ends; data sets leave quotes alone."""
     try:
         reader = csv.reader(io.StringIO(text), "excel-tab", strict=True)
         rows = [(reader.line_num, cells) for cells in reader]

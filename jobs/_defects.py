@@ -1,13 +1,84 @@
-CONV_NATIVE = ()
-CONV_ONEDNN = ()
-CONV_CHANNELS_LAST = ()
+"""The defects and imprecisions of stock torch that the built-in jobs meet; see docs/defects.md."""
+
+import torch
+
+from benchsys import Known
+
+from ._windows import Pair, pair
+
+HALF = (torch.bfloat16, torch.float16)
+
+
+def _has_avx512() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def _misses_the_image(
+    size: Pair, kernel: Pair, stride: Pair, padding: Pair, dilation: Pair = 1
+) -> bool:
+    """Whether every window lies wholly in the padding to the left or the right."""
+    width, k, s, p, d = (pair(value)[1] for value in (size, kernel, stride, padding, dilation))
+    starts = range(-p, width + p - d * (k - 1), s)
+    return not any(0 <= start + tap * d < width for start in starts for tap in range(k))
+
+
+def _is_narrow(size: Pair, kernel: Pair, dilation: Pair = 1) -> bool:
+    return _has_avx512() and pair(size)[1] <= pair(dilation)[1] * (pair(kernel)[1] - 1)
+
+
+def _overhangs(shape: tuple[int, ...], kernel: Pair, stride: Pair, padding: Pair) -> bool:
+    sides = zip(shape[2:], *map(pair, (kernel, stride, padding)), strict=True)
+    return any((size + 2 * p - k) % s for size, k, s, p in sides)
+
+
+_SUMS_THE_BATCH_IN_HALF = Known(
+    "ATen sums a convolution's weight gradient over the batch in half precision",
+    lambda dtype, batch=1: dtype in HALF and batch >= 16,
+    imprecise=True,
+)
+_UNWRITTEN_GRADIENT = Known(
+    "oneDNN leaves part of a bfloat16 weight gradient unwritten on a narrow image",
+    lambda dtype, size, kernel, dilation=1: (
+        dtype is torch.bfloat16 and _is_narrow(size, kernel, dilation)
+    ),
+)
+
+CONV_NATIVE = [_SUMS_THE_BATCH_IN_HALF]
+CONV_ONEDNN = [_UNWRITTEN_GRADIENT]
+CONV_CHANNELS_LAST = [
+    Known(
+        "oneDNN crashes on channels_last when every window lies in the padding", _misses_the_image
+    ),
+    _UNWRITTEN_GRADIENT,
+    Known("oneDNN miscomputes a channels_last image that is narrower than the kernel", _is_narrow),
+    Known(
+        "ATen's channels_last weight gradient raises on a weight whose layout is ambiguous",
+        lambda channels, kernel: 1 in (*pair(channels), *pair(kernel)) and False,
+    ),
+    _SUMS_THE_BATCH_IN_HALF,
+]
 CONCAT_NATIVE = ()
-CONCAT_CHANNELS_LAST = ()
-AVG_POOL_ONEDNN = ()
+CONCAT_CHANNELS_LAST = Known(
+    "oneDNN miscomputes a channels_last image that is narrower than the kernel",
+    lambda shape, widths: _is_narrow(shape[2:], 5 if len(widths) > 2 else 3),
+)
+AVG_POOL_ONEDNN = Known(
+    "oneDNN's average pooling counts what overhangs the padding in ceil mode",
+    lambda shape, kernel, stride, padding, ceil_mode, count_padding: (
+        ceil_mode and count_padding and _overhangs(shape, kernel, stride, padding)
+    ),
+)
 BATCH_NORM_NATIVE = ()
-BATCH_NORM_ONEDNN = ()
+BATCH_NORM_ONEDNN = Known(
+    "oneDNN's batch norm reads bfloat16 parameters as float32",
+    lambda dtype: dtype is torch.bfloat16,
+)
 BATCH_NORM_CHANNELS_LAST = ()
-LAYER_NORM_NATIVE = ()
-RELU_ONEDNN = ()
+LAYER_NORM_NATIVE = Known(
+    "ATen sums layer norm's parameter gradients in half precision",
+    lambda dtype: dtype in HALF,
+    imprecise=True,
+)
+RELU_ONEDNN = Known("oneDNN's ReLU turns NaN into 0", lambda nan=False: nan)
 GELU_NATIVE = ()
 ATTENTION_NATIVE = ()

@@ -26,17 +26,18 @@ def windows(
 
     The padding holds `fill`; so does what hangs over it in ceil mode, unless `overhang` is given.
     """
+    x = F.pad(x, [pair(padding)[1]] * 2 + [pair(padding)[0]] * 2, value=fill)
     for axis, k, s, p, d in zip(
         (2, 3), *map(pair, (kernel, stride, padding, dilation)), strict=True
     ):
         size, span = x.shape[axis], d * (k - 1) + 1
-        count = (size + 2 * p - span + (s - 1) * ceil_mode) // s + 1
-        if ceil_mode and (count - 1) * s >= size + p:  # no window starts beyond the image
+        count = (size - span + (s - 1) * ceil_mode) // s + 1
+        if ceil_mode and (count - 1) * s >= size - p:  # no window starts beyond the image
             count -= 1
-        extra = max((count - 1) * s + span - size - 2 * p, 0)
-        line = F.pad(x.movedim(axis, -1), (p, p), value=fill)
-        line = F.pad(line, (0, extra), value=fill if overhang is None else overhang)
-        x = line.movedim(-1, axis).unfold(axis, span, s)[..., ::d]
+        if (extra := (count - 1) * s + span - size) > 0:
+            sides = [0, 0] * (x.dim() - 1 - axis) + [0, extra]
+            x = F.pad(x, sides, value=fill if overhang is None else overhang)
+        x = x.unfold(axis, span, s)[..., ::d]
     return x
 
 

@@ -49,17 +49,28 @@ def conv_inputs(
 
 
 def draw_conv(rng: Random) -> dict[str, Any]:
-    kernel = (1, 1) if rng.random() < 0.25 else draw_pair(rng, 1, 5)
-    padding, dilation = draw_pair(rng, 0, 3), rng.choice([1, 1, 1, 2, 3, (1, 2)])
+    """Kernels have code of their own for a row's edges, so most draws give them nothing else."""
+    style = rng.choice(["roomy", "narrower than the kernel", "mostly padding"])
+    kernel, padding, stride = draw_pair(rng, 1, 5), draw_pair(rng, 0, 3), draw_pair(rng, 1, 4)
+    dilation: Pair = draw_pair(rng, 1, 3) if rng.randrange(2) else 1
+    if style == "narrower than the kernel":
+        kernel, dilation = (kernel[0], rng.randint(2, 5)), 1
+        padding = padding[0], kernel[1] // 2
+    elif style == "mostly padding":
+        kernel, dilation = (kernel[0], 1), rng.randint(2, 3)
+        padding, stride = (padding[0], rng.randint(1, 3)), (stride[0], rng.randint(2, 4))
+    height, width = draw_size(rng, kernel, padding, dilation)
+    if style != "roomy":
+        width = rng.randint(1, kernel[1] - 1) if kernel[1] > 1 else rng.choice([1, 1, 2])
     return {
         "batch": rng.choice([1, 2, 2, 2, 3, 16]),
         "channels": (draw_channels(rng), draw_channels(rng)),
-        "size": draw_size(rng, kernel, padding, dilation),
+        "size": (height, width),
         "kernel": kernel,
-        "stride": draw_pair(rng, 1, 4),
+        "stride": stride,
         "padding": padding,
         "dilation": dilation,
-        "bias": rng.choice([False, True]),
+        "bias": rng.randrange(4) > 0,
     }
 
 

@@ -1,4 +1,4 @@
-"""A small CNN on the digits that scikit-learn ships (Alpaydin and Kaynak's, from the UCI repository).
+"""A small CNN on the digits that scikit-learn ships, from the UCI repository.
 
 `python -m benchsys.jobs.digits` trains digits.pt anew. The weights are a file, since training does
 not give the same ones on every processor.

@@ -44,7 +44,8 @@ def draw_batch_norm(rng: Random) -> dict[str, Any]:
 )
 def batch_norm(x: Tensor, mean: Tensor, var: Tensor, *affine: Tensor, training: bool) -> Any:
     """In training, the new running statistics are outputs too."""
-    rows, running = x.movedim(1, -1).reshape(-1, len(mean)), ()
+    rows = x.movedim(1, -1).reshape(-1, len(mean))
+    running: tuple[Tensor, ...] = ()
     if training:
         old_mean, old_var, mean = mean, var, rows.mean(0)
         var = (rows - mean).square().mean(0)

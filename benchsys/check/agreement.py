@@ -71,9 +71,9 @@ class Comparing:
         self._file, self._tally = path.open("rb"), tally
 
     def batch(self, signed: int, outputs: Mapping[str, Tensor], predictions: Predictions) -> None:
-        signed_before, values, classes = (
-            pickle.load(self._file) if self._file.peek() else [None] * 3
-        )
+        if not self._file.peek():
+            raise UsageError(_OTHER_SAMPLES)
+        signed_before, values, classes = pickle.load(self._file)
         if signed != signed_before:
             raise UsageError(_OTHER_SAMPLES)
         shapes = {name: tuple(y.shape) for name, y in outputs.items()}

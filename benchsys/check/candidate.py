@@ -25,7 +25,7 @@ class Candidate:
             torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = impl.tf32
 
     def prepare(self, tensors: Sequence[Tensor]) -> "functools.partial[Any]":
-        """Run the untimed setup. The result calls the implementation; its `args` are the operands."""
+        """Run the untimed setup. The result calls the implementation, on its `args`."""
         args: Sequence[Any] = tensors
         if self.impl.in_place:  # autograd forbids writing to a leaf
             args = [x.clone() if x.requires_grad else x for x in tensors]

@@ -42,7 +42,7 @@ def _strides(shape: Sequence[int], layout: str) -> list[int]:
 
 
 class Buffer:
-    """An input between two bands of NaN: contiguous, transposed, or strided with NaN in its gaps."""
+    """An input between two bands of NaN: contiguous, transposed, or with NaN in its gaps."""
 
     def __init__(self, values: Tensor, device: str, layout: str = "contiguous") -> None:
         size = values.nbytes * (2 if layout == "strided" else 1) + 2 * _BAND_BYTES

@@ -22,7 +22,7 @@ class Verdict:
     status: Status = Status.PASS
     message: str = ""
     errors: dict[str, float] = field(default_factory=dict)
-    """`error` and `gradient_error`, relative in the 2-norm; `error_sigmas`, of the worst element."""
+    """`error` and `gradient_error`, relative in the 2-norm; `error_sigmas`, at its worst."""
 
 
 def worst_of(verdicts: Iterable[Verdict]) -> Verdict:

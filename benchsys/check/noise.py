@@ -12,10 +12,10 @@ from torch._ops import OpOverload
 
 from benchsys.check import operators, sums
 from benchsys.check.gaussians import Gaussians
-from benchsys.check.operators import Rule
+from benchsys.check.operators import SUMMING, Rule
 from benchsys.check.precision import TF32_ROUNDOFF, Precision, roundoff
 from benchsys.check.promotion import Float64, inexact, map_inexact, tensors_in
-from benchsys.check.survey import FLOPS_PER_ELEMENT
+from benchsys.check.survey import FLOPS_PER_ELEMENT, largest
 
 DERIVED, NOISY = 1, 2  # marks on a storage: it depends on an input; it has been rounded
 _SLOPPY_FUNCTION = 8  # in the worst case a library function is this many roundings off
@@ -37,6 +37,7 @@ class _Sum:
 
     func: OpOverload
     scales: list[Tensor]
+    terms: float
     result: Any
     """Kept when no noise reaches the operator, so that later runs need not compute it."""
 
@@ -56,6 +57,8 @@ class Noise(Float64):
     def start(self, amplitude: float) -> None:
         self.amplitude = amplitude
         self._marks: dict[int, int] = {}
+        self._terms: dict[int, float] = {}
+        """For a storage that holds sums: how many terms the longest has."""
         self._sums_met = self._additions_met = 0
         self._decomposing: list[OpOverload] = []
 
@@ -80,10 +83,16 @@ class Noise(Float64):
             return result
         if rule is Rule.EXACT and marks & DERIVED and any(map(self._unrepresentable, args)):
             args, marks = [self._rounded_scalar(item) for item in args], marks | NOISY
+        terms = max((self._terms.get(_address(x), 0.0) for x in tensors_in(args)), default=0.0)
         result = self._apply(rule, u, bool(marks & NOISY), func, args, kwargs)
+        if rule is Rule.ADDITION and terms and self.amplitude and inexact(result):
+            # A kernel may start its accumulator from what is added here, as it does with a bias.
+            self._scale(result, self.precision.a * math.sqrt(terms))
         for tensor in tensors_in(result):
             rounded = rule is not Rule.EXACT and inexact(tensor)
             self._marks[_address(tensor)] = marks | (NOISY if rounded else 0)
+            if rule not in SUMMING:
+                self._terms[_address(tensor)] = terms if rule is Rule.EXACT else 0.0
         return result
 
     def _unrepresentable(self, item: Any) -> bool:
@@ -118,7 +127,7 @@ class Noise(Float64):
         args: list[Any],
         kwargs: dict[str, Any],
     ) -> Any:
-        if rule in (Rule.SUM, Rule.PRODUCT, Rule.AVERAGE):
+        if rule in SUMMING:
             return self._sum(rule, u, noisy, func, args, kwargs)
         cancelled = self._cancelled(func, args) if rule is Rule.ADDITION else None
         if rule is Rule.EXACT or not self.amplitude:
@@ -198,16 +207,18 @@ class Noise(Float64):
                 part.noise(y, u, self.precision.a, worst=self.worst, unbiased=self.unbiased)
                 for part, y in zip(terms, filter(inexact, tensors_in(result)), strict=True)
             ]
+            longest = max((largest(part.count) for part in terms), default=0.0)
             kept = None if noisy or func._schema.is_mutable else map_inexact(torch.clone, result)
-            known = self._sums[self._sums_met] = _Sum(func, scales, kept)
+            known = self._sums[self._sums_met] = _Sum(func, scales, longest, kept)
             self.work += 4 * operators.flops(func, args, result) // FLOPS_PER_ELEMENT
         elif known.result is not None and not noisy:
             result = map_inexact(torch.clone, known.result)
         else:
             result = func(*args, **kwargs)
             self.work += operators.flops(func, args, result) // FLOPS_PER_ELEMENT
-        if self.amplitude:
-            for y, scale in zip(filter(inexact, tensors_in(result)), known.scales, strict=True):
+        for y, scale in zip(filter(inexact, tensors_in(result)), known.scales, strict=True):
+            self._terms[_address(y)] = known.terms
+            if self.amplitude:
                 self._add(y, scale)
                 self._underflow(y)
         return result

@@ -23,6 +23,7 @@ class Rule(Enum):
     OTHER = auto()
 
 
+SUMMING = (Rule.SUM, Rule.PRODUCT, Rule.AVERAGE)
 _NAMES = {
     Rule.EXACT: """
         _to_copy _unsafe_view _unsafe_index _local_scalar_dense _unique2 abs adaptive_max_pool2d

@@ -1,5 +1,6 @@
 """Deciding which probes a problem gets, within a work budget that a seed reproduces."""
 
+import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -18,6 +19,7 @@ from benchsys.spec import binding
 WORK_BUDGET = 1_500_000_000
 """Elements that the oracle may touch for one problem: a few seconds of one core."""
 MIN_PROBES = 2
+_BRIEF_BUDGET, _MIN_BRIEF_PROBES = 2_000_000, 3
 _SCALES = [4.0**-step for step in range(9)]
 UPDATED = "updated"
 
@@ -60,10 +62,8 @@ def references(problem: Problem, plan: Plan) -> Iterator[tuple[Probe, Reference]
     if any(item.update for item in problem.inputs):
         yield from _after_update(problem, probe, normal, plan)
     others = wanted_kinds(problem)[1:]
-    affordable = max(MIN_PROBES, WORK_BUDGET // normal.work if normal.work else len(others)) - 1
-    for position, kind in enumerate(others):
-        if position >= affordable and kind != "nonfinite":
-            continue
+    dropped = _unaffordable(problem, others, normal.work)
+    for kind in (kind for kind in others if kind not in dropped):
         if found := _fitted(problem, kind, normal, plan):
             probe, reference = found[0], with_error_scale(problem, *found)
             if kind == "offset" and _drowned(reference):
@@ -72,8 +72,19 @@ def references(problem: Problem, plan: Plan) -> Iterator[tuple[Probe, Reference]
             plan.kinds.append(kind)
             _note_scale(plan, probe)
             yield probe, reference
-    if dropped := [kind for kind in others[affordable:] if kind != "nonfinite"]:
+    if dropped:
         plan.notes.append(f"not tried, to stay within the work budget: {', '.join(dropped)} input")
+
+
+def _unaffordable(problem: Problem, others: list[str], work: int) -> list[str]:
+    """The kinds to leave out, if each takes as much work as the normal one."""
+    optional = [kind for kind in others if kind != "nonfinite"]
+    if problem.only:
+        return [kind for kind in optional if kind not in problem.only]
+    if problem.brief:
+        random.Random(problem.seed).shuffle(optional)
+        return optional[max(_MIN_BRIEF_PROBES, _BRIEF_BUDGET // max(work, 1)) - 1 :]
+    return optional[max(MIN_PROBES, WORK_BUDGET // max(work, 1)) - 1 :]
 
 
 def _normal(problem: Problem) -> tuple[Probe, Reference]:
@@ -83,7 +94,7 @@ def _normal(problem: Problem) -> tuple[Probe, Reference]:
         clean = clean_run(problem, probe)
         if not torch.equal(state, torch.get_rng_state()):
             raise UsageError(
-                "the oracle draws random numbers; that of a random operator takes `observed` instead"
+                "the oracle draws random numbers; for a random operator, take `observed` instead"
             )
         if not _overflows(problem, clean):
             break

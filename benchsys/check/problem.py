@@ -29,6 +29,10 @@ class Problem:
     values: Mapping[str, Any]
     inputs: tuple[Input, ...]
     seed: int
+    brief: bool = False
+    """Whether it is one of many drawn cases, which share the kinds of input out among them."""
+    only: str = ""
+    """If given, just the kinds of input that this text names are tried, after the normal one."""
 
     @staticmethod
     def of(job: Kernel, case: Case, run_seed: int) -> "Problem":

@@ -47,7 +47,7 @@ class Float64(TorchDispatchMode):
     """Widens every operator's arguments and results. Subclasses override `run`."""
 
     def __init__(self) -> None:
-        super().__init__()
+        TorchDispatchMode.__init__(self)
         self.work = 0
         """Elements touched, and their equivalent in multiplications: a cost that a seed repeats."""
         self.upcasts = False
@@ -87,5 +87,3 @@ class Float64(TorchDispatchMode):
 
     def admit(self, tensor: Tensor) -> None:
         """Told of each input and cotangent before it is used."""
-
-

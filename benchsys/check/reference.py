@@ -86,7 +86,9 @@ def second_look(
         return SecondLook(tied, reference.sigma, {})
     precision = Precision(problem.dtype, tf32)
     # Stronger noise, scaled back, finds the rare run in which a comparison goes the other way.
-    more = spread(problem, probe, precision, [1.0, 2.0] * (RUNS * batches // 2), observed, Look.SECOND).sigma
+    more = spread(
+        problem, probe, precision, [1.0, 2.0] * (RUNS * batches // 2), observed, Look.SECOND
+    ).sigma
     worst = spread(problem, probe, precision, [1.0] * RUNS, observed, Look.WORST).sigma
     sigma = {name: first.maximum(more.get(name, first)) for name, first in reference.sigma.items()}
     return SecondLook(

@@ -38,7 +38,7 @@ class Rewrites(TorchFunctionMode):
 
 
 def _logsumexp(input: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
-    """The same value, with the gradient that a textbook kernel sends to the maximum it shifts by."""
+    """The same value, with the gradient that a textbook kernel sends to the row's maximum."""
     if input.requires_grad and input.numel():
         top = input.amax(dim, keepdim=True)
         top = top.masked_fill(top.abs() == math.inf, 0.0)

@@ -1,7 +1,7 @@
 """A sequence of guarded calls to one implementation."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -60,7 +60,10 @@ class Session:
         with torch.set_grad_enabled(backward):
             if step.how != "updated":
                 self._prepared = self.candidate.prepare(tensors)
-            results = self.candidate.outputs(self._prepared())
+            returned = self._prepared()
+            if impl.device == "cuda":  # for work on other streams, and for a device-side assert
+                torch.cuda.synchronize()
+            results = self.candidate.outputs(returned)
             for name, y in results.items():
                 if y.device.type != impl.device:
                     raise BrokenRuleError(f"{name} is on {y.device.type}, not on {impl.device}")

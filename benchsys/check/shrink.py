@@ -38,5 +38,7 @@ def _lowered(choices: Choices, position: int) -> Iterator[Choices]:
     value = choices[position]
     steps = [value >> shift for shift in range(min(value.bit_length(), 4))]
     for step in dict.fromkeys([*steps, 2, 1]):
-        if step <= value:
+        if 0 < step <= value:
             yield (*choices[:position], value - step, *choices[position + 1 :])
+    if value:  # it may be a length, and the next draw one of the items
+        yield (*choices[:position], value - 1, *choices[position + 2 :])

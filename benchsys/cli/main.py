@@ -22,7 +22,7 @@ class _Commands(click.Group):
         from benchsys.report.numbers import printable
 
         click.echo(f"error: {printable(str(error))}", err=True)
-        ctx.exit(error.exit_code)
+        raise SystemExit(error.exit_code)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

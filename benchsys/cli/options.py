@@ -170,8 +170,9 @@ def project_here() -> "Project":
 def options_from(given: dict[str, Any]) -> "Options":
     from benchsys.workflows.options import Options
 
-    seed = given.get("seed")
-    return Options(**given | {"seed": secrets.randbelow(1_000_000) if seed is None else seed})
+    if given.get("seed") is None:
+        given = given | {"seed": secrets.randbelow(1_000_000)}
+    return Options(**given)
 
 
 def database_for(project: "Project", given: str | None, create: bool) -> "Database":

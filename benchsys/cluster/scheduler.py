@@ -141,7 +141,7 @@ class Scheduler:
         gpus = node.gpus - sum(work.lane.device == "cuda" for work in running)
         lanes = [node.lane(device) for device in ("cuda", "cpu")]
         served = [lane for lane in lanes if any(n is node for n in self.fleet.lanes.get(lane, ()))]
-        for waiting in (self._queues[key] for key in (node.id, *served)):
+        for waiting in (self._queues[node.id], *(self._queues[lane] for lane in served)):
             while waiting and waiting[0].cores <= node.cores:
                 gpu = waiting[0].lane.device == "cuda"
                 if gpu and not gpus:

@@ -45,7 +45,7 @@ def pack(
             largest = max(files.values(), key=lambda file: file.stat().st_size)
             raise UsageError(
                 f"the code to ship exceeds {MAX_BYTES // 10**6} MB or {MAX_FILES:,} files (the "
-                f"largest is {largest}): have git ignore data and weights, and keep them on the nodes"
+                f"largest is {largest}): have git ignore data and weights; keep them on the nodes"
             )
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as archive:

@@ -48,7 +48,7 @@ class Batches:
         return range(shard, 2**62 if self.count is None else self.count, shards)
 
     def open(self, shard: int, shards: int, threads: int, pinned: bool) -> Iterator[Any]:
-        """The shard's batches. Loader workers get the claimed cores that the model does not need."""
+        """The shard's batches. Loader workers get the claimed cores that the model leaves."""
         cpus = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, cpus[:threads])
         workers = (

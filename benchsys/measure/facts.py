@@ -17,7 +17,9 @@ def facts() -> dict[str, Any]:
     """Plain data, so that a coordinator of another version can still read it."""
     build = torch.__config__.show()
     cards = machine.gpus()
-    packages = {str(d.name).lower(): d.version for d in metadata.distributions()}
+    packages: dict[str, str | None] = {
+        str(d.name).lower(): d.version for d in metadata.distributions()
+    }
     packages |= {
         "benchsys": f"{benchsys.__version__}+{_own_digest()}",
         "torch": str(torch.__version__),

@@ -141,7 +141,8 @@ class Scorer:
         if len(unknown):
             raise UsageError(
                 f"the label {truth[tuple(unknown[0])].item()} of sample "
-                f"{self._first + int(unknown[0, 0])} is out of range: the model has {classes} classes"
+                f"{self._first + int(unknown[0, 0])} is out of range: "
+                f"the model has {classes} classes"
             )
 
 

@@ -50,7 +50,7 @@ def draw(job: Job[Any], source: int | Sequence[int]) -> tuple[Point, tuple[int, 
     if not isinstance(params, Mapping):
         raise UsageError(f"{job.name}: a sampler must return a dict of parameters")
     refuse_reserved(params)
-    return dict(params), tuple(draws.choices)
+    return dict(params), tuple(draws.made)
 
 
 def expand(job: Job[Any], file: str, request: Request) -> list[Case]:
@@ -92,9 +92,11 @@ def _sites(job: Job[Any], request: Request) -> Iterator[Site]:
     if job.sampler is None:
         return
     settings = [(dtype, count) for count in threads for dtype in job.dtypes]
-    for index in range(request.random):  # each draw takes the next dtype and thread count
+    # Each draw takes the next dtype and thread count; the first-named ones get every other draw.
+    turns = [turn for other in settings[1:] for turn in (settings[0], other)] or settings
+    for index in range(request.random):
         params, choices = draw(job, derive_seed(request.seed, job.name, index))
-        yield Site(params, *settings[index % len(settings)], [RANDOM_SUITE], choices)
+        yield Site(params, *turns[index % len(turns)], [RANDOM_SUITE], choices)
     if request.choices is not None:
         params, choices = draw(job, request.choices)
         yield from (Site(params, *setting, [RANDOM_SUITE], choices) for setting in settings)

@@ -15,7 +15,6 @@ RANDOM_SUITE = "random"
 DEVICES = ("cpu", "cuda")
 Suites = Mapping[str, Grid] | Sequence[str] | None
 
-T = TypeVar("T")
 F = TypeVar("F", bound=Function)
 
 
@@ -145,11 +144,11 @@ def named_after(function: Function, options: dict[str, Any]) -> dict[str, Any]:
     return options | {"name": default} if options["name"] is None else options
 
 
-def several(value: T | Iterable[T]) -> tuple[T, ...]:
+def several(value: Any) -> tuple[Any, ...]:
     """An option that takes one value or a list of them."""
     if isinstance(value, Iterable) and not isinstance(value, str):
         return tuple(value)
-    return (value,)  # type: ignore[return-value]
+    return (value,)
 
 
 def _check_name(name: object) -> None:

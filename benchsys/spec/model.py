@@ -18,9 +18,7 @@ Losses = Function | Sequence[Function] | Mapping[str, Function] | None
 
 REFERENCE = "reference"
 _TOP_K = re.compile(r"top[-_]?([1-9]\d*)(?:_accuracy)?")
-_TAKEN = frozenset(
-    "accuracy correct distance epoch error_percent flipped loss samples seconds speedup".split()
-)
+_TAKEN = "accuracy correct distance epoch error_percent flipped loss samples seconds".split()
 
 
 @dataclass(frozen=True)

@@ -23,13 +23,13 @@ class Draws(random.Random):
         super().__init__()
         self._fresh = random.Random(source) if isinstance(source, int) else None
         self._replay = iter(() if isinstance(source, int) else source)
-        self.choices: list[int] = []
+        self.made: list[int] = []
 
     def _randbelow(self, n: int) -> int:  # randint, choice, sample and shuffle end here
-        if len(self.choices) >= 10_000:  # a rejection loop that zeros never satisfy
+        if len(self.made) >= 10_000:  # a rejection loop that zeros never satisfy
             raise OverflowError("the sampler made more than 10,000 draws for one case")
         choice = self._fresh.randrange(n) if self._fresh else min(next(self._replay, 0), n - 1)
-        self.choices.append(choice)
+        self.made.append(choice)
         return choice
 
     def random(self) -> float:

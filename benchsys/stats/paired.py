@@ -16,7 +16,7 @@ class AccuracyLoss:
 
 
 def accuracy_loss(lost: int, gained: int, total: int) -> AccuracyLoss:
-    """`lost` and `gained` count the samples that only the reference, or only the variant, got right."""
+    """`lost`: the samples that only the reference got right. `gained`: only the variant."""
     differing = lost + gained
     share = float(betaincinv(lost, gained + 1, ALPHA)) if lost else 0.0  # Clopper and Pearson's
     return AccuracyLoss(

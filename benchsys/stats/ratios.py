@@ -17,7 +17,7 @@ class Estimate:
 
 
 def estimate(observations: Sequence[float], confidence: float = 0.95) -> Estimate:
-    """The trimmed mean of the logarithms of times or ratios, with Tukey and McLaughlin's interval."""
+    """The trimmed geometric mean of times or ratios, with Tukey and McLaughlin's interval."""
     logs = np.sort(np.log(observations))
     count = len(logs)
     cut = int(_TRIM * count)

@@ -43,7 +43,7 @@ class Child:
         self._output, output = os.pipe()
         self._stack = os.memfd_create("stack")
         self._calls = Connection(ours.detach())
-        with theirs, open(output, "wb"):
+        with theirs, os.fdopen(output, "wb"):
             self._pid = self._server.fork(slot.claim.cpus, [theirs.fileno(), output, self._stack])
         os.set_blocking(self._output, False)
         self._tail, self._printed, self._activity = b"", 0, ""

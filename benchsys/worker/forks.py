@@ -45,7 +45,13 @@ class ForkServer:
         pinned = os.sched_getaffinity(0)
         os.sched_setaffinity(0, allowed_cpus())  # OpenMP counts the cores when torch is imported
         with theirs, (self.scratch / "log").open("wb") as log:
-            arguments = ["-P", "-m", "benchsys.worker.server", str(theirs.fileno()), self.scratch]
+            arguments = [
+                "-P",
+                "-m",
+                "benchsys.worker.server",
+                str(theirs.fileno()),
+                str(self.scratch),
+            ]
             self._process = subprocess.Popen(
                 [sys.executable, *arguments],
                 stdin=subprocess.DEVNULL,

@@ -41,9 +41,9 @@ class _KernelService(CaseService):
 
 
 class Oracle(_KernelService):
-    def prepare(self, processes: int) -> None:
+    def prepare(self, processes: int, brief: bool, only: str) -> None:
         """`processes` is how many implementations will be timed side by side."""
-        problem = self.problem
+        problem = self.problem = replace(self.problem, brief=brief, only=only)
         size = sum(math.prod(i.shape) * problem.dtype_of(i).itemsize for i in problem.inputs)
         _require_memory(size * _COPIES_PER_PROCESS * max(processes, 2))
         bench = self.bench()

@@ -17,7 +17,7 @@ from benchsys.worker.slot import SETUP_SECONDS, Slot
 
 def run_kernels(slot: Slot, point: Point) -> list[Result]:
     with slot.folder() as folder:
-        results = _check(slot, point.cases, folder)
+        results = _check(slot, point.cases, folder, brief=point.brief)
         timed = [r.case for r in results if r.status.timed and r.case.choices is None]
         if timed and slot.orders.effort:
             starters = {
@@ -52,17 +52,20 @@ def _child(slot: Slot, service: str, case: Case, folder: Path) -> AbstractContex
     return slot.case_child(f"kernel_services:{service}", case, folder)
 
 
-def _check(slot: Slot, cases: Sequence[Case], folder: Path, trace: bool = True) -> list[Result]:
+def _check(
+    slot: Slot, cases: Sequence[Case], folder: Path, brief: bool = False, like: Result | None = None
+) -> list[Result]:
+    """`like` is a failure to look for: only the kind of input that it showed on is tried."""
     try:
         with _child(slot, "Oracle", cases[0], folder) as child:
             child.allow(max(slot.orders.timeout, SETUP_SECONDS))
-            child.call("prepare", len(cases))
+            child.call("prepare", len(cases), brief, like.message if like else "")
     except ChildError as error:  # the oracle's fault is no verdict on any implementation
         skipped = error.status is Status.SKIPPED
         status = error.status if skipped or error.status is Status.TIMEOUT else Status.ERROR
         message = error.message if skipped else f"no reference to judge by: {error.message}"
         return [Result(case.unmarked(), status, message, log=error.log) for case in cases]
-    return [_check_one(slot, case, folder, trace) for case in cases]
+    return [_check_one(slot, case, folder, trace=like is None) for case in cases]
 
 
 def _check_one(slot: Slot, case: Case, folder: Path, trace: bool) -> Result:
@@ -81,7 +84,7 @@ def _check_one(slot: Slot, case: Case, folder: Path, trace: bool) -> Result:
 
 def _with_smallest(slot: Slot, failure: Result, known: bool) -> Result:
     """With `known`, shrinking stays clear of the cases that are marked as known defects."""
-    found = {failure.case.choices: failure}
+    found = {failure.case.choices: failure.case}
     with slot.child("services:Redraw", slot.path_of(failure.case.file), failure.case) as sampler:
 
         def fails(choices: Choices) -> Choices | None:
@@ -92,9 +95,11 @@ def _with_smallest(slot: Slot, failure: Result, known: bool) -> Result:
             if case.skip or case.error or (known and (case.known or case.accepted)):
                 return None
             with slot.folder() as folder:
-                (result,) = _check(slot, [case], folder, trace=False)
-            found[case.choices] = result
+                (result,) = _check(slot, [case], folder, like=failure)
+            found[case.choices] = case
             return case.choices if result.status is failure.status else None
 
         smallest = found[shrink(failure.case.choices or (), fails)]
-    return replace(failure, shrunk=Shrunk(smallest.case.id, smallest.case.params, smallest.message))
+    with slot.folder() as folder:
+        (result,) = _check(slot, [smallest], folder)  # in full, as `benchsys repro` will
+    return replace(failure, shrunk=Shrunk(smallest.id, smallest.params, result.message))

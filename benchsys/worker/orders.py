@@ -53,6 +53,8 @@ class Point:
     """The cases that share inputs and an oracle, and are timed side by side."""
 
     cases: tuple[Case, ...]
+    brief: bool = False
+    """Whether the cases are among many drawn ones, and need not get every kind of input."""
     known: bool = True
     """Whether known-defect marks apply."""
     shrunk_enough: Set[tuple[str, str]] = frozenset()

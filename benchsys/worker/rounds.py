@@ -52,7 +52,9 @@ def alternate(
             for metric, value in _summary(own, turns.get(baseline) if name != baseline else None):
                 timings.samples[name][metric].append(value)
     if spoiled:
-        timings.notes.append(f"{spoiled} rounds discarded: another process was using the GPU")
+        timings.notes.append(
+            f"{spoiled} round{'s' * (spoiled > 1)} discarded: another process was using the GPU"
+        )
     for name, samples in timings.samples.items():
         kept = rounds >= min(MIN_ROUNDS, effort.rounds) and name not in timings.failures
         timings.samples[name] = {

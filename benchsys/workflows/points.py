@@ -33,6 +33,8 @@ class Points:
     shards: int | None = None
     precedents: Mapping[tuple[str, str], Precedent] = field(default_factory=dict)
     """By case id and hardware class."""
+    thorough: bool = False
+    """Whether drawn cases get every kind of input, as they do when one is replayed."""
     _shrunk: Counter[tuple[Any, ...]] = field(default_factory=Counter)
     _enough: dict[tuple[str, str], set[tuple[str, str]]] = field(
         default_factory=lambda: defaultdict(set)
@@ -83,18 +85,19 @@ class Points:
             first.threads, min(first.threads + first.loaders, node.cores if node else widest)
         )
         family = f"{first.job} {first.choices is None}"
-        work = Work(run_kernels, None, lane, cores, family, node and node.id)
+        work = Work(run_kernels, None, lane, cores, family, node.id if node else None)
         results, done = yield from (self._model if first.kind == "model" else self._kernel)(
             work, cases
         )
-        place = {"node": done[0].node.name, "hardware": lane.hardware}
+        place: dict[str, Any] = {"node": done[0].node.name, "hardware": lane.hardware}
         seconds = sum(part.seconds for part in done)
         return [replace(summarised(result), duration=seconds, **place) for result in results]
 
     def _kernel(self, work: Work, cases: tuple[Case, ...]) -> _Stages:
         kind = cases[0].job, cases[0].dtype
         enough = self._enough[kind]  # shared, so that work still waiting sees what is added
-        done = yield [replace(work, item=Point(cases, self.known, enough))]
+        brief = cases[0].choices is not None and not self.thorough
+        done = yield [replace(work, item=Point(cases, brief, self.known, enough))]
         for result in done[0].value:
             failure = result.case.impl, result.status
             self._shrunk[kind, failure] += result.shrunk is not None

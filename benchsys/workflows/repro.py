@@ -20,7 +20,7 @@ def replay(sweep: Sweep, case_id: str, script: Path | None) -> Outcome:
         sweep.connect(pool)
         agenda = _agenda_of(sweep, case_id)
         sweep.run = replace(sweep.run, planned=1)
-        outcome = sweep.execute(agenda)
+        outcome = sweep.execute(agenda, thorough=True)
         if script and agenda.entries and any(result.status.failed for result in outcome.results):
             entry, failure = agenda.entries[0], outcome.results[0]
             if failure.case.kind != "kernel":

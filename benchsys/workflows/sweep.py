@@ -10,7 +10,6 @@ from benchsys.cluster.pool import Pool
 from benchsys.cluster.scheduler import Scheduler
 from benchsys.errors import UnfinishedError
 from benchsys.settings import Project
-from benchsys.spec.case import Case
 from benchsys.spec.result import Outcome, Precedent, Result, Run
 from benchsys.spec.selection import any_of
 from benchsys.worker.orders import Progress, Workspace
@@ -67,6 +66,7 @@ class Sweep:
         earlier: Iterable[Result] = (),
         precedents: Mapping[tuple[str, str], Precedent] | None = None,
         keep: Callable[[Result], None] = lambda result: None,
+        thorough: bool = False,
     ) -> Outcome:
         """Ctrl-C ends it early, with what has finished. `earlier` are a resumed run's results."""
         from benchsys.workflows.dispatch import Dispatcher  # with scipy, which `list` can spare
@@ -74,7 +74,9 @@ class Sweep:
 
         options, results = self.options, list(earlier)
         timed = self.scheduler.orders.effort is not None
-        points = Points(self.fleet, timed, options.known, options.shards, precedents or {})
+        points = Points(
+            self.fleet, timed, options.known, options.shards, precedents or {}, thorough
+        )
         dispatcher = Dispatcher(self.scheduler, points)
         self.observer.begin(self.run, len(results))
         try:

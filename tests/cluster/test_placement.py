@@ -1,0 +1,75 @@
+import io
+import zipfile
+
+import pytest
+
+from benchsys.cluster import shipping
+from benchsys.cluster.nodes import Node, Placement, oddities
+from benchsys.cluster.pool import Member
+from benchsys.errors import UsageError
+
+
+def node(name, cards=(), mkl=True, **packages):
+    facts = {
+        "cpu": "x",
+        "cores": 4,
+        "mkl": mkl,
+        "gpus": [{"name": card} for card in cards],
+        "packages": {"torch": "2.13.0+cpu", "benchsys": "1+abc"} | packages,
+    }
+    return Node(Member(id=name, name=name, cpus=4, gpus=len(cards)), name, facts)
+
+
+def placed(*nodes):
+    return {lane: [n.name for n in found] for lane, found in Placement().lanes(nodes).items()}
+
+
+def test_cpu_cases_prefer_mkl_nodes_without_a_gpu():
+    arm, mkl, gpu = node("arm", mkl=False), node("mkl"), node("gpu", ["H100"])
+    assert placed(arm, mkl, gpu) == {("cpu", "x"): ["mkl"], ("cuda", "H100"): ["gpu"]}
+    assert placed(arm, gpu)["cpu", "x"] == ["gpu"]
+    assert placed(arm) == {("cpu", "x"): ["arm"]}
+
+
+def test_odd_nodes_are_named():
+    nodes = [
+        node("a"),
+        node("b", torch="2.13.0+cu130"),
+        node("old", torch="2.9.1"),
+        node("mixed", ["A", "B"], benchsys="1+def"),
+    ]
+    assert [text.split()[:3] for text in oddities(nodes)] == [
+        ["mixed", "has", "GPUs"],
+        ["mixed", "has", "benchsys"],
+        ["old", "has", "torch"],
+    ]
+    assert list(placed(*nodes)) == [("cpu", "x")]
+
+
+def test_a_shipment_depends_on_content_alone_and_leaves_out_the_store(project):
+    for name in (
+        "a.py",
+        "results.db",
+        "results.db-journal",
+        "env/pyvenv.cfg",
+        "env/big.py",
+        ".env",
+    ):
+        project.write(name, "text")
+
+    def pack():
+        return shipping.pack(project.root, [], [], [str(project.root / "results.db")])
+
+    first = pack()
+    assert zipfile.ZipFile(io.BytesIO(first.archive)).namelist() == ["a.py"]
+    project.write("a.py", "text")
+    assert pack().digest == first.digest
+    project.write("a.py", "changed")
+    assert pack().digest != first.digest
+
+
+def test_too_much_to_ship_is_refused_unread(project):
+    with (project.root / "weights.bin").open("wb") as sparse:
+        sparse.truncate(10**11)
+    with pytest.raises(UsageError, match=r"exceeds 200 MB.*weights\.bin"):
+        shipping.pack(project.root, [], [])

@@ -1,0 +1,34 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from support import postgres as pg
+from support.project import Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA card")
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path / "project")
+    project.env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+    return project
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if pg.binaries() is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+    server = pg.Postgres()
+    yield server
+    server.close()

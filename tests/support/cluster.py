@@ -1,0 +1,75 @@
+"""A real multi-node Ray cluster on loopback, held by a process of its own."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+
+class Cluster:
+    """The head takes no cases. A node's processes see its name as TEST_NODE."""
+
+    def __init__(self, folder):
+        self._folder = Path(folder)
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", __file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.address, token = self._reply()
+        self.env = {"RAY_ADDRESS": self.address, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
+
+    def _reply(self):
+        return json.loads(
+            next(line for line in self._process.stdout if line.startswith("reply "))[6:]
+        )
+
+    def _ask(self, *request):
+        print(json.dumps(request), file=self._process.stdin, flush=True)
+        return self._reply()
+
+    def add(self, name, env=None, **options):
+        own = {"TEST_NODE": name, "XDG_CACHE_HOME": str(self._folder / name)}
+        self._ask("add", name, own | (env or {}), {"num_cpus": 1} | options)
+
+    def kill(self, name):
+        self._ask("kill", name)
+
+    def close(self):
+        self._process.communicate(timeout=120)
+
+
+def hold():
+    from benchsys.cluster.loopback import private_home, ray_environment
+
+    with private_home() as home, ray_environment(home):
+        import ray.cluster_utils
+
+        small = {"object_store_memory": 100 << 20}
+        head = {"num_cpus": 0, "include_dashboard": False, "temp_dir": str(home / "ray"), **small}
+        cluster = ray.cluster_utils.Cluster(initialize_head=True, head_node_args=head)
+        try:
+            nodes = {}
+            print(
+                "reply",
+                json.dumps([cluster.address, (home / ".ray/auth_token").read_text()]),
+                flush=True,
+            )
+            for line in sys.stdin:
+                verb, name, *rest = json.loads(line)
+                if verb == "add":
+                    os.environ.update(rest[0])
+                    nodes[name] = cluster.add_node(node_name=name, **small, **rest[1])
+                    for key in rest[0]:
+                        del os.environ[key]
+                else:
+                    cluster.remove_node(nodes.pop(name), allow_graceful=False)
+                print("reply null", flush=True)
+        finally:
+            cluster.shutdown()
+
+
+if __name__ == "__main__":
+    hold()

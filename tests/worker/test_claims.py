@@ -1,0 +1,60 @@
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from benchsys.measure.machine import physical_cores
+from benchsys.worker import claims
+from benchsys.worker.claims import Claim
+
+from support.project import wait_for
+
+CORES = len(physical_cores())
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("BENCHSYS_CLAIMS", str(tmp_path / "claims"))
+
+
+def patient():
+    pass
+
+
+def test_no_core_and_no_gpu_is_ever_held_twice():
+    held, guard = set(), threading.Lock()
+
+    def hold(number):
+        gpus = ["0", "1"] if number % 3 == 0 else []
+        with Claim(1 + number % CORES, gpus, patient) as claim:
+            mine = {*claim.cpus, *[claim.gpu] * bool(gpus)}
+            assert os.sched_getaffinity(0) == claim.cpus
+            with guard:
+                assert not held & mine
+                held.update(mine)
+            threading.Event().wait(0.003)
+            with guard:
+                held.difference_update(mine)
+        return len(claim.cpus)
+
+    with ThreadPoolExecutor(6) as threads:
+        assert list(threads.map(hold, range(60))) == [1 + n % CORES for n in range(60)]
+
+
+def test_a_long_claim_gives_way_only_to_one_that_waits(monkeypatch):
+    monkeypatch.setattr(claims, "QUANTUM_SECONDS", 0)
+    order, unpinned = [], os.sched_getaffinity(0)
+
+    def short():
+        with Claim(1, [], patient):
+            order.append("short")
+
+    with ThreadPoolExecutor(1) as thread, Claim(CORES, [], patient) as long:
+        assert not long.overdue()
+        thread.submit(short)
+        wait_for(long.overdue)
+        assert order == []
+        long.give_way()
+        assert (order, len(long.cpus)) == (["short"], CORES)
+    assert os.sched_getaffinity(0) == unpinned
