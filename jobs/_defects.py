@@ -51,10 +51,6 @@ CONV_CHANNELS_LAST = [
     ),
     _UNWRITTEN_GRADIENT,
     Known("oneDNN miscomputes a channels_last image that is narrower than the kernel", _is_narrow),
-    Known(
-        "ATen's channels_last weight gradient raises on a weight whose layout is ambiguous",
-        lambda channels, kernel: 1 in (*pair(channels), *pair(kernel)) and False,
-    ),
     _SUMS_THE_BATCH_IN_HALF,
 ]
 CONCAT_NATIVE = ()
@@ -81,4 +77,8 @@ LAYER_NORM_NATIVE = Known(
 )
 RELU_ONEDNN = Known("oneDNN's ReLU turns NaN into 0", lambda nan=False: nan)
 GELU_NATIVE = ()
-ATTENTION_NATIVE = ()
+ATTENTION_NATIVE = Known(
+    "flash attention's backward pass recomputes its scores, and rounds them another way",
+    lambda dtype: dtype is torch.float32,
+    imprecise=True,
+)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -12,12 +12,12 @@ from torch._ops import OpOverload
 
 from benchsys.check import operators, sums
 from benchsys.check.gaussians import Gaussians
+from benchsys.check.lineage import Lineage, Origin, shift_after
 from benchsys.check.operators import SUMMING, Rule
 from benchsys.check.precision import TF32_ROUNDOFF, Precision, roundoff
 from benchsys.check.promotion import Float64, inexact, map_inexact, tensors_in
 from benchsys.check.survey import FLOPS_PER_ELEMENT, largest
 
-DERIVED, NOISY = 1, 2  # marks on a storage: it depends on an input; it has been rounded
 _SLOPPY_FUNCTION = 8  # in the worst case a library function is this many roundings off
 
 
@@ -25,10 +25,6 @@ class Look(Enum):
     FIRST = auto()
     SECOND = auto()  # also the noise that is costly to simulate and seldom needed
     WORST = auto()
-
-
-def _address(tensor: Tensor) -> int:
-    return tensor.untyped_storage().data_ptr()
 
 
 @dataclass(frozen=True)
@@ -56,24 +52,17 @@ class Noise(Float64):
 
     def start(self, amplitude: float) -> None:
         self.amplitude = amplitude
-        self._marks: dict[int, int] = {}
-        self._terms: dict[int, float] = {}
-        """For a storage that holds sums: how many terms the longest has."""
+        self.lineage = Lineage()
         self._sums_met = self._additions_met = 0
         self._decomposing: list[OpOverload] = []
 
     def admit(self, tensor: Tensor) -> None:
-        self._marks[_address(tensor)] = DERIVED
-
-    def marks(self, tensor: Tensor) -> int:
-        return self._marks.get(_address(tensor), 0) if tensor.numel() else DERIVED
+        self.lineage[tensor] = Origin(derived=True)
 
     def run(self, func: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        marks = 0
-        for tensor in tensors_in([args, list(kwargs.values())]):
-            marks |= self.marks(tensor)
+        origin = self.lineage.joined([args, list(kwargs.values())])
         # Constants, such as positions and frequencies, are computed in float32 by everybody.
-        u = self.precision.u if marks & DERIVED else self.precision.a
+        u = self.precision.u if origin.derived else self.precision.a
         rule = operators.rule_for(func, args, kwargs)
         if self.cast in (torch.float16, torch.bfloat16):
             rule, u = Rule.ROUNDED, roundoff(self.cast)
@@ -81,18 +70,15 @@ class Noise(Float64):
             rule = Rule.EXACT  # arithmetic on integers, or a factory
         if rule is Rule.OTHER and (result := self._decomposed(func, args, kwargs)) is not None:
             return result
-        if rule is Rule.EXACT and marks & DERIVED and any(map(self._unrepresentable, args)):
-            args, marks = [self._rounded_scalar(item) for item in args], marks | NOISY
-        terms = max((self._terms.get(_address(x), 0.0) for x in tensors_in(args)), default=0.0)
-        result = self._apply(rule, u, bool(marks & NOISY), func, args, kwargs)
-        if rule is Rule.ADDITION and terms and self.amplitude and inexact(result):
-            # A kernel may start its accumulator from what is added here, as it does with a bias.
-            self._scale(result, self.precision.a * math.sqrt(terms))
-        for tensor in tensors_in(result):
-            rounded = rule is not Rule.EXACT and inexact(tensor)
-            self._marks[_address(tensor)] = marks | (NOISY if rounded else 0)
-            if rule not in SUMMING:
-                self._terms[_address(tensor)] = terms if rule is Rule.EXACT else 0.0
+        if rule in SUMMING:
+            return self._sum(rule, u, origin, func, args, kwargs)
+        if rule is not Rule.EXACT:
+            return self._rounding(rule, u, origin, func, args, kwargs)
+        if origin.derived and any(map(self._unrepresentable, args)):
+            args, origin = list(map(self._rounded_scalar, args)), replace(origin, noisy=True)
+        result = func(*args, **kwargs)
+        for y in tensors_in(result):
+            self.lineage[y] = origin
         return result
 
     def _unrepresentable(self, item: Any) -> bool:
@@ -118,39 +104,53 @@ class Noise(Float64):
             self._decomposing.pop()
         return None if result is NotImplemented else result
 
-    def _apply(
+    def _rounding(
         self,
         rule: Rule,
         u: float,
-        noisy: bool,
+        origin: Origin,
         func: OpOverload,
         args: list[Any],
         kwargs: dict[str, Any],
     ) -> Any:
-        if rule in SUMMING:
-            return self._sum(rule, u, noisy, func, args, kwargs)
+        name = operators.name_of(func)
         cancelled = self._cancelled(func, args) if rule is Rule.ADDITION else None
-        if rule is Rule.EXACT or not self.amplitude:
-            return func(*args, **kwargs)
         if rule is Rule.OTHER and torch.Tag.pointwise in func.tags:
             rule = Rule.FUNCTION
-        if rule in (Rule.FUNCTION, Rule.OTHER):
+        if self.amplitude and rule in (Rule.FUNCTION, Rule.OTHER):
             args = self._with_rounded_operands(func, args, u)
         result = func(*args, **kwargs)
-        for y in filter(inexact, tensors_in(result)):
-            if rule is Rule.OTHER:
-                self.blur(y, list(tensors_in(args)), operators.name_of(func))
-            elif rule is Rule.FUNCTION and self.worst:
-                self._scale(y, u + _SLOPPY_FUNCTION * self.precision.a)
-                self._add(y, u * (operators.name_of(func) in operators.NEAR_ONE))
-            else:
-                self._scale(y, u + self.precision.a)
-            if rule is Rule.ADDITION:
-                self._regroup(y, args, u)
-            if cancelled is not None:
-                self._add(y, cancelled)
-            self._underflow(y)
+        for y in tensors_in(result):
+            if self.amplitude and inexact(y):
+                self._round(y, rule, name, u, args)
+                self._reorder(y, name, origin, cancelled)
+            noisy = origin.noisy or inexact(y) or rule is Rule.OTHER
+            shift = shift_after(name, args, origin.shift, y)
+            self.lineage[y] = Origin(origin.derived, noisy, shift=shift)
         return result
+
+    def _round(self, y: Tensor, rule: Rule, name: str, u: float, args: list[Any]) -> None:
+        if rule is Rule.OTHER:
+            self.blur(y, list(tensors_in(args)), name)
+        elif rule is Rule.FUNCTION and self.worst:
+            self._scale(y, u + _SLOPPY_FUNCTION * self.precision.a)
+            self._add(y, u * (name in operators.NEAR_ONE))
+        else:
+            self._scale(y, u + self.precision.a)
+        if rule is Rule.ADDITION:
+            self._regroup(y, args, u)
+        self._underflow(y)
+
+    def _reorder(self, y: Tensor, name: str, origin: Origin, cancelled: Tensor | None) -> None:
+        """Noise for the ways in which sound fused kernels depart from the oracle's order."""
+        a, shift = self.precision.a, origin.shift
+        if cancelled is not None:
+            self._add(y, cancelled)
+        if name in ("add", "sub") and origin.terms:  # an accumulator that starts from the bias
+            self._scale(y, a * math.sqrt(origin.terms))
+        if name in ("div", "mul") and shift and shift.exponentiated and shift.shape == y.shape:
+            # exp(x − m) / s as exp(x − (m + log s)): rounding that shift scales the whole row.
+            self._add(y, y.abs().nan_to_num_(0.0, 0.0, 0.0) * shift.size * (2 * a))
 
     def _with_rounded_operands(self, func: OpOverload, args: list[Any], u: float) -> list[Any]:
         """A sound algorithm gives the exact result of slightly different operands."""
@@ -164,7 +164,7 @@ class Noise(Float64):
         It cancels because the oracle derives both from one value. A sound kernel may compute them
         apart, as flash attention and the closed form of batch norm's gradient do.
         """
-        pair = [x for x in tensors_in(args[:2]) if x.is_floating_point() and self.marks(x) & NOISY]
+        pair = [x for x in tensors_in(args[:2]) if x.is_floating_point() and self.lineage[x].noisy]
         if self._operands is None or len(pair) < 2:
             return None
         self._additions_met += 1
@@ -182,7 +182,7 @@ class Noise(Float64):
         """p ± q may be regrouped in the accumulator; a constant is first rounded to the dtype."""
         operand, level = args[1], 2 * self.precision.a
         for item in tensors_in(args[:2]):
-            if item is not y and not self.marks(item) & DERIVED:
+            if item is not y and not self.lineage[item].derived:
                 operand, level = item, max(u, level)
         size = torch.as_tensor(operand).abs().double().nan_to_num_(0.0, 0.0, 0.0)
         self._add(y, size.mul_(level))
@@ -191,7 +191,7 @@ class Noise(Float64):
         self,
         rule: Rule,
         u: float,
-        noisy: bool,
+        origin: Origin,
         func: OpOverload,
         args: list[Any],
         kwargs: dict[str, Any],
@@ -208,16 +208,16 @@ class Noise(Float64):
                 for part, y in zip(terms, filter(inexact, tensors_in(result)), strict=True)
             ]
             longest = max((largest(part.count) for part in terms), default=0.0)
-            kept = None if noisy or func._schema.is_mutable else map_inexact(torch.clone, result)
+            kept = None if origin.noisy or func._schema.is_mutable else map_inexact(torch.clone, result)
             known = self._sums[self._sums_met] = _Sum(func, scales, longest, kept)
             self.work += 4 * operators.flops(func, args, result) // FLOPS_PER_ELEMENT
-        elif known.result is not None and not noisy:
+        elif known.result is not None and not origin.noisy:
             result = map_inexact(torch.clone, known.result)
         else:
             result = func(*args, **kwargs)
             self.work += operators.flops(func, args, result) // FLOPS_PER_ELEMENT
         for y, scale in zip(filter(inexact, tensors_in(result)), known.scales, strict=True):
-            self._terms[_address(y)] = known.terms
+            self.lineage[y] = Origin(origin.derived, noisy=True, terms=known.terms)
             if self.amplitude:
                 self._add(y, scale)
                 self._underflow(y)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchsys.check.noise import DERIVED, NOISY, Look, Noise
+from benchsys.check.noise import Look, Noise
 from benchsys.check.oracle import evaluate
 from benchsys.check.precision import Precision
 from benchsys.check.probes import Probe
@@ -58,10 +58,10 @@ def spread(
 
     try:
         centre = by_operator(0.0)
-        marks = {name: noise.marks(y) for name, y in centre.items()}
+        origins = {name: noise.lineage[y] for name, y in centre.items()}
         outputs = [name for name in centre if name not in problem.differentiated]
-        if all(marks[name] & DERIVED or not centre[name].is_floating_point() for name in outputs):
-            centre = {name: y for name, y in centre.items() if marks[name] & NOISY}
+        if all(origins[name].derived or not centre[name].is_floating_point() for name in outputs):
+            centre = {name: y for name, y in centre.items() if origins[name].noisy}
             return Spread(_rms(centre, by_operator, amplitudes), noise.work)
     except Exception:  # the oracle ran cleanly, so it is a decomposition or the noise that failed
         pass

@@ -12,7 +12,7 @@ PASSWORD = "s3cret-pass"
 
 
 def binaries():
-    on_path = [Path(found).parent] if (found := shutil.which("pg_ctl")) else []
+    on_path = [Path(found).resolve().parent] if (found := shutil.which("pg_ctl")) else []
     return next(
         iter([*on_path, *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)]), None
     )
