@@ -50,10 +50,9 @@ def channels_last(job: Kernel, function: Function, **options: Any) -> None:
 
 
 def _to_channels_last(*tensors: Tensor) -> list[Tensor]:
-    layouts = {4: torch.channels_last}
-    return [
-        x.contiguous(memory_format=layouts.get(x.dim(), torch.contiguous_format)) for x in tensors
-    ]
+    """`contiguous` would keep the strides of a tensor that has a dimension of size 1."""
+    layout = torch.channels_last
+    return [x.clone(memory_format=layout) if x.dim() == 4 else x.contiguous() for x in tensors]
 
 
 def compiled(job: Kernel, function: Function, device: str = "cpu", **options: Any) -> None:

@@ -53,7 +53,7 @@ CONV_CHANNELS_LAST = [
     Known("oneDNN miscomputes a channels_last image that is narrower than the kernel", _is_narrow),
     _SUMS_THE_BATCH_IN_HALF,
 ]
-CONCAT_NATIVE = ()
+CONV_CUDA = Known("cuDNN may choose FFT or Winograd convolution", imprecise=True)
 CONCAT_CHANNELS_LAST = Known(
     "oneDNN miscomputes a channels_last image that is narrower than the kernel",
     lambda shape, widths: _is_narrow(shape[2:], 5 if len(widths) > 2 else 3),
@@ -64,19 +64,21 @@ AVG_POOL_ONEDNN = Known(
         ceil_mode and count_padding and _overhangs(shape, kernel, stride, padding)
     ),
 )
-BATCH_NORM_NATIVE = ()
 BATCH_NORM_ONEDNN = Known(
     "oneDNN's batch norm reads bfloat16 parameters as float32",
     lambda dtype: dtype is torch.bfloat16,
 )
-BATCH_NORM_CHANNELS_LAST = ()
+BATCH_NORM_CHANNELS_LAST = Known(
+    "ATen's channels_last batch norm sums each channel in order, and loses digits on a long one",
+    lambda shape: math.prod(shape) // shape[1] > 10_000,
+    imprecise=True,
+)
 LAYER_NORM_NATIVE = Known(
     "ATen sums layer norm's parameter gradients in half precision",
     lambda dtype: dtype in HALF,
     imprecise=True,
 )
 RELU_ONEDNN = Known("oneDNN's ReLU turns NaN into 0", lambda nan=False: nan)
-GELU_NATIVE = ()
 ATTENTION_NATIVE = Known(
     "flash attention's backward pass recomputes its scores, and rounds them another way",
     lambda dtype: dtype is torch.float32,

@@ -51,7 +51,7 @@ def stock_gelu(x: Tensor) -> Tensor:
     return F.gelu(x)
 
 
-native(gelu, stock_gelu, known=defects.GELU_NATIVE)
+native(gelu, stock_gelu)
 onednn(gelu, stock_gelu)
 compiled(gelu, stock_gelu)
 cuda(gelu, stock_gelu)

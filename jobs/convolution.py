@@ -111,7 +111,7 @@ conv2d = kernel(
 native(conv2d, stock_conv, known=defects.CONV_NATIVE)
 onednn(conv2d, stock_conv, known=defects.CONV_ONEDNN)
 channels_last(conv2d, stock_conv, expects="onednn", known=defects.CONV_CHANNELS_LAST)
-cuda(conv2d, stock_conv)
+cuda(conv2d, stock_conv, known=defects.CONV_CUDA)
 
 
 @kernel(
@@ -145,7 +145,7 @@ def grouped_conv2d(
 
 def image_channels_last(x: Tensor, *parameters: Tensor) -> tuple[Tensor, ...]:
     """The weights stay as they are: a converted copy would miss their update."""
-    return x.contiguous(memory_format=torch.channels_last), *parameters
+    return x.clone(memory_format=torch.channels_last), *parameters
 
 
 native(grouped_conv2d, stock_conv, known=defects.CONV_NATIVE)
@@ -157,7 +157,7 @@ channels_last(
     expects="onednn",
     known=defects.CONV_CHANNELS_LAST,
 )
-cuda(grouped_conv2d, stock_conv)
+cuda(grouped_conv2d, stock_conv, known=defects.CONV_CUDA)
 
 
 @kernel(
@@ -190,6 +190,6 @@ def stock_concat(x: Tensor, *weights: Tensor) -> Tensor:
     return torch.cat([F.conv2d(x, w, padding=w.shape[2] // 2) for w in weights], 1)
 
 
-native(concat, stock_concat, known=defects.CONCAT_NATIVE)
+native(concat, stock_concat)
 channels_last(concat, stock_concat, expects="onednn", known=defects.CONCAT_CHANNELS_LAST)
-cuda(concat, stock_concat)
+cuda(concat, stock_concat, known=defects.CONV_CUDA)

@@ -113,7 +113,7 @@ class _Comparison:
         if not self.error.numel():
             return {}
         size = self.expected.nan_to_num(0.0, 0.0, 0.0).norm().item()
-        errors = {"error_sigmas": self._in_sigmas(sigma).max().item()}
+        errors = {} if sigma is None else {"error_sigmas": self._in_sigmas(sigma).max().item()}
         if self.kind == "normal" and size:
             metric = "gradient_error" if self.name.startswith(GRADIENT) else "error"
             errors[metric] = self.error.norm().item() / size

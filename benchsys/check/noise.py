@@ -208,7 +208,11 @@ class Noise(Float64):
                 for part, y in zip(terms, filter(inexact, tensors_in(result)), strict=True)
             ]
             longest = max((largest(part.count) for part in terms), default=0.0)
-            kept = None if origin.noisy or func._schema.is_mutable else map_inexact(torch.clone, result)
+            kept = (
+                None
+                if origin.noisy or func._schema.is_mutable
+                else map_inexact(torch.clone, result)
+            )
             known = self._sums[self._sums_met] = _Sum(func, scales, longest, kept)
             self.work += 4 * operators.flops(func, args, result) // FLOPS_PER_ELEMENT
         elif known.result is not None and not origin.noisy:

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import signal
 import socket
 import sys
 from collections.abc import Iterator
@@ -18,7 +19,9 @@ _QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 
 @contextlib.contextmanager
 def ray_pool(address: str | None) -> Iterator[Pool]:
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     with _embedded() if address in (None, "local") else _joined(str(address)):
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own would exit without a report
         from benchsys.cluster.ray_pool import RayPool
 
         pool = RayPool(can_grow=address not in (None, "local"))
@@ -44,7 +47,6 @@ def _embedded() -> Iterator[None]:
                 address="local",
                 include_dashboard=False,
                 object_store_memory=_OBJECT_STORE_BYTES,
-                _temp_dir=str(home / "ray"),
                 **_QUIET,  # type: ignore[arg-type]
             )
         yield

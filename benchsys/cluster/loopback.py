@@ -33,7 +33,7 @@ def private_home() -> Iterator[Path]:
         tempfile.TemporaryDirectory(prefix="benchsys-", ignore_cleanup_errors=True) as scratch,
     ):
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-        Path(home, ".ray").mkdir()  # Ray would make a token here too, and print a line about it
+        Path(home, ".ray").mkdir(0o700)  # Ray would make a token too, and print a line about it
         (token := Path(home, ".ray", "auth_token")).touch(0o600)
         token.write_text(secrets.token_hex(32))
         Path(home, "scratch").symlink_to(scratch)
@@ -50,6 +50,7 @@ def ray_environment(home: Path) -> Iterator[None]:
     """Ray's processes must be started inside this. Users' code gets the real HOME back."""
     before = dict(os.environ)
     ours = {"HOME": str(home), REAL_HOME: str(Path.home()), SCRATCH: str(home / "scratch")}
+    ours["RAY_TMPDIR"] = str(home)
     inherited = {k: v for k, v in without_secrets(before).items() if k != "RAY_ADDRESS"}
     try:
         os.environ.clear()

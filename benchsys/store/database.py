@@ -76,6 +76,8 @@ class Database:
         try:
             if self.file:
                 self.file.parent.mkdir(parents=True, exist_ok=True)
+            if self.file and self.file.parent.name == ".benchsys" and not self.file.exists():
+                self.file.with_name(".gitignore").write_text("*\n")
             options = {"timeout": 60} if self.file else _POSTGRES_OPTIONS
             self.engine = create_engine(self.url, connect_args=options, pool_pre_ping=True)
             if self.file:

@@ -72,7 +72,7 @@ class Check(_KernelService):
             self.case,
             verdict.status,
             verdict.message,
-            metrics={name: size for name, size in verdict.errors.items() if math.isfinite(size)},
+            metrics=verdict.errors,
             tried=tuple(map(str, trial.tried)),
             notes=(*waived, *(["TF32 declared"] * self.impl.tf32), *trial.bench.plan.notes),
         )

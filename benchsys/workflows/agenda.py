@@ -57,13 +57,17 @@ class Agenda:
 
 
 def discover_all(scheduler: Scheduler, files: Sequence[str], request: Request) -> Listings:
-    if not scheduler.fleet.lanes:
-        problems = "; ".join(scheduler.fleet.problems)
-        raise UnfinishedError(problems or scheduler.fleet.placement.why_none("cpu"))
-    listings: Listings = {lane: {} for lane in scheduler.fleet.lanes}
+    fleet = scheduler.fleet
+    if not fleet.nodes:
+        raise UnfinishedError("; ".join(fleet.problems) or "no selected node has a CPU")
+    # If no node suits any case, one still lists them, so that each is skipped with the reason.
+    anywhere = None if fleet.lanes else next(iter(fleet.nodes))
+    listings: Listings = {lane: {} for lane in fleet.lanes or [Lane(NOWHERE, NOWHERE)]}
     for lane in listings:
         for file in files:
-            scheduler.add(Work(discover, (file, request), lane, family="discovery"))
+            scheduler.add(
+                Work(discover, (file, request), lane, family="discovery", node_id=anywhere)
+            )
     for event in scheduler.drain():
         if isinstance(event, Abandoned) and event.no_node:
             raise UnfinishedError(f"cannot list the jobs: {event.reason}")

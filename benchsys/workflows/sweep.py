@@ -1,11 +1,14 @@
 """A sweep: find the cases, run them on a pool, and hand each result on as it arrives."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Protocol
 
 from benchsys.cluster.fleet import Fleet
+from benchsys.cluster.local_pool import LocalPool
+from benchsys.cluster.nodes import Placement
 from benchsys.cluster.pool import Pool
 from benchsys.cluster.scheduler import Scheduler
 from benchsys.errors import UnfinishedError
@@ -112,7 +115,8 @@ def connected(
 ) -> Scheduler:
     """A scheduler that has probed the pool's nodes."""
     settings = project.settings
-    fleet = Fleet(pool, options.placement(settings), warn)
+    here = isinstance(pool, LocalPool)  # the edit loop runs whatever this machine's labels are
+    fleet = Fleet(pool, Placement() if here else options.placement(settings), warn)
     scheduler = Scheduler(
         fleet, options.orders(settings, Workspace(root="/"), False), settings.node_wait
     )
@@ -121,9 +125,10 @@ def connected(
 
 
 def _storable(result: Result) -> Result:
-    """PostgreSQL takes no NUL, and UTF-8 no lone surrogate; a kernel may print either."""
+    """PostgreSQL takes no NUL, UTF-8 no lone surrogate, and JSON no infinity."""
 
     def text(raw: str) -> str:
         return raw.encode(errors="backslashreplace").decode().replace("\0", "\\0")
 
-    return replace(result, message=text(result.message), log=text(result.log))
+    metrics = {name: value for name, value in result.metrics.items() if math.isfinite(value)}
+    return replace(result, message=text(result.message), log=text(result.log), metrics=metrics)

@@ -190,7 +190,7 @@ def test_bad_jobs_or_an_empty_selection_are_refused(project, files, arguments, w
     [
         ("timout = 3", ["run"], ["benchsys.toml", "unknown setting 'timout'", "'timeout'"]),
         ("timeout = 'long'", ["check"], ["benchsys.toml", "timeout"]),
-        ("timeout = ", ["list"], ["benchsys.toml", "line 1"]),
+        ("timeout = \n", ["list"], ["benchsys.toml", "line 1"]),
         ("jobs = 'gone'", ["run"], ["benchsys.toml", "gone does not exist"]),
         ("db = 'oracle://x'", ["run"], ["benchsys.toml", "neither SQLite nor PostgreSQL"]),
         ("", ["run", "absent.py"], ["absent.py does not exist"]),

@@ -48,7 +48,7 @@ def hold():
         import ray.cluster_utils
 
         small = {"object_store_memory": 100 << 20}
-        head = {"num_cpus": 0, "include_dashboard": False, "temp_dir": str(home / "ray"), **small}
+        head = {"num_cpus": 0, "include_dashboard": False, **small}
         cluster = ray.cluster_utils.Cluster(initialize_head=True, head_node_args=head)
         try:
             nodes = {}

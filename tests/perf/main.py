@@ -1,0 +1,27 @@
+"""benchsys's own benchmarks: `make bench`, or `make bench ARGS="zoo scale"`. Run nothing else."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from perf import checker, commands, models, scale
+from support.project import Project
+
+BENCHMARKS = {
+    "startup": commands.startup,
+    "quick": commands.quick_suite,
+    "sharing": commands.short_run_during_a_long_one,
+    "zoo": checker.zoo,
+    "assert_close": checker.assert_close_on_the_zoo,
+    "model": models.against_a_bare_loop,
+    "memory": models.memory_with_more_data,
+    "scale": scale.empty_cases,
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as folder:
+            for line in BENCHMARKS[name](Project(Path(folder, "project"))):
+                print(f"{name}: {line}", flush=True)

@@ -1,0 +1,76 @@
+"""What the evaluation loop costs beyond a hand-written one."""
+
+import statistics
+import subprocess
+import sys
+
+COMMON = """
+import torch, torch.nn.functional as F
+from torch import nn
+
+class Images(torch.utils.data.Dataset):
+    def __init__(self, count):
+        self.count = count
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, index):
+        return torch.randn(3, 32, 32, generator=torch.Generator().manual_seed(index)), index % 10
+
+def network():
+    layers = nn.Conv2d(3, 32, 3), nn.ReLU(), nn.Conv2d(32, 32, 3, 2), nn.ReLU(), nn.Flatten()
+    return nn.Sequential(*layers, nn.Linear(32 * 14 * 14, 10)).eval()
+"""
+
+JOB = """
+from common import Images, network
+
+job = model(
+    name="cnn", data=lambda count: Images(count), grid={"count": [6400]}, batch_size=64,
+    loss=F.cross_entropy, metrics=["accuracy"], shards=1,
+)(network)
+job.impl("same")(lambda network: network)
+"""
+
+BARE = """
+import time
+from common import *
+
+torch.set_num_threads(1)
+net, loss, correct = network(), 0.0, 0
+with torch.inference_mode():
+    batches = iter(torch.utils.data.DataLoader(Images(6464), 64, num_workers=1))
+    net(next(batches)[0])
+    start = time.perf_counter()
+    for x, y in batches:
+        out = net(x)
+        loss += F.cross_entropy(out, y).item() * len(y)
+        correct += (out.argmax(1) == y).sum().item()
+    print(6400 / (time.perf_counter() - start))
+"""
+
+
+def _write(project):
+    project.write("common.py", COMMON)
+    project.write("bare.py", BARE)
+    project.job(JOB)
+
+
+def against_a_bare_loop(project):
+    _write(project)
+    ratios = []
+    for _ in range(5):
+        bare = float(subprocess.check_output([sys.executable, "bare.py"], cwd=project.root))
+        ours = project.json("run", "-k", "reference", "--rounds", 1).one()["metrics"]
+        ratios.append(ours["samples_per_second"] / bare)
+    spread = f"{min(ratios):.0%} to {max(ratios):.0%}"
+    yield f"{statistics.median(ratios):.0%} of a bare loop's throughput (target 95 %); {spread}"
+
+
+def memory_with_more_data(project):
+    _write(project)
+    done = project.json("run", "--set", "count=2000", "--set", "count=20000", "--rounds", 1)
+    for result in done.results:
+        metrics = result["metrics"]
+        yield f"{result['impl']}, {metrics['samples']:,} samples: {metrics['peak_memory_bytes'] / 1e6:.0f} MB"
