@@ -20,7 +20,10 @@ _QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 @contextlib.contextmanager
 def ray_pool(address: str | None) -> Iterator[Pool]:
     on_sigterm = signal.getsignal(signal.SIGTERM)
-    with _embedded() if address in (None, "local") else _joined(str(address)):
+    with (
+        contextlib.redirect_stdout(sys.stderr),  # Ray prints its news, such as a node's death
+        _embedded() if address in (None, "local") else _joined(str(address)),
+    ):
         signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own would exit without a report
         from benchsys.cluster.ray_pool import RayPool
 
