@@ -31,7 +31,7 @@ def onednn(job: Kernel, function: Function, **options: Any) -> None:
 
 
 def _first_to_onednn(x: Tensor, *others: Tensor) -> tuple[Tensor, ...]:
-    """Beside such an input, torch reads the others as if they were contiguous (docs/defects.md)."""
+    """Beside such an input, torch reads a bias as if it were contiguous (docs/defects.md)."""
     return x.to_mkldnn(), *(other.contiguous() for other in others)
 
 

@@ -40,7 +40,7 @@ def read_sentences(path: str, classes: Mapping[str, int]) -> list[tuple[str, int
             raise ValueError(
                 f"{path}, line {line}: expected a text and a label, separated by a tab"
             )
-        whole = re.fullmatch(r"([+-]?\d+)(?:[.,]0*)?", cells[label])
+        whole = re.fullmatch(r"([+-]?\d+)(?:[.,]0*)?(?:[eE][+-]?0+)?", cells[label])
         number = int(whole[1]) if whole else numbers.get(cells[label].lower())
         if number is None or number not in numbers.values():
             known = ", ".join(f"{number} or {name}" for name, number in numbers.items())

@@ -1,5 +1,7 @@
 """The defects and imprecisions of stock torch that the built-in jobs meet; see docs/defects.md."""
 
+import math
+
 import torch
 
 from benchsys import Known

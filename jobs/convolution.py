@@ -144,8 +144,8 @@ def grouped_conv2d(
 
 
 def image_channels_last(x: Tensor, *parameters: Tensor) -> tuple[Tensor, ...]:
-    """The weights stay as they are: a converted copy would miss their update."""
-    return x.clone(memory_format=torch.channels_last), *parameters
+    """The weights keep their layout: a converted copy would miss their update."""
+    return x.clone(memory_format=torch.channels_last), *(p.contiguous() for p in parameters)
 
 
 native(grouped_conv2d, stock_conv, known=defects.CONV_NATIVE)

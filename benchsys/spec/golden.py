@@ -133,6 +133,8 @@ def _entries(path: Path) -> list[tuple[list[Input], Mapping[str, Any]]]:
             ([Input(*item["shape"]) for item in entry["in"]], dict(entry.get("arg") or {}))
             for entry in entries
         ]
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
     except (KeyError, TypeError, ValueError):
         raise UsageError(
             f'{path} must be a list of entries such as {{"in": [{{"shape": [2, 3]}}], "arg": {{}}}}'
