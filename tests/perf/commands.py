@@ -43,13 +43,13 @@ def quick_suite(project):
         for low, high in [result["intervals"].get("speedup", (0, 0))]
         if low
     ]
-    yield f"median half-width of {len(margins)} speed-up intervals: {statistics.median(margins):.1%}"
+    yield f"median half-width of {len(margins)} speed-ups: {statistics.median(margins):.1%}"
 
 
 def short_run_during_a_long_one(project):
-    from support.cluster import Cluster
-
     from benchsys.measure.machine import physical_cores
+
+    from support.cluster import Cluster
 
     cores, cluster = len(physical_cores()), Cluster(project.root.parent)
     try:

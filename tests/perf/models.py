@@ -34,13 +34,16 @@ job.impl("same")(lambda network: network)
 """
 
 BARE = """
-import time
+import os, time
 from common import *
 
 torch.set_num_threads(1)
 net, loss, correct = network(), 0.0, 0
 with torch.inference_mode():
+    first, second = sorted(os.sched_getaffinity(0))[:2]
+    os.sched_setaffinity(0, [second])
     batches = iter(torch.utils.data.DataLoader(Images(6464), 64, num_workers=1))
+    os.sched_setaffinity(0, [first])
     net(next(batches)[0])
     start = time.perf_counter()
     for x, y in batches:
@@ -59,9 +62,15 @@ def _write(project):
 
 def against_a_bare_loop(project):
     _write(project)
+    # Both sides keep freed memory. Otherwise glibc's moving thresholds decide which of them pays
+    # for page faults, and that outweighs the loop.
+    project.env |= dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**25))
+    project.env["MALLOC_TOP_PAD_"] = str(2**27)
     ratios = []
-    for _ in range(5):
-        bare = float(subprocess.check_output([sys.executable, "bare.py"], cwd=project.root))
+    for _ in range(3):
+        bare = float(
+            subprocess.check_output([sys.executable, "bare.py"], cwd=project.root, env=project.env)
+        )
         ours = project.json("run", "-k", "reference", "--rounds", 1).one()["metrics"]
         ratios.append(ours["samples_per_second"] / bare)
     spread = f"{min(ratios):.0%} to {max(ratios):.0%}"
@@ -73,4 +82,5 @@ def memory_with_more_data(project):
     done = project.json("run", "--set", "count=2000", "--set", "count=20000", "--rounds", 1)
     for result in done.results:
         metrics = result["metrics"]
-        yield f"{result['impl']}, {metrics['samples']:,} samples: {metrics['peak_memory_bytes'] / 1e6:.0f} MB"
+        peak = metrics["peak_memory_bytes"] / 1e6
+        yield f"{result['impl']}, {metrics['samples']:,} samples: {peak:.0f} MB"

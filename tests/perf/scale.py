@@ -17,7 +17,8 @@ def empty_cases(project):
     project.env["PYTHONPATH"] = str(Path(__file__).parents[1])
     for count in (10_000, 100_000):
         project.job(f"""
-            job = kernel(name="empty", inputs=[Input(1)], grid={{"n": range({count // 2})}})(torch.neg)
+            grid = {{"n": range({count // 2})}}
+            job = kernel(name="empty", inputs=[Input(1)], grid=grid)(torch.neg)
             job.impl("a")(torch.neg)
             job.impl("b")(torch.neg)
         """)
