@@ -75,11 +75,16 @@ BATCH_NORM_CHANNELS_LAST = Known(
     lambda shape: math.prod(shape) // shape[1] > 10_000,
     imprecise=True,
 )
-LAYER_NORM_NATIVE = Known(
-    "ATen sums layer norm's parameter gradients in half precision",
-    lambda dtype: dtype in HALF,
+BATCH_NORM_NATIVE = Known(
+    "ATen's half-precision batch norm loses digits in the gradient of a long transposed input",
+    lambda dtype, shape: dtype in HALF and math.prod(shape) // shape[1] > 10_000,
     imprecise=True,
 )
+_ROWS_IN_HALF = "ATen sums layer norm's parameter gradients in half precision"
+LAYER_NORM_NATIVE = [
+    Known(_ROWS_IN_HALF, lambda dtype, rows: dtype in HALF and rows >= 256),
+    Known(_ROWS_IN_HALF, lambda dtype: dtype in HALF, imprecise=True),
+]
 RELU_ONEDNN = Known("oneDNN's ReLU turns NaN into 0", lambda nan=False: nan)
 ATTENTION_NATIVE = Known(
     "flash attention's backward pass recomputes its scores, and rounds them another way",

@@ -63,7 +63,7 @@ def stock_batch_norm(x: Tensor, mean: Tensor, var: Tensor, *affine: Tensor, trai
     ), *running
 
 
-native(batch_norm, stock_batch_norm)
+native(batch_norm, stock_batch_norm, known=defects.BATCH_NORM_NATIVE)
 onednn(
     batch_norm,
     stock_batch_norm,

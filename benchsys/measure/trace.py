@@ -19,7 +19,8 @@ from benchsys.measure.clocks import Call
 _BOOKKEEPING = re.compile(
     r"aten::_?(empty|new_empty|as_strided|resize|view|reshape|unsafe_view|t$|transpose|permute|"
     r"select|slice|narrow|expand|squeeze|unsqueeze|detach|alias|to$|to_copy|contiguous|flatten|"
-    r"unflatten|resolve_|result_type|item|local_scalar|is_|lift_fresh|set_|nnpack_available)"
+    r"unflatten|resolve_|result_type|item|local_scalar|is_|lift_fresh|set_|nnpack_available|"
+    r"zeros|ones|full)"
 )
 _FILLERS = ("aten::copy_", "aten::fill_", "aten::zero_", "aten::clone")
 _LIBRARIES = {
