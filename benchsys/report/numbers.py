@@ -33,6 +33,10 @@ def size(count: float) -> str:
     return _scaled(count, {"B": 1.0, "kB": 1e3, "MB": 1e6, "GB": 1e9})
 
 
+def rate(billions: float, unit: str) -> str:
+    return _scaled(billions, {f"{prefix}{unit}/s": 1e3**n for n, prefix in enumerate("kMGT", -2)})
+
+
 def with_unit(value: float, unit: str) -> str:
     if unit in ("s", "B"):
         return duration(value) if unit == "s" else size(value)

@@ -45,9 +45,9 @@ def _speedup(result: Result) -> str:
 
 
 def _rate(result: Result) -> str:
-    for name, unit in (("gflops", "GFLOP/s"), ("gbytes_per_second", "GB/s")):
+    for name, unit in (("gflops", "FLOP"), ("gbytes_per_second", "B")):
         if name in result.metrics:
-            return f"{numbers.three_digits(result.metrics[name])} {unit}"
+            return numbers.rate(result.metrics[name], unit)
     return ""
 
 
