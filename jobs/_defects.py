@@ -33,11 +33,11 @@ def _overhangs(shape: tuple[int, ...], kernel: Pair, stride: Pair, padding: Pair
     return any((size + 2 * p - k) % s for size, k, s, p in sides)
 
 
-_SUMS_THE_BATCH_IN_HALF = Known(
-    "ATen sums a convolution's weight gradient over the batch in half precision",
-    lambda dtype, batch=1: dtype in HALF and batch >= 16,
-    imprecise=True,
-)
+_BATCH_IN_HALF = "ATen sums a convolution's weight gradient over the batch in half precision"
+CONV_NATIVE = [
+    Known(_BATCH_IN_HALF, lambda dtype, batch: dtype in HALF and batch >= 256),
+    Known(_BATCH_IN_HALF, lambda dtype, batch: dtype in HALF and batch >= 16, imprecise=True),
+]
 _UNWRITTEN_GRADIENT = Known(
     "oneDNN leaves part of a bfloat16 weight gradient unwritten on a narrow image",
     lambda dtype, size, kernel, dilation=1: (
@@ -45,7 +45,6 @@ _UNWRITTEN_GRADIENT = Known(
     ),
 )
 
-CONV_NATIVE = [_SUMS_THE_BATCH_IN_HALF]
 CONV_ONEDNN = [_UNWRITTEN_GRADIENT]
 CONV_CHANNELS_LAST = [
     Known(
@@ -53,7 +52,7 @@ CONV_CHANNELS_LAST = [
     ),
     _UNWRITTEN_GRADIENT,
     Known("oneDNN miscomputes a channels_last image that is narrower than the kernel", _is_narrow),
-    _SUMS_THE_BATCH_IN_HALF,
+    *CONV_NATIVE,
 ]
 CONV_CUDA = Known("cuDNN may choose FFT or Winograd convolution", imprecise=True)
 CONCAT_CHANNELS_LAST = Known(

@@ -26,6 +26,7 @@ LAYERS = [
     layer(24, (3, 13), 98, 3),
     layer(24, (4, 14), 292, 4, 3),
     layer(25, (5, 15), 393, 5, 4),
+    layer(1024, (1, 1), 1, 1),  # all that its weight gradient sums over is the batch
     layer(4, (3, 96), 227, 11, 4),  # AlexNet
     layer(4, (96, 256), 27, 5, 1, 2),
     layer(4, (256, 384), 13, 3, 1, 1),
