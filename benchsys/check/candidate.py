@@ -10,9 +10,16 @@ from torch import Tensor
 from benchsys.check.guards import BrokenRuleError
 from benchsys.check.outputs import comparable, named
 from benchsys.spec.binding import bind, evaluate
+from benchsys.spec.job import Impl
 from benchsys.spec.kernel import KernelImpl
 
 Cotangents = Callable[[str, torch.Size, torch.dtype], Tensor]
+
+
+def set_tf32(impl: Impl) -> None:
+    """On CUDA, TF32 is on only where it is declared; cuDNN's own default is on."""
+    if impl.device == "cuda":
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = impl.tf32
 
 
 class Candidate:
@@ -21,8 +28,7 @@ class Candidate:
     def __init__(self, impl: KernelImpl, values: Mapping[str, Any]) -> None:
         self.impl, self.values = impl, values
         self.backward = bool(evaluate(impl.backward, values))
-        if impl.device == "cuda":
-            torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = impl.tf32
+        set_tf32(impl)
 
     def prepare(self, tensors: Sequence[Tensor]) -> "functools.partial[Any]":
         """Run the untimed setup. The result calls the implementation, on its `args`."""

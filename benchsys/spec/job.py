@@ -50,6 +50,10 @@ class Impl:
         if not all(isinstance(mark, Known) for mark in self.marks):
             raise UsageError(f"{self.name}: known takes a reason, a Known, or a list of Known")
 
+    def fell_back(self, ran: Iterable[str]) -> bool:
+        """Whether the primitive that it expects is missing from those that ran."""
+        return self.expects is not None and not any(self.expects in name for name in ran)
+
     @property
     def marks(self) -> tuple[Known, ...]:
         return (Known(self.known),) if isinstance(self.known, str) else several(self.known)

@@ -92,8 +92,7 @@ class Check(_KernelService):
             "work:flops": evaluate(job.flops, values) or passes.bench.plan.flops,
             "work:bytes": evaluate(job.bytes, values) or moved,
         }
-        ran, expects = forward.ran, self.impl.expects
-        fallback = expects is not None and not any(expects in name for name in ran)
+        ran, fallback = forward.ran, self.impl.fell_back(forward.ran)
         del forward, tensors
         if passes.has_backward:
             backward = trace(passes.backward(), self.case.device)

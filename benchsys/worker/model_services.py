@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from benchsys.check.agreement import Comparing, Recording
+from benchsys.check.candidate import set_tf32
 from benchsys.check.guards import BrokenRuleError
 from benchsys.errors import UsageError
 from benchsys.measure import batches as data
@@ -52,8 +53,7 @@ class _ModelService(CaseService):
             numbers = re.findall(r"epoch\D?(\d+)", path.stem) or re.findall(r"\d+", path.stem)
             epoch = load_weights(network, path).get("epoch", numbers[-1] if numbers else None)
             self.epoch = None if epoch is None else float(epoch)
-        if self.impl.device == "cuda":
-            torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = self.impl.tf32
+        set_tf32(self.impl)
         if isinstance(network, torch.nn.Module):
             network = network.eval().requires_grad_(False).to(self.impl.device)
         return network
@@ -108,8 +108,8 @@ class Evaluator(_ModelService):
             if self.impl.name == REFERENCE:
                 raise
             return str(error)
-        tally, expects = self._tally, self.impl.expects
-        tally.fallback = expects is not None and not any(expects in name for name in tally.ran)
+        tally = self._tally
+        tally.fallback = self.impl.fell_back(tally.ran)
         if self.impl.device == "cuda":
             tally.peak_bytes = torch.cuda.max_memory_allocated()
         else:
