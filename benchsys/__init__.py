@@ -1,11 +1,17 @@
 """Check, time and track PyTorch kernels and models."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from benchsys.spec.golden import golden
 from benchsys.spec.inputs import Input
 from benchsys.spec.job import Known
 from benchsys.spec.kernel import Kernel, kernel
 from benchsys.spec.model import Budget, Metric, Model, model
 from benchsys.spec.weights import load_weights
+
+if TYPE_CHECKING:
+    from benchsys.stats.changes import detect_changes
 
 __version__ = "0.1.0"
 __all__ = [
@@ -15,8 +21,22 @@ __all__ = [
     "Known",
     "Metric",
     "Model",
+    "detect_changes",
     "golden",
     "kernel",
     "load_weights",
     "model",
 ]
+
+# Imported on first use: workers lack what these need, and `benchsys --help` cannot wait for it.
+_LAZY = {
+    "detect_changes": "benchsys.stats.changes",
+}
+
+
+if not TYPE_CHECKING:  # hidden, so that a type checker still refuses a misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name]), name)
