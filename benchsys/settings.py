@@ -37,6 +37,13 @@ class Settings(BaseModel):
     pools: dict[Literal["cpu", "cuda"], PoolSettings] = {}
     node_wait: Annotated[float, Field(ge=0)] = 60.0
     db_wait: Annotated[float, Field(ge=0)] = 60.0
+    branch: str | None = None
+    threshold: Annotated[float, Field(gt=0, lt=1)] = 0.02
+    accept_label: str = "accept-slowdown"
+    dashboard: Annotated[str, Field(pattern=r"^https?://[^\s<>()]+$")] | None = None
+    confirm_minutes: Annotated[float, Field(ge=0)] = 30.0
+    bisect_minutes: Annotated[float, Field(ge=0)] = 60.0
+    digest: str = ".benchsys/digest.md"
 
 
 @dataclass(frozen=True)

@@ -127,6 +127,9 @@ class Run:
     commit: Commit | None = None
     branch: str | None = None
     dirty: bool = False
+    pull_request: str | None = None
+    kind: str = "sweep"
+    """Or `comparison`, for one side of one, or `import`."""
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,9 @@ _RECENT_RUNS = 30
 
 
 def runs(database: Database, project: str, limit: int) -> list[Run]:
-    """The latest first."""
-    return _runs(database, tables.Run.project == project, limit)
+    """The latest first, without the sides of comparisons."""
+    own = (tables.Run.project == project) & (tables.Run.kind != "comparison")
+    return _runs(database, own, limit)
 
 
 def run(database: Database, project: str, run_id: int | None) -> Run:
@@ -58,6 +59,8 @@ def _runs(database: Database, condition: ColumnElement[bool], limit: int) -> lis
                 commit=row.sha and Commit(row.sha, row.first_parent, row.subject, row.committed_at),
                 branch=row.branch,
                 dirty=row.dirty,
+                pull_request=row.pull_request,
+                kind=row.kind,
                 options=row.options,
             )
             for row in connection.execute(query)
@@ -131,7 +134,8 @@ def _results(database: Database, condition: ColumnElement[bool]) -> list[Result]
 
 def precedents(database: Database, project: str) -> dict[tuple[str, str], Precedent]:
     """How each case last went in the recent runs, by case id and hardware class."""
-    recent = select(tables.Run.id).filter_by(project=project).order_by(tables.Run.id.desc())
+    sweeps = select(tables.Run.id).filter_by(project=project, kind="sweep")
+    recent = sweeps.order_by(tables.Run.id.desc())
     result = tables.Result
     query = (
         select(result.case_id, result.hardware, result.status, result.duration)

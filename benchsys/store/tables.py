@@ -59,6 +59,21 @@ def _owned_by(table: str, **options: Any) -> Any:
     return mapped_column(ForeignKey(f"{table}.id", ondelete="CASCADE"), **options)
 
 
+def _details() -> Any:
+    """Never holds the id of a row, which an export to another store would not keep."""
+    return mapped_column(server_default="{}")
+
+
+class Project(Base):
+    __tablename__ = "projects"
+
+    id: Mapped[Key]
+    name: Mapped[str] = mapped_column(unique=True)
+    repository: Mapped[str | None]
+    """The web address of its repository."""
+    detected_at: Mapped[datetime | None]
+
+
 class Commit(Base):
     __tablename__ = "commits"
     __table_args__ = (UniqueConstraint("project", "sha"),)
@@ -75,7 +90,7 @@ class Commit(Base):
 
 class Run(Base):
     __tablename__ = "runs"
-    __table_args__ = (Index(None, "project", "started_at"),)
+    __table_args__ = (Index(None, "project", "started_at"), Index(None, "project", "ordinal"))
 
     id: Mapped[Key]
     uid: Mapped[str] = mapped_column(unique=True)
@@ -97,6 +112,8 @@ class Run(Base):
     import_id: Mapped[int | None] = _owned_by("imports")
     options: Mapped[dict[str, Any]]
     """What was asked for, so that the run can be resumed."""
+    ordinal: Mapped[int | None]
+    """Its place in the project's history; NULL outside it."""
 
 
 class Environment(Base):
@@ -203,6 +220,7 @@ class Comparison(Base):
     purpose: Mapped[str]
     base_run_id: Mapped[int] = _owned_by("runs")
     head_run_id: Mapped[int] = _owned_by("runs")
+    details: Mapped[dict[str, Any]] = _details()
 
 
 class Verdict(Base):
@@ -210,8 +228,8 @@ class Verdict(Base):
 
     id: Mapped[Key]
     comparison_id: Mapped[int] = _owned_by("comparisons", index=True)
-    base_result_id: Mapped[int | None] = _owned_by("results")
-    head_result_id: Mapped[int | None] = _owned_by("results")
+    base_result_id: Mapped[int | None] = _owned_by("results", index=True)
+    head_result_id: Mapped[int | None] = _owned_by("results", index=True)
     metric: Mapped[str | None]
     verdict: Mapped[str]
     threshold: Mapped[float | None]
@@ -219,6 +237,7 @@ class Verdict(Base):
     low: Mapped[float | None]
     high: Mapped[float | None]
     samples: Mapped[list[Any] | None]
+    details: Mapped[dict[str, Any]] = _details()
 
 
 class Alert(Base):
@@ -253,6 +272,38 @@ class Change(Base):
     after_run_id: Mapped[int] = _owned_by("runs")
     before: Mapped[float | None]
     after: Mapped[float | None]
+    kind: Mapped[str] = mapped_column(server_default="step")
+    """step, drift, status or vanished."""
+    state: Mapped[str] = mapped_column(server_default="open")
+    details: Mapped[dict[str, Any]] = _details()
+
+
+class ChangePoint(Base):
+    """Every change that the last detection saw, for better or worse. It is what charts mark."""
+
+    __tablename__ = "change_points"
+
+    series_id: Mapped[int] = _owned_by("series", primary_key=True)
+    run_id: Mapped[int] = _owned_by("runs", primary_key=True)
+    """The first run after it."""
+    kind: Mapped[str]
+    """step, drift, or node if the control workload moved alike."""
+    before: Mapped[float]
+    after: Mapped[float]
+
+
+class Calibration(Base):
+    """What `benchsys doctor` measured on a node."""
+
+    __tablename__ = "calibrations"
+
+    id: Mapped[Key]
+    node: Mapped[str]
+    hardware: Mapped[str]
+    at: Mapped[datetime]
+    resolution: Mapped[float | None]
+    """The smallest relative change that a comparison resolves there."""
+    details: Mapped[dict[str, Any]]
 
 
 class AlertEvent(Base):

@@ -47,7 +47,7 @@ def begin_run(database: Database, run: Run) -> int:
         row = {
             "uid": run.uid,
             "project": run.project,
-            "kind": "sweep",
+            "kind": run.kind,
             "state": run.state,
             "suite": run.suite,
             "seed": run.seed,
@@ -56,6 +56,7 @@ def begin_run(database: Database, run: Run) -> int:
             "commit_id": run.commit and _commit_id(connection, run.project, run.commit),
             "branch": run.branch,
             "dirty": run.dirty,
+            "pull_request": run.pull_request,
             "options": run.options,
         }
         return ensure(connection, tables.Run, ["uid"], [row])[0]

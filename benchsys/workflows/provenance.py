@@ -1,33 +1,34 @@
 """Which commit a run measured."""
 
-import subprocess
-from datetime import UTC, datetime
+import os
+import re
 from pathlib import Path
 from typing import Any
 
-from benchsys.spec.result import Commit
+from benchsys.workflows.git import Repository
 
 
 def provenance(root: Path) -> dict[str, Any]:
-    """A run's `commit`, `branch` and `dirty`; nothing outside git, or before the first commit."""
-    head = _git(root, "log", "-1", "--no-show-signature", "--format=%H%n%P%n%ct%n%s")
-    if not head:
-        return {}
-    sha, parents, seconds, subject = f"{head}\n".split("\n")[:4]
-    commit = Commit(
-        sha, parents.partition(" ")[0] or None, subject, datetime.fromtimestamp(int(seconds), UTC)
-    )
+    """A run's `commit`, `branch`, `dirty` and `pull_request`; the first three need git."""
+    repository, found = Repository(root), {"pull_request": _pull_request()}
+    if not repository.find("HEAD"):
+        return found
     # Untracked Python files count: they may be the jobs, or the code, that ran.
-    changed = _git(root, "status", "--porcelain", "--untracked-files=no")
-    untracked = _git(root, "ls-files", "--others", "--exclude-standard", "--", "*.py")
-    branch = _git(root, "symbolic-ref", "--quiet", "--short", "HEAD")
-    return {"commit": commit, "branch": branch or None, "dirty": bool(changed or untracked)}
+    changed = repository.ask("status", "--porcelain", "--untracked-files=no")
+    untracked = repository.ask("ls-files", "--others", "--exclude-standard", "--", "*.py")
+    return found | {
+        "commit": repository.commit("HEAD"),
+        "branch": current_branch(repository),
+        "dirty": bool(changed or untracked),
+    }
 
 
-def _git(root: Path, *arguments: str) -> str:
-    command = ["git", "--no-optional-locks", *arguments]
-    try:
-        done = subprocess.run(command, cwd=root, capture_output=True, text=True, errors="replace")
-    except FileNotFoundError:
-        return ""
-    return done.stdout.strip("\n") if done.returncode == 0 else ""
+def current_branch(repository: Repository) -> str | None:
+    """GitLab checks a branch out detached, and names it in the environment."""
+    name = repository.ask("symbolic-ref", "--quiet", "--short", "HEAD")
+    return name or os.environ.get("CI_COMMIT_BRANCH")
+
+
+def _pull_request() -> str | None:
+    on_github = re.fullmatch(r"refs/pull/(\d+)/merge", os.environ.get("GITHUB_REF", ""))
+    return on_github[1] if on_github else os.environ.get("CI_MERGE_REQUEST_IID")

@@ -14,6 +14,7 @@ from benchsys.spec.result import Outcome, Run
 from benchsys.store import reading, writing
 from benchsys.store.database import Database, UnavailableError
 from benchsys.store.recorder import Recorder, deliver
+from benchsys.workflows.lineage import arrange
 from benchsys.workflows.options import Options
 from benchsys.workflows.sweep import Observer, Sweep
 
@@ -75,6 +76,7 @@ def run_and_store(sweep: Sweep, database: Database, address: str | None) -> Outc
             recorder.close(state)
     try:
         recorder.wait(0.0 if state == "interrupted" else project.settings.db_wait)
+        arrange(project, database)
     except UnavailableError as error:
         run = replace(outcome.run, state="incomplete")
         outcome = replace(outcome, run=run, problems=[*outcome.problems, str(error)])
