@@ -1,49 +1,76 @@
-"""Where a series might change level: a quick, generous search that later stages prune."""
+"""Where a series might change level: a quick, generous search that later stages prune.
+
+A cut is the position of the first value of a segment.
+"""
 
 import heapq
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from benchsys.stats.series import Series, middle
+from benchsys.stats.series import Floats, Series, middle
 
 SHORTEST = 2  # points in a level: one alone is an outlier
-_PROPOSE = 3.0  # standard errors between two adjacent windows
-_KEEP = 4.0  # between two adjacent segments: about sqrt(2 ln n), the most that noise reaches
-_GROWTH = 3  # from one window width to the next: any level fills at least a third of one
+CONTEXT = 150  # points to each side that bear on a cut; further off, the noise may be another
+_WIDTHS = (2, 6, 18)  # any short level fills a third of one; `subdivide` finds the long ones
+# In standard errors. Noise alone reaches about sqrt(2 ln n), 3.5 in 500 points.
+_PROPOSE = 3.5
+_KEEP = 4.0
+
+Margin = Callable[[int, int, int], float]
 
 
 def find_cuts(series: Series) -> list[int]:
-    """The first position of each segment but the first."""
     size = len(series.calm)
-    weights = series.noise**-2
     sums = np.zeros((2, size + 1))
-    np.cumsum(series.calm - series.calm[0], out=sums[0, 1:])
-    np.cumsum(1 / weights, out=sums[1, 1:])
-    cuts = _propose(sums)
+    (series.calm - series.calm[0]).cumsum(out=sums[0, 1:])
+    (series.noise**2).cumsum(out=sums[1, 1:])
+    cuts = _window_peaks(sums)
     if not cuts:
-        return []
+        return subdivide(series, [])
     totals, variances = sums.tolist()
+    least = 2 * series.floor**2  # saves judging the sway of a very quiet series, cut by cut
 
     def margin(start: int, cut: int, stop: int) -> float:
         left, right = cut - start, stop - cut
-        if min(left, right) < SHORTEST:
-            gap = series.calm[cut] - series.calm[cut - 1]
-            return -_KEEP - 1 / (1 + abs(float(gap)))  # of two adjacent cuts, the sharper stays
+        if min(left, right) < SHORTEST:  # of two adjacent cuts, the sharper stays
+            return -_KEEP - 1 / (1 + abs(float(series.calm[cut] - series.calm[cut - 1])))
         shift = (totals[stop] - totals[cut]) / right - (totals[cut] - totals[start]) / left
         variance = (variances[cut] - variances[start]) / left**2
         variance += (variances[stop] - variances[cut]) / right**2
-        return float(abs(shift) / max(variance, series.floor**2 / size) ** 0.5 - _KEEP)
+        return float(abs(shift) / (variance + least) ** 0.5 - _KEEP)
 
-    return relocate(series, prune(cuts, 0, size, margin), 0, size)
+    return subdivide(series, relocate(series, prune(cuts, size, margin)))
 
 
-def prune(
-    cuts: list[int], start: int, stop: int, margin: Callable[[int, int, int], float]
-) -> list[int]:
+def subdivide(series: Series, cuts: list[int]) -> list[int]:
+    """Add cuts by binary segmentation on ranks, which finds small shifts that last."""
+    found, segments = list(cuts), list(pairwise([0, *cuts, len(series.scaled)]))
+    while segments:
+        start, stop = segments.pop()
+        size = stop - start
+        if size <= _WIDTHS[-1]:
+            continue
+        points = series.scaled[start:stop]
+        ordered = np.sort(points)
+        ranks = ordered.searchsorted(points) + ordered.searchsorted(points, "right") - size
+        left = np.arange(SHORTEST, size - SHORTEST + 1.0)
+        scores = ranks.cumsum()[SHORTEST - 1 : -SHORTEST] ** 2.0 / (left * (size - left))
+        best = int(scores.argmax())
+        if 3 * scores[best] / (size + 1) < _PROPOSE**2:  # Mann and Whitney's z, squared
+            continue
+        at = best + SHORTEST
+        if abs(middle(points[at:]) - middle(points[:at])) > 5 * series.floor:
+            found.append(start + at)
+            segments += [(start, start + at), (start + at, stop)]
+    return sorted(found)
+
+
+def prune(cuts: list[int], size: int, margin: Margin) -> list[int]:
     """Drop the cut of the lowest `margin(previous, cut, next)` until none is negative."""
-    edges = [start, *cuts, stop]
+    edges = [0, *cuts, size]
     around = {cut: (edges[i], edges[i + 2]) for i, cut in enumerate(cuts)}
     heap = [(margin(low, cut, high), cut, low, high) for cut, (low, high) in around.items()]
     heapq.heapify(heap)
@@ -61,34 +88,40 @@ def prune(
     return list(around)
 
 
-def relocate(series: Series, cuts: list[int], start: int, stop: int) -> list[int]:
-    """Move each cut to where it best divides the points between the levels on its two sides."""
-    edges = [start, *cuts, stop]
-    for i in range(1, len(edges) - 1):
-        low, cut, high = edges[i - 1 : i + 2]
-        before, after = middle(series.scaled[low:cut]), middle(series.scaled[cut:high])
+_VOTE = 1.5
+
+
+def relocate(series: Series, cuts: list[int]) -> list[int]:
+    """Move each cut to the median of its likely positions, given the levels on its two sides."""
+    edges = [0, *cuts, len(series.scaled)]
+    for i, cut in enumerate(cuts, 1):
+        low, high = max(edges[i - 1], cut - CONTEXT), min(edges[i + 1], cut + CONTEXT)
         points = series.scaled[low:high]
-        reach = max(abs(after - before) / 2, 1.5 * float(series.noise[cut]))
-        votes = np.clip(points - (before + after) / 2, -reach, reach)
-        if before != after:
-            tally = np.cumsum(votes if after > before else -votes)[SHORTEST - 1 : -SHORTEST]
-            edges[i] = low + SHORTEST + int(tally.argmin())
+        before, after = middle(points[: cut - low]), middle(points[cut - low :])
+        if before == after:
+            continue
+        noise = float(series.noise[cut])
+        reach = max(abs(after - before) / 2, _VOTE * noise)  # an outlier has one vote, no more
+        votes = np.minimum(np.maximum(points - (before + after) / 2, -reach), reach)
+        cost = votes.cumsum()[SHORTEST - 1 : -SHORTEST] * ((after - before) / noise**2)
+        belief = np.exp(np.maximum(cost.min() - cost, -50)).cumsum()
+        edges[i] = low + SHORTEST + int(belief.searchsorted(belief[-1] / 2))
     return edges[1:-1]
 
 
-def _propose(sums: np.ndarray) -> list[int]:
-    """The peaks of the difference between adjacent windows, at every width."""
+def _window_peaks(sums: Floats) -> list[int]:
+    """Where the means of two adjacent windows differ most."""
     size = sums.shape[1] - 1
     at = np.arange(1, size)
     here = sums[:, 1:-1]
     peaks = np.zeros(size - 1, dtype=bool)
-    width = SHORTEST
-    while width < size:
+    for width in _WIDTHS:
         low, high = np.maximum(at - width, 0), np.minimum(at + width, size)
         left, right = at - low, high - at
         behind, ahead = (here - sums.take(low, 1)) / left, (sums.take(high, 1) - here) / right
         variance = np.maximum(behind[1] / left + ahead[1] / right, 1e-30)
         score = (ahead[0] - behind[0]) ** 2 / variance
-        peaks |= (score > _PROPOSE**2) & (score == maximum_filter1d(score, width | 1))
-        width *= _GROWTH
-    return [int(cut) for cut in at[peaks]]
+        if (tall := score > _PROPOSE**2).any():
+            peaks |= tall & (score == maximum_filter1d(score, width | 1))
+    cuts: list[int] = at[peaks].tolist()
+    return cuts

@@ -1,5 +1,6 @@
 """A history made ready for the change detector: finite, on a relative scale, with its noise."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,11 @@ Floats = NDArray[np.float64]
 _BLOCK = 32  # differences to a noise estimate: it is then good to about a fifth
 _QUARTILE = 1.627  # the upper quartile of |a - b|, for independent standard normal a and b
 _CLIP = 2.0  # noise units; a Huber estimate with this bound loses 1 % on normal noise
+_WIDEST = 709.0  # a fitted level beyond this would overflow
+# In noise floors, so 0.3 % and 3 % by default. In the calm stretches of NumPy's and Django's
+# histories the level sways by up to 1 %, and runs of a few points sit 2 to 3 % off it.
+_WANDER = 3.0
+_SLIGHT = 30.0
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,21 @@ class Series:
     """`scaled` with its outliers pulled in, so that means of it are robust."""
 
     def unscale(self, level: float) -> float:
-        return float(self.knee * np.sinh(level) if self.knee else np.exp(level))
+        level = min(max(level, -_WIDEST), _WIDEST)
+        return self.knee * math.sinh(level) if self.knee else math.exp(level)
+
+    def differ(self, before: float, after: float, min_effect: float) -> bool:
+        """Whether two scaled levels are at least `min_effect` apart, relative to the first."""
+        old, new = self.unscale(before), self.unscale(after)
+        return old != new and abs(new - old) >= abs(old) * min_effect * (1 - 1e-9)
+
+    def slight(self, shift: float, noise: float) -> bool:
+        """Too small to believe of a few points, unless the values are otherwise exact."""
+        return abs(shift) < _SLIGHT * self.floor and noise > self.floor
+
+    def wander(self, noise: float) -> float:
+        """How far the level moves by itself: an error that no number of points averages away."""
+        return min(noise, _WANDER * self.floor)
 
 
 def as_floats(values: Sequence[float] | ArrayLike) -> Floats:

@@ -1,31 +1,30 @@
-"""Whether the two sides of a cut really differ, given how this series misbehaves."""
+"""Whether the two sides of a cut really differ, given the noise and the outliers around it."""
 
 import math
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
-from benchsys.stats.cuts import prune, relocate
-from benchsys.stats.series import Floats, Series, middle
+from benchsys.stats.cuts import CONTEXT, SHORTEST, prune, relocate
+from benchsys.stats.series import Floats, Series
 
-ENOUGH = 4.5
-_CONTEXT = 150
-_WANDER = 0.03
-_TRIM = 0.2
-_REACH = 0.7
-_RARE = 4.0
-_BURST = 0.0
-_EXC = 40
-_EXC_EFFECT = 3.0
-_EXC_SHARE = 0.05
-_EXC_REACH = 0.7
-_EXC_E = 5.0
+# Standard errors. A normal variable passes 4.2 once in 40,000 tries, and every position is a try.
+ENOUGH = 4.2
+FRESH = 5  # the newest points
+_ENOUGH_IF_FRESH = 3.3  # once in 1,000: these few positions are few tries
+_TRIM = 0.2  # from each end: Wilcox's usual balance between robustness and efficiency
+_BORROWED = 8  # points' worth of the pooled variance that steadies each side's own
+_MEMORY = 0.8  # autocorrelation above this is a missed change more often than it is noise
+_REACH = 0.85  # of the way to the other level, from where a point counts as being at it
+_FAR = 4.0  # noise units, beyond which the odds of an outlier fall with the square of its size
 
 
 @dataclass(frozen=True)
-class Step:
-    cut: int
+class Shift:
+    """A step, or a drift from `start` to `end`, on the scale and positions of a `Series`."""
+
+    start: int
+    end: int
     before: float
     after: float
     noise: float
@@ -35,105 +34,100 @@ class Step:
 @dataclass(frozen=True)
 class _Side:
     ordered: Floats
-    level: float
+    median: float
     mean: float
+    """Trimmed."""
     squares: float
+    """The winsorized sum of squares, scaled as in Yuen's test."""
+    memory: float
+    """The autocorrelation from one point to the next."""
 
 
-def find_steps(series, cuts, start, stop, min_effect):
-    @cache
-    def side(low: int, high: int) -> _Side:
-        ordered = np.sort(series.scaled[low:high])
-        size = high - low
-        cut = int(_TRIM * size)
-        kept = ordered[cut : size - cut]
-        level = float(ordered[(size - 1) // 2] + ordered[size // 2]) / 2
-        off = kept - level
-        a, b = float(off[0]), float(off[-1])
-        total = float(off.sum())
-        squares = float(off @ off) + cut * (a * a + b * b) - (total + cut * (a + b)) ** 2 / size
-        return _Side(
-            ordered, level, level + total / len(kept), max(squares, 0) * (size / len(kept)) ** 2
-        )
+class Judge:
+    """Weighs the cuts of one series, and remembers the segments that it has seen."""
 
-    @cache
-    def weigh(low: int, cut: int, high: int) -> Step:
-        low, high = max(low, cut - _CONTEXT), min(high, cut + _CONTEXT)
-        left, right = side(low, cut), side(cut, high)
-        n1, n2 = cut - low, high - cut
-        local = float(series.noise[cut]) ** 2
-        pooled = (left.squares + right.squares + 4 * local) / (n1 + n2 + 2)
-        v1 = (left.squares + 8 * pooled) / (n1 + 7)
-        v2 = (right.squares + 8 * pooled) / (n2 + 7)
-        noise = max(math.sqrt(pooled), series.floor)
-        shift = abs(right.mean - left.mean)
-        error = math.sqrt(
-            max(v1 / n1 + v2 / n2, series.floor**2 * (1 / n1 + 1 / n2)) + _WANDER * noise**2
-        )
-        long, short = (left, right) if n1 >= n2 else (right, left)
-        bar = long.level + _REACH * (short.level - long.level)
-        if short.level > long.level:
-            stray = len(long.ordered) - long.ordered.searchsorted(bar)
-            support = len(short.ordered) - short.ordered.searchsorted(bar)
-        else:
-            stray = long.ordered.searchsorted(bar, "right")
-            support = short.ordered.searchsorted(bar, "right")
-        unseen = 1 / (1 + (shift / noise / _RARE) ** 2)
-        share = (int(stray) + unseen) / (max(n1, n2) + 1)
-        k = min(n1, n2)
-        q = int(support) / k
-        kl = (
-            q * math.log(q / share) + ((1 - q) * math.log((1 - q) / (1 - share)) if q < 1 else 0)
-            if q > share
-            else 0
-        )
-        rarity = math.sqrt(max(2 * (k - _BURST) * kl, 0))
-        if k > 20:
-            rarity = max(rarity, math.sqrt(2 * k * q * -math.log(share)))
-        return Step(cut, left.level, right.level, noise, min(shift / error, rarity))
+    def __init__(self, series: Series, min_effect: float) -> None:
+        self._series, self._min_effect, self._size = series, min_effect, len(series.scaled)
+        self._sides: dict[tuple[int, int], _Side] = {}
+        self._shifts: dict[tuple[int, int, int], Shift] = {}
 
-    def margin(low, cut, high):
-        step = weigh(low, cut, high)
-        a, b = series.unscale(step.before), series.unscale(step.after)
-        effect = abs(b - a) / max(abs(a) * min_effect, 1e-300) * (1 + 1e-9)
-        return min(step.evidence / ENOUGH, effect) - 1
+    def steps(self, cuts: list[int], *, move: bool = True) -> list[Shift]:
+        """The cuts that stand once the weakest have been dropped, one by one."""
+        kept = prune(cuts, self._size, self._margin)
+        if move:
+            kept = prune(relocate(self._series, kept), self._size, self._margin)
+        edges = [0, *kept, self._size]
+        return [self._shift(*edges[i : i + 3]) for i in range(len(kept))]
 
-    cuts = prune(cuts, start, stop, margin)
-    cuts = prune(relocate(series, cuts, start, stop), start, stop, margin)
-    edges = [start, *cuts, stop]
-    steps = [weigh(*edges[i : i + 3]) for i in range(len(cuts))]
-    y = series.scaled
-    if len(steps) > 1:
-        base = np.repeat([s.before for s in steps] + [steps[-1].after], np.diff(edges))
-        found = []
-        i = 0
-        while i < len(steps) - 1:
-            a = steps[i]
-            for j in range(i + 1, len(steps)):
-                b = steps[j]
-                if b.cut - a.cut > _EXC:
-                    break
-                level = middle(y[a.cut : b.cut])
-                if abs(b.after - a.before) < 0.35 * abs(level - a.before):
-                    found.append((i, j, level - a.before))
-                    base[a.cut - start : b.cut - start] = a.before
-                    i = j
-                    break
-            i += 1
-        res = y[start:stop] - base
-        drop = set()
-        for i, j, size in found:
-            a, b = steps[i].cut - start, steps[j].cut - start
-            others = np.concatenate((res[max(a - _CONTEXT, 0) : a], res[b : b + _CONTEXT])) / size
-            share = np.count_nonzero((others > _EXC_REACH)) / len(others)
-            if (
-                abs(size) < _EXC_EFFECT * min_effect
-                or share > _EXC_SHARE * min(1, (b - a) / 8)
-                or min(steps[i].evidence, steps[j].evidence) < _EXC_E
-            ):
-                drop |= set(range(i, j + 1))
-        if drop:
-            cuts = prune([c for i, c in enumerate(cuts) if i not in drop], start, stop, margin)
-            edges = [start, *cuts, stop]
-            steps = [weigh(*edges[i : i + 3]) for i in range(len(cuts))]
-    return steps
+    def _margin(self, low: int, cut: int, high: int) -> float:
+        series, shift, needed = self._series, self._shift(low, cut, high), ENOUGH
+        if high == self._size and high - cut <= FRESH:
+            last = float(series.scaled[-1])
+            over = abs(last - shift.before) < abs(last - shift.after)
+            if over or series.slight(shift.after - shift.before, shift.noise):
+                return -1.0
+            if high - cut > SHORTEST:
+                needed = _ENOUGH_IF_FRESH
+        margin = shift.evidence / needed - 1
+        if margin >= 0 and not series.differ(shift.before, shift.after, self._min_effect):
+            return -0.01 / (1 + abs(shift.after - shift.before))  # the smallest goes first
+        return margin
+
+    def _shift(self, low: int, cut: int, high: int) -> Shift:
+        key = low, cut, high = max(low, cut - CONTEXT), cut, min(high, cut + CONTEXT)
+        if key not in self._shifts:
+            left, right = self._side(low, cut), self._side(cut, high)
+            # Four points' worth of the local noise, for when both sides are too short to tell.
+            squares = left.squares + right.squares + 4 * float(self._series.noise[cut]) ** 2
+            noise = max(math.sqrt(squares / (high - low + 2)), self._series.floor)
+            evidence = min(self._difference(left, right, noise), _rarity(left, right, noise))
+            self._shifts[key] = Shift(cut, cut, left.median, right.median, noise, evidence)
+        return self._shifts[key]
+
+    def _difference(self, left: _Side, right: _Side, noise: float) -> float:
+        """Yuen's t, with its error widened for autocorrelation and for the level's wander."""
+        n, m = len(left.ordered), len(right.ordered)
+        borrowed = _BORROWED * noise**2
+        variance = (left.squares + borrowed) / (n + _BORROWED - 1) / n
+        variance += (right.squares + borrowed) / (m + _BORROWED - 1) / m
+        memory = (left.memory * n + right.memory * m) / (n + m)
+        variance *= min(inflation(memory), max(1, min(n, m) / 3))
+        return abs(right.mean - left.mean) / math.sqrt(variance + self._series.wander(noise) ** 2)
+
+    def _side(self, low: int, high: int) -> _Side:
+        if (low, high) not in self._sides:
+            points, size = self._series.scaled[low:high], high - low
+            ordered = np.sort(points)
+            trim = int(_TRIM * size)
+            least, most, kept = ordered.item(trim), ordered.item(-1 - trim), size - 2 * trim
+            pulled = np.minimum(np.maximum(points, least), most)
+            total = float(pulled.sum())
+            pulled -= total / size
+            squares = float(pulled @ pulled)
+            self._sides[low, high] = _Side(
+                ordered,
+                median=(ordered.item((size - 1) // 2) + ordered.item(size // 2)) / 2,
+                mean=(total - trim * (least + most)) / kept,
+                squares=squares * (size / kept) ** 2,
+                memory=float(pulled[1:] @ pulled[:-1]) / squares if squares > 1e-24 else 0.0,
+            )
+        return self._sides[low, high]
+
+
+def inflation(memory: float) -> float:
+    """By how much first-order autocorrelation multiplies the variance of a mean."""
+    memory = min(max(memory, 0.0), _MEMORY)
+    return (1 + memory) / (1 - memory)
+
+
+def _rarity(left: _Side, right: _Side, noise: float) -> float:
+    """How unlikely the shorter side is as a run of the longer side's outliers, as a z score."""
+    long, short = (left, right) if len(left.ordered) >= len(right.ordered) else (right, left)
+    gap = short.median - long.median
+    bar = long.median + _REACH * gap
+    strays, support = (
+        int(len(o) - o.searchsorted(bar) if gap > 0 else o.searchsorted(bar, "right"))
+        for o in (long.ordered, short.ordered)
+    )
+    unseen = 1 / (1 + (gap / noise / _FAR) ** 2)
+    return math.sqrt(2 * support * math.log((len(long.ordered) + 1) / (strays + unseen)))

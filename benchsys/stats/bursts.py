@@ -1,0 +1,126 @@
+"""Tell a short-lived change from a burst of noise.
+
+Both leave a level and come back. A change in the code moves the level cleanly, to a place where
+the series is not otherwise seen. A busy machine or a collector is ragged, and does it again.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from benchsys.stats.cuts import CONTEXT
+from benchsys.stats.series import Floats, Series, middle
+from benchsys.stats.steps import ENOUGH, Shift
+
+# Set on the plateaus of JVM timings, against reverted slowdowns in NumPy's and Django's.
+_LONGEST = 40  # points; a level that holds for longer is a lasting one
+_ENOUGH = 7.0  # standard errors: start and length are both free, and outliers come in runs
+_STRAYS = 0.6  # points seen at the same level elsewhere, for each point of a burst
+_RAGGED = 3.0  # times the point-to-point noise around it
+_BAND = 2.0  # two excursions within this factor of each other in height are of one sort
+_REACH = 0.7  # of an excursion's height, from where an outlier counts as reaching it
+_ERA = 500  # points to each side in which lasting changes show that the code is often changed
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    start: int
+    stop: int
+    level: float
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+
+@dataclass(frozen=True)
+class Excursion(_Stretch):
+    height: float
+    """Above the level on the nearer side; negative for a dip."""
+    returns: bool
+    """The level after it is the level before it."""
+
+
+def find_bursts(series: Series, steps: list[Shift]) -> list[Excursion]:
+    """The segments between `steps` that are better explained as noise."""
+    scaled, size = series.scaled, len(series.scaled)
+    edges = list(pairwise([0, *(step.start for step in steps), size]))
+    if not steps or min(stop - start for start, stop in edges) > _LONGEST:
+        return []
+    lasting, excursions = _peel([_Stretch(a, b, middle(scaled[a:b])) for a, b in edges])
+    off = scaled - np.repeat([s.level for s in lasting], [len(s) for s in lasting])
+    away = np.zeros(size, dtype=bool)
+    for excursion in excursions:
+        away[excursion.start : excursion.stop] = True
+    changes = np.array([stretch.start for stretch in lasting[1:]])
+    by_start = {step.start: step for step in steps}
+
+    def is_burst(it: Excursion) -> bool:
+        low, high = max(it.start - CONTEXT, 0), it.stop + CONTEXT
+        share = off[low:high] / it.height
+        strays = np.where(away[low:high], (share > 1 / _BAND) & (share < _BAND), share > _REACH)
+        strays[it.start - low : it.stop - low] = False
+        if it.stop == size:  # it may yet last: only earlier runs speak against it, not outliers
+            return bool(np.count_nonzero(strays[2:] & strays[1:-1] & strays[:-2]) >= len(it))
+        # Where lasting changes are common, so are short-lived ones.
+        first, last = changes.searchsorted([it.start - _ERA, it.start + _ERA])
+        trust = max(1.0, int(last - first) / 2)
+        if np.count_nonzero(strays) >= _STRAYS * len(it) * trust:
+            return True
+        if it.returns or (it.start == 0 and len(it) <= _LONGEST / 5):
+            ends = [by_start[at] for at in (it.start, it.stop) if at in by_start]
+            if min(end.evidence for end in ends) < ENOUGH + (_ENOUGH - ENOUGH) / trust:
+                return True
+            if series.slight(it.height, ends[0].noise):
+                return True
+        return _ragged(it, scaled[it.start : it.stop], scaled[low:high], series.floor)
+
+    return [excursion for excursion in excursions if is_burst(excursion)]
+
+
+def flatten(series: Series, bursts: list[Excursion]) -> Series:
+    """The series with each burst put back on the level that it left."""
+    scaled = series.scaled.copy()
+    for burst in bursts:
+        span = slice(burst.start, burst.stop)
+        bound = 2 * series.noise[span]
+        scatter = np.minimum(np.maximum(series.scaled[span] - burst.level, -bound), bound)
+        scaled[span] = burst.level - burst.height + scatter
+    return replace(series, scaled=scaled)
+
+
+def _ragged(it: Excursion, inside: Floats, around: Floats, floor: float) -> bool:
+    """Much noisier than its surroundings, and by more than a tenth of its own height."""
+    usual = middle(np.abs(around[1:] - around[:-1])) + floor / 10
+    if middle(np.abs(inside[1:] - inside[:-1])) <= _RAGGED * usual:
+        return False
+    return bool(np.abs(inside - it.level).mean() > abs(it.height) / 10)
+
+
+def _peel(stretches: list[_Stretch]) -> tuple[list[_Stretch], list[Excursion]]:
+    """Take out the short peaks and dips, shortest first, which leaves the lasting levels."""
+    excursions = []
+    for longest in range(2, _LONGEST + 1):
+        i = 0
+        while i < len(stretches) > 1:
+            it = stretches[i]
+            # Half as long at the start, where no earlier level shows that it is a departure.
+            if (it.stop - it.start) * (1 if i else 2) > longest:
+                i += 1
+                continue
+            sides = [stretches[j] for j in (i - 1, i + 1) if 0 <= j < len(stretches)]
+            if (it.level - sides[0].level) * (it.level - sides[-1].level) <= 0:
+                i += 1
+                continue
+            home = min(sides, key=lambda side: abs(it.level - side.level))
+            height = it.level - home.level
+            returns = len(sides) == 2 and abs(sides[0].level - sides[1].level) < abs(height) / 3
+            excursions.append(Excursion(it.start, it.stop, it.level, height, returns))
+            if returns:
+                home, low, high = max(sides, key=len), i - 1, i + 1
+            else:
+                low, high = (i - 1, i) if home.start < it.start else (i, i + 1)
+            merged = _Stretch(stretches[low].start, stretches[high].stop, home.level)
+            stretches[low : high + 1] = [merged]
+            i = max(low - 1, 0)
+    return stretches, excursions
