@@ -12,6 +12,7 @@ from benchsys.spec.weights import load_weights
 
 if TYPE_CHECKING:
     from benchsys.stats.changes import detect_changes
+    from benchsys.workflows.frames import history
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "Model",
     "detect_changes",
     "golden",
+    "history",
     "kernel",
     "load_weights",
     "model",
@@ -31,6 +33,7 @@ __all__ = [
 # Imported on first use: workers lack what these need, and `benchsys --help` cannot wait for it.
 _LAZY = {
     "detect_changes": "benchsys.stats.changes",
+    "history": "benchsys.workflows.frames",
 }
 
 

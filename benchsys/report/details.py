@@ -58,7 +58,8 @@ def run_list(runs: Sequence[Run], counts: Mapping[int | None, Mapping[str, int]]
         commit = run.commit.sha[:8] + "+" * run.dirty if run.commit else ""
         state = "" if run.state == "finished" else f" ({run.state})"
         results = wording.tally_text(counts[run.id]) + state
-        yield text(f"{run.id:5}  {run.started:%Y-%m-%d %H:%M}  {run.suite:8} {commit:9} {results}")
+        suite = run.suite or run.kind
+        yield text(f"{run.id:5}  {run.started:%Y-%m-%d %H:%M}  {suite:8} {commit:9} {results}")
 
 
 def node_list(nodes: Sequence[Mapping[str, Any]]) -> Iterator[Text]:

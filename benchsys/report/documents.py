@@ -46,7 +46,7 @@ def result_fields(result: Result) -> dict[str, Any]:
 
 
 def run_fields(run: Run) -> dict[str, Any]:
-    names = ("id", "project", "suite", "seed", "state", "planned", "branch", "dirty")
+    names = ("id", "project", "kind", "suite", "seed", "state", "planned", "branch", "dirty")
     return {name: getattr(run, name) for name in names} | {
         "commit": run.commit and run.commit.sha,
         "started": run.started.isoformat(),

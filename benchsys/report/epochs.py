@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.text import Text
 
+from benchsys.formats.cells import as_text
 from benchsys.report import numbers
 from benchsys.report.terminal import text
 from benchsys.spec.case import describe
@@ -60,10 +61,6 @@ def epoch_table(rows: list[Row]) -> Iterator[Text]:
 def print_csv(rows: list[Row]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(rows[0])
-    writer.writerows([_as_text(cell) for cell in row.values()] for row in rows)
-
-
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if formula else cell
+    writer.writerows(
+        [as_text(cell) if isinstance(cell, str) else cell for cell in row.values()] for row in rows
+    )

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from benchsys.report import numbers, wording
 from benchsys.spec.case import describe
+from benchsys.spec.metrics import meaning
 from benchsys.spec.result import Result, Status
 
 STYLES = {"pass": "green", "known": "yellow", "skipped": "dim", "imprecise": "bold yellow"}
@@ -95,12 +96,15 @@ def table(results: Sequence[Result], timed: bool) -> Iterator[Text]:
     """Skipped cases are left to the summary, and drawn ones take one line a job."""
     shown = [r for r in results if r.status is not Status.SKIPPED and r.case.kind != "file"]
     classes = list(dict.fromkeys(result.hardware for result in shown))
-    for hardware, kind in itertools.product(classes, ("kernel", "model")):
+    for hardware, kind in itertools.product(classes, ("kernel", "model", "imported")):
         part = [r for r in shown if r.hardware == hardware and r.case.kind == kind]
         if not part:
             continue
         if len(classes) > 1:
             yield Text(numbers.printable(hardware), "bold underline")
+        if kind == "imported":
+            yield from (*map(_imported_row, part), Text())
+            continue
         columns = _COLUMNS[kind, timed]
         if any(result.case.choices is None for result in part):
             titles = "".join(column.fit(column.title) for column in columns)
@@ -109,6 +113,18 @@ def table(results: Sequence[Result], timed: bool) -> Iterator[Text]:
             yield Text(job, "bold")
             yield from _job(list(of_job), columns)
         yield Text()
+
+
+def _imported_row(result: Result) -> Text:
+    """Its time, or else its first few values: other tools' metrics have no fixed columns."""
+    names = ["seconds"] if "seconds" in result.metrics else list(result.metrics)[:3]
+    values = (
+        f"{name} " * (name != "seconds")
+        + numbers.with_unit(result.metrics[name], meaning(name).unit)
+        for name in names
+    )
+    rest = numbers.printable(f"{', '.join(values):>8}  {result.case.label}")
+    return Text.assemble(styled(wording.status_word(result), 8), rest)
 
 
 def _job(results: list[Result], columns: Sequence[Column]) -> Iterator[Text]:

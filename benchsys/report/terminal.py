@@ -38,7 +38,10 @@ def text(content: str, style: str = "", indent: str = "") -> Text:
 
 def heading(run: Run) -> str:
     parts = [f"run {run.id}"] if run.id is not None else []
-    parts += [f"suite {run.suite}", f"seed {run.seed}"]
+    if run.kind == "import":
+        parts.append(numbers.printable(f"imported from {run.options['file']}"))
+    else:
+        parts += [f"suite {run.suite}", f"seed {run.seed}"]
     if run.commit:
         parts.append(f"commit {run.commit.sha[:8]}" + " (dirty)" * run.dirty)
     return ", ".join(parts)
@@ -103,7 +106,7 @@ def failure(result: Result, outcome: Outcome, log: bool) -> Iterator[Text]:
     if log and result.log:
         lines = textwrap.indent(result.log.rstrip(), _INDENT + "| ").splitlines()
         yield from (text(line, "dim") for line in lines)
-    if result.case.kind != "file":
+    if result.case.kind != "file" and outcome.run.kind != "import":
         yield text(wording.repro_command(result, outcome.run), "cyan", _INDENT)
 
 
@@ -114,7 +117,8 @@ def _closing(outcome: Outcome) -> Iterator[Text]:
         if count >= run.planned
         else f"{count:,} of {run.planned:,} cases"
     )
-    took = f" in {(run.finished - run.started).total_seconds():.0f} s" if run.finished else ""
+    lasted = run.finished and run.finished - run.started
+    took = f" in {lasted.total_seconds():.0f} s" if lasted else ""
     tally = wording.tally_text(wording.count_statuses(outcome.results))
     style = "bold red" if outcome.exit_code else "bold green"
     yield Text(f"{cases}{took}" + (f": {tally}" if tally else ""), style)

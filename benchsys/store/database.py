@@ -98,6 +98,11 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
+    def compact(self) -> None:
+        """Give a SQLite file's free pages back. Failing that, later rows fill them."""
+        with contextlib.suppress(OperationalError), self.engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM")
+
     @contextlib.contextmanager
     def transaction(self, write: bool = False) -> Iterator[Connection]:
         try:
@@ -123,6 +128,7 @@ class Database:
         scripts = ScriptDirectory.from_config(config)
         with self._begin(write=False) as connection:
             current = MigrationContext.configure(connection).get_current_revision()
+        self.found_schema = current
         if current == scripts.get_current_head():
             return
         if current not in (None, *(script.revision for script in scripts.walk_revisions())):

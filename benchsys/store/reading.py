@@ -13,7 +13,7 @@ from benchsys.store import tables
 from benchsys.store.database import Database
 from benchsys.store.writing import RESULT
 
-_LARGEST_ID = 2**63 - 1
+LARGEST_ID = 2**63 - 1
 _RECENT_RUNS = 30
 
 
@@ -28,7 +28,7 @@ def run(database: Database, project: str, run_id: int | None) -> Run:
     if run_id is None:
         found = runs(database, project, 1)
     else:
-        found = _runs(database, tables.Run.id == min(run_id, _LARGEST_ID), 1)
+        found = _runs(database, tables.Run.id == min(run_id, LARGEST_ID), 1)
     if not found:
         wanted = f"of the project {project!r}" if run_id is None else run_id
         raise NotStoredError(f"{database.name} has no run {wanted}")
@@ -50,8 +50,8 @@ def _runs(database: Database, condition: ColumnElement[bool], limit: int) -> lis
                 id=row.id,
                 uid=row.uid,
                 project=row.project,
-                suite=row.suite,
-                seed=row.seed,
+                suite=row.suite or "",
+                seed=row.seed or 0,
                 started=row.started_at,
                 finished=row.finished_at,
                 state=row.state,
@@ -115,7 +115,8 @@ def _results(database: Database, condition: ColumnElement[bool]) -> list[Result]
         .join(tables.Result, tables.Result.id == tables.Measurement.result_id)
         .order_by(tables.Series.id)
     )
-    rows = select(tables.Result, tables.Run.seed).join(tables.Run).order_by(tables.Result.id)
+    seed = func.coalesce(tables.Run.seed, 0).label("seed")  # an imported run has none
+    rows = select(tables.Result, seed).join(tables.Run).order_by(tables.Result.id)
     with database.transaction() as connection:
         for m in connection.execute(measurements.where(condition)):
             measured[m.result_id]["metrics"][m.metric] = m.value

@@ -26,6 +26,10 @@ def spool_of(project: Project) -> Path:
 
 
 def options_of(run: Run) -> Options:
+    if run.kind == "import":
+        raise UsageError(
+            f"run {run.id} was imported from {run.options['file']}, so benchsys cannot run it again"
+        )
     return TypeAdapter(Options).validate_python(run.options)
 
 

@@ -1,0 +1,1 @@
+"""Importers and exporters, a file each. Nothing here knows the store."""

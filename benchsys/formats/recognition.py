@@ -1,0 +1,162 @@
+"""Telling a file's format from its content, and reading it."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from benchsys.formats import (
+    asv,
+    csv_file,
+    documents,
+    google_benchmark,
+    hyperfine,
+    jsonl_file,
+    manifest,
+    pyperf,
+    pytest_benchmark,
+    source,
+    table,
+)
+from benchsys.formats.source import FormatError, Hints
+from benchsys.spec.imported import Dump, ImportedRun
+
+_HEAD = 1 << 16
+_ENDINGS = (".json", ".jsonl", ".csv", ".parquet")
+_TOOLS = {
+    "pyperf": pyperf,
+    "pytest-benchmark": pytest_benchmark,
+    "google-benchmark": google_benchmark,
+    "hyperfine": hyperfine,
+}
+_KNOWN = (
+    "benchsys reads Google Benchmark, pytest-benchmark, asv, pyperf and hyperfine JSON, "
+    "CSV with a header, and its own exports"
+)
+Definitions = Callable[[Path], Mapping[str, asv.Definition]]
+
+
+@dataclass(frozen=True)
+class Content:
+    format: str
+    digest: str = ""
+    runs: list[ImportedRun] = field(default_factory=list)
+    dump: Dump | None = None
+    notes: list[str] = field(default_factory=list)
+    companion: bool = False
+    """Whether it only describes other files."""
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FormatError as error:
+        raise FormatError(f"{path}: {error}") from None
+    except OverflowError as error:
+        raise FormatError(f"{path}: a number is too large: {error}") from None
+
+
+def files_in(paths: Sequence[Path]) -> list[Path]:
+    files = []
+    for path in paths:
+        found = [path]
+        if path.is_dir():
+            wanted = (f for f in path.rglob("*") if f.name.removesuffix(".gz").endswith(_ENDINGS))
+            found = sorted(file for file in wanted if file.is_file())
+        elif not path.is_file():
+            cause = "it is no regular file" if path.exists() else "there is no such file"
+            raise FormatError(f"{path}: {cause}")
+        if not found:
+            raise FormatError(f"{path}: it holds no {', '.join(_ENDINGS)} file")
+        files += found
+    return files
+
+
+def asv_definitions(files: Sequence[Path]) -> Definitions:
+    """For a result file: those in its results folder, or else those among the files."""
+    loaded: dict[Path, dict[str, asv.Definition]] = {}
+
+    def find(result: Path) -> Mapping[str, asv.Definition]:
+        near = [folder / "benchmarks.json" for folder in result.resolve().parents[:2]]
+        for file in (*near, *named):
+            if file not in loaded and file.is_file():
+                with naming(file):
+                    source.survey(file, source.DOCUMENT_BYTES)
+                    loaded[file] = asv.definitions(documents.load(file))
+            if loaded.get(file):
+                return loaded[file]
+        return {}
+
+    named = [file for file in files if file.name.endswith("benchmarks.json")]
+    return find
+
+
+def read(path: Path, hints: Hints, definitions: Definitions) -> Content:
+    with source.binary(path) as file:
+        if file.read(4) == b"PAR1":
+            return _parquet(path, hints)
+    source.refuse_over(path.stat().st_size, source.STORE_BYTES)
+    with source.text(path) as text:
+        head = text.read(_HEAD).lstrip()
+    first = _first_line(head)
+    if manifest.KEY in first or head.startswith(f'{{"{manifest.KEY}"'):
+        source.survey(path, source.STORE_BYTES, by_line=True)
+        return Content("store", dump=jsonl_file.read_store(path))
+    if "value" not in first and head.startswith(("{", "[")):
+        digest, _ = source.survey(path, source.DOCUMENT_BYTES)
+        return _document(path, digest, documents.load(path), hints, definitions)
+    digest, lines = source.survey(path, source.TABLE_BYTES, by_line=True)
+    source.refuse_many(lines - 1)
+    if "\0" in head:
+        raise FormatError("it is not UTF-8 text, since it holds zero bytes: save it as UTF-8")
+    if (found := jsonl_file.table(path) if first else csv_file.table(path)) is None:
+        cause = "no line near its top names columns such as time, commit, job or value"
+        raise FormatError(f"its format is unknown: {cause if head else 'it is empty'}. {_KNOWN}")
+    return _table(path, "jsonl" if first else "csv", digest, found, hints)
+
+
+def _first_line(head: str) -> dict[str, Any]:
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(found := json.loads(head.partition("\n")[0]), dict):
+            return found
+    return {}
+
+
+def _parquet(path: Path, hints: Hints) -> Content:
+    from benchsys.formats import parquet_file  # pyarrow takes a while to import
+
+    if isinstance(found := parquet_file.read(path), Dump):
+        return Content("store", dump=found)
+    return _table(path, "parquet", source.survey(path, source.TABLE_BYTES)[0], found, hints)
+
+
+def _table(path: Path, name: str, digest: str, found: table.Table, hints: Hints) -> Content:
+    stem = Path(path.name.removesuffix(".gz")).stem
+    runs, unused = table.read(found, hints, hints.job or stem)
+    notes = [
+        f"left out the column {column!r}; --param takes it as a parameter" for column in unused
+    ]
+    return Content(name, digest, runs, notes=notes)
+
+
+def _document(
+    path: Path, digest: str, document: Any, hints: Hints, definitions: Definitions
+) -> Content:
+    if isinstance(document, dict):
+        if asv.recognises(document):
+            return Content("asv", digest, [asv.read(document, hints, definitions(path))])
+        for name, tool in _TOOLS.items():
+            if tool.recognises(document):
+                return Content(name, digest, [tool.read(document, hints)])
+        if defined := asv.definitions(document):
+            note = (
+                f"it defines {len(defined)} benchmarks for asv's result files, and has no results"
+            )
+            return Content("asv", notes=[note], companion=True)
+        if asv.describes_machine(document):
+            return Content("asv", companion=True)
+    top = ", ".join(list(document)[:5]) if isinstance(document, dict) else "a list"
+    raise FormatError(f"its format is unknown: at its top is {top[:100] or 'nothing'}. {_KNOWN}")

@@ -1,0 +1,123 @@
+"""What importers find in files, and what stores hand to each other.
+
+The records are tuples: a file holds up to millions, and equal ones must hash alike.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from benchsys.spec.case import Case, choices_in
+from benchsys.spec.metrics import Direction
+from benchsys.spec.result import Status
+
+UNKNOWN_HARDWARE = "unknown"
+
+
+class Origin(NamedTuple):
+    """What was measured, and when."""
+
+    time: datetime | None = None
+    commit: str | None = None
+    committed_at: datetime | None = None
+    branch: str | None = None
+    dirty: bool = False
+    pull_request: str | None = None
+    uid: str | None = None
+    """The run's own, if the file came from a benchsys store."""
+    repeat: int = 0
+    """Tells apart the runs of a file that agree in all the above."""
+
+
+class Machine(NamedTuple):
+    hardware: str = UNKNOWN_HARDWARE
+    node: str = ""
+    facts: tuple[tuple[str, str], ...] = ()
+    packages: tuple[tuple[str, str], ...] = ()
+
+
+class Subject(NamedTuple):
+    """A case on a machine."""
+
+    job: str
+    machine: Machine = Machine()
+    impl: str = ""
+    params: str = "{}"
+    """As JSON, like `shapes`."""
+    version: str = "1"
+    threads: int = 1
+    dtype: str = ""
+    device: str = "cpu"
+    kind: str = "imported"
+    shapes: str = "[]"
+    timer: str = "wall"
+    drawn_id: str = ""
+    known: bool = False
+
+    def case(self) -> Case:
+        return Case(
+            file="",
+            job=self.job,
+            impl=self.impl,
+            kind=self.kind,
+            version=self.version,
+            params=json.loads(self.params),
+            shapes=json.loads(self.shapes),
+            dtype=self.dtype,
+            device=self.device,
+            threads=self.threads,
+            timer=self.timer,
+            choices=choices_in(self.drawn_id),
+            known="marked as known where it ran" if self.known else "",
+        )
+
+
+class Quantity(NamedTuple):
+    metric: str
+    unit: str
+    direction: Direction
+    assumed: bool = False
+    """Whether nothing in the file told the direction."""
+
+
+class Reading(NamedTuple):
+    """A value, a status, or both. Those of one subject in a run make one result."""
+
+    subject: Subject
+    quantity: Quantity | None = None
+    value: float | None = None
+    samples: Sequence[float] | None = None
+    low: float | None = None
+    high: float | None = None
+    status: Status = Status.PASS
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ImportedRun:
+    origin: Origin
+    readings: list[Reading]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of one table, by column. A JSON column holds its text."""
+
+    table: str
+    columns: dict[str, Sequence[Any]]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+
+@dataclass(frozen=True)
+class Dump:
+    """A whole store. Each table comes after those that it refers to."""
+
+    schema: str
+    types: dict[str, dict[str, str]]
+    """By table and column: int, float, bool, str, json or time."""
+    counts: dict[str, int]
+    rows: Iterable[Rows]
