@@ -57,12 +57,18 @@ class Project:
 def find_project(start: Path) -> Project:
     """The nearest folder with settings, within the repository; or else `start` with defaults."""
     for folder in (start, *start.parents):
-        for file in (folder / "benchsys.toml", folder / "pyproject.toml"):
-            if file.is_file() and (table := _table(file)) is not None:
-                return Project(folder, _validated(file, table), file)
+        if project := project_at(folder):
+            return project
         if (folder / ".git").exists():
             break
     return Project(start, Settings(), None)
+
+
+def project_at(folder: Path) -> Project | None:
+    for file in (folder / "benchsys.toml", folder / "pyproject.toml"):
+        if file.is_file() and (table := _table(file)) is not None:
+            return Project(folder, _validated(file, table), file)
+    return None
 
 
 def _table(file: Path) -> Any:

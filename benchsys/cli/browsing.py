@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from benchsys.cli import options as shared
+from benchsys.cli.comparing import print_comparison
 from benchsys.cli.running import print_outcome
 from benchsys.errors import UsageError
 
@@ -44,6 +45,14 @@ def list_cases(as_json: bool, **given: Any) -> None:
 @click.command()
 @click.argument("name", metavar="[RUN | CASE_ID]", required=False)
 @click.option("--runs", "list_runs", is_flag=True, help="List the latest runs.")
+@click.option(
+    "--comparison",
+    type=click.IntRange(min=0),
+    is_flag=False,
+    flag_value=0,
+    metavar="[ID]",
+    help="The latest comparison, or this one.",
+)
 @click.option("--result", "result_id", type=shared.COUNT, metavar="ID", help="One result in full.")
 @shared.select
 @shared.db
@@ -51,6 +60,7 @@ def list_cases(as_json: bool, **given: Any) -> None:
 def show(
     name: str | None,
     list_runs: bool,
+    comparison: int | None,
     result_id: int | None,
     select: tuple[str, ...],
     db: str | None,
@@ -62,12 +72,14 @@ def show(
     from benchsys.report import details, documents, terminal
     from benchsys.spec.result import Outcome
     from benchsys.spec.selection import any_of
-    from benchsys.store import reading
+    from benchsys.store import comparisons, reading
     from benchsys.workflows.stored import stored_outcome
 
     project = shared.project_here()
     database, owner = shared.database_for(project, db, create=False), project.settings.project
-    if list_runs:
+    if comparison is not None:
+        print_comparison(comparisons.load(database, owner, comparison or None), as_json, verbose)
+    elif list_runs:
         runs = reading.runs(database, owner, _RUNS_LISTED)
         counts = reading.counts(database, [run.id for run in runs])
         if as_json:

@@ -7,7 +7,11 @@ import click
 
 from benchsys import __version__
 from benchsys.cli.browsing import epochs, list_cases, nodes, show
+from benchsys.cli.comparing import compare, pr
+from benchsys.cli.exchange import export, import_files
 from benchsys.cli.running import check, repro, run
+from benchsys.cli.setting_up import doctor, init
+from benchsys.cli.upkeep import database_commands
 from benchsys.errors import BenchsysError, UnfinishedError
 
 
@@ -36,5 +40,18 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job is a Ctrl-C
 
 
-for command in (run, check, list_cases, show, repro, epochs, nodes):
+for command in (
+    run,
+    check,
+    list_cases,
+    show,
+    repro,
+    epochs,
+    nodes,
+    import_files,
+    export,
+    database_commands,
+):
+    main.add_command(command)
+for command in (compare, pr, init, doctor):
     main.add_command(command)

@@ -56,6 +56,15 @@ def _seconds(ctx: click.Context, param: click.Parameter, value: float | None) ->
     return value
 
 
+def _fraction(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    with contextlib.suppress(ValueError):
+        if 0 < (value := float(text.removesuffix("%")) / (100 if "%" in text else 1)) < 1:
+            return value
+    raise click.BadParameter("it must lie between 0 and 100%: write 5% or 0.05")
+
+
 def _writable(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
     """Found out now, and not after a night's work."""
     if path is not None:
@@ -113,8 +122,7 @@ replaying = together(
         help="For one case.  [default: 600]",
     ),
 )
-choosing = together(
-    paths,
+narrowing = together(
     select,
     click.option(
         "--suite",
@@ -128,6 +136,13 @@ choosing = together(
         help="Add N draws from each job's sampler.",
     ),
     replaying,
+)
+choosing = together(paths, narrowing)
+threshold = click.option(
+    "--threshold",
+    callback=_fraction,
+    metavar="SHARE",
+    help="The smallest change that counts: 5% or 0.05.  [default: the job's, else 2%]",
 )
 placing = together(
     click.option(
@@ -154,11 +169,10 @@ placing = together(
         help="Use only nodes with this Ray label.",
     ),
 )
-reporting = together(
-    as_json,
-    output_file("--junit", help="Write JUnit XML too."),
-    click.option("-v", "--verbose", is_flag=True, help="List every failure, with what it printed."),
+verbose = click.option(
+    "-v", "--verbose", is_flag=True, help="List every failure, with what it printed."
 )
+reporting = together(as_json, output_file("--junit", help="Write JUnit XML too."), verbose)
 
 
 def project_here() -> "Project":

@@ -21,21 +21,24 @@ class LocalPool:
     def __init__(self, threads: ThreadPoolExecutor, cancelled: threading.Event) -> None:
         self._threads, self._cancelled = threads, cancelled
         self._events: queue.SimpleQueue[tuple[int, Event]] = queue.SimpleQueue()
-        self._archive = b""
+        self._archives: dict[str, bytes] = {}
 
     def members(self) -> list[Member]:
         gpus = 0 if os.environ.get("CUDA_VISIBLE_DEVICES") == "" else None
         return [Member(id="local", name=platform.node(), cpus=len(physical_cores()), gpus=gpus)]
 
-    def ship(self, archive: bytes) -> None:
-        self._archive = archive
+    def ship(self, digest: str, archive: bytes) -> None:
+        self._archives[digest] = archive
+
+    def withdraw(self, digest: str) -> None:
+        self._archives.pop(digest, None)
 
     def submit(self, ticket: int, node_id: str, task: Task, gpus: list[str]) -> None:
         def emit(event: Event) -> None:
             self._events.put((ticket, event))
 
         future = self._threads.submit(
-            perform, task, gpus, lambda: self._archive, emit, self._cancelled
+            perform, task, gpus, self._archives.__getitem__, emit, self._cancelled
         )
         future.add_done_callback(lambda done: emit(Ended(done.exception())))
 

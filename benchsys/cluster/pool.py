@@ -36,8 +36,11 @@ class Pool(Protocol):
 
     def members(self) -> list[Member]: ...
 
-    def ship(self, archive: bytes) -> None:
-        """Make the code of later tasks' workspace available to the nodes."""
+    def ship(self, digest: str, archive: bytes) -> None:
+        """Make a workspace's code available to the nodes."""
+
+    def withdraw(self, digest: str) -> None:
+        """No later task needs this code."""
 
     def submit(self, ticket: int, node_id: str, task: Task, gpus: list[str]) -> None: ...
 

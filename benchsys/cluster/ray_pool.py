@@ -22,14 +22,14 @@ _RUNS_PER_CORE = 4
 share lets this many runs reach the claims, where they take turns within seconds."""
 
 
-def _supervise(task: Task, archive: list[Any]) -> Iterator[Event]:
+def _supervise(task: Task, archives: dict[str, Any]) -> Iterator[Event]:
     """The Ray task: a generator, so that results arrive one by one. It ends with `Ended`."""
     events: queue.SimpleQueue[Event] = queue.SimpleQueue()
     cancelled = threading.Event()
     gpus = [str(gpu) for gpu in ray.get_gpu_ids()]
     with ThreadPoolExecutor(1) as thread:
         future = thread.submit(
-            perform, task, gpus, lambda: ray.get(archive[0]), events.put, cancelled
+            perform, task, gpus, lambda digest: ray.get(archives[digest]), events.put, cancelled
         )
         future.add_done_callback(lambda done: events.put(Ended(done.exception())))
         try:
@@ -45,7 +45,7 @@ class RayPool:
     def __init__(self, can_grow: bool) -> None:
         self.can_grow = can_grow
         self._remote = ray.remote(max_retries=0)(_supervise)  # the scheduler retries, elsewhere
-        self._archive: list[Any] = []  # in a list, or Ray would fetch it for every task
+        self._archives: dict[str, Any] = {}  # sent in a dict, or Ray would fetch for every task
         self._running: dict[Any, int] = {}
 
     def members(self) -> list[Member]:
@@ -64,8 +64,11 @@ class RayPool:
             if node["Alive"]
         ]
 
-    def ship(self, archive: bytes) -> None:
-        self._archive = [ray.put(archive)]
+    def ship(self, digest: str, archive: bytes) -> None:
+        self._archives[digest] = ray.put(archive)
+
+    def withdraw(self, digest: str) -> None:
+        self._archives.pop(digest, None)
 
     def submit(self, ticket: int, node_id: str, task: Task, gpus: list[str]) -> None:
         share = task.cores / _RUNS_PER_CORE
@@ -74,7 +77,8 @@ class RayPool:
             num_gpus=int(task.gpu),
             scheduling_strategy=NodeAffinitySchedulingStrategy(node_id, soft=False),
         )
-        self._running[remote.remote(task, self._archive)] = ticket
+        archives = {w.digest: self._archives[w.digest] for w in task.workspaces if w.digest}
+        self._running[remote.remote(task, archives)] = ticket
 
     def poll(self, seconds: float) -> list[tuple[int, Event]]:
         if not self._running:

@@ -4,7 +4,7 @@ import itertools
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from benchsys.cluster.fleet import Fleet
@@ -34,7 +34,15 @@ class Work:
     """Work of one family is expected to take about as long."""
     node_id: str | None = None
     """Run on this node, unless it is lost."""
+    workspace: Workspace | None = None
+    """In place of the orders'. If it does not build, the work is abandoned and the node is kept."""
+    rival: Workspace | None = None
     losses: int = 0
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """Equal for work that can share a task."""
+        return self.function, self.cores, self.lane, self.workspace, self.rival
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,7 @@ class Abandoned:
     reason: str
     no_node: bool
     """Whether it was for want of a node, and not because it kept taking its worker down."""
+    unbuilt: bool = False
 
 
 @dataclass
@@ -150,9 +159,10 @@ class Scheduler:
                     return
                 works = self._batch(waiting)
                 cores, gpus = cores - works[0].cores, gpus - gpu
-                items = [work.item for work in works]
+                first, items = works[0], [work.item for work in works]
+                orders = replace(self.orders, workspace=first.workspace or self.orders.workspace)
                 task = Task(
-                    works[0].function, items, self.orders, works[0].cores, gpu, node.environment
+                    first.function, items, orders, first.cores, gpu, node.environment, first.rival
                 )
                 cards = [card["id"] for card in node.facts["gpus"]]
                 self._launch(_Flight(node.id, works, node), task, cards)
@@ -165,8 +175,7 @@ class Scheduler:
         while len(works) < min(_TASK_ITEMS, len(waiting) // slots):
             following = waiting[0]
             seconds += self._pace.get(following.family, _TASK_SECONDS)
-            alike = (following.function, following.cores, following.lane)
-            if seconds > _TASK_SECONDS or alike != (first.function, first.cores, first.lane):
+            if seconds > _TASK_SECONDS or following.shape != first.shape:
                 break
             works.append(waiting.popleft())
         return works
@@ -191,6 +200,9 @@ class Scheduler:
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         if node_lost or not flight.works:
             self.fleet.retire(flight.node_id, "it left the cluster" if node_lost else cause)
+        elif isinstance(error, BuildError) and flight.works[0].workspace:
+            flight.finished = len(flight.works)
+            yield from (Abandoned(work, str(error), False, True) for work in flight.works)
         elif isinstance(error, BuildError):
             if len(self.fleet.lanes.get(flight.works[0].lane, ())) <= 1:
                 raise UnfinishedError(str(error))

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import itertools
 import os
 import subprocess
 import zipfile
@@ -17,6 +18,9 @@ MAX_FILES = 50_000
 _JOB_SUFFIXES = (".py", ".json", ".npy", ".arr", ".f32")
 _NEVER = (".benchsys", "__pycache__", ".git", ".env")
 
+Entry = tuple[str, Path]
+"""A name in the archive, and the file that goes there."""
+
 
 @dataclass(frozen=True)
 class Shipment:
@@ -30,14 +34,20 @@ def pack(
     outside: Iterable[Path],
     withheld: Sequence[str] = (),
 ) -> Shipment:
-    """The project's files, those that match `extra`, and the job folders that lie `outside` it.
+    """The project's files, those that match `extra`, and the job folders that lie `outside` it."""
+    own = [project_entries(root), matching(root, extra, root)] if root else []
+    return archive(itertools.chain(*own, beside(outside)), withheld)
+
+
+def archive(entries: Iterable[Entry], withheld: Sequence[str]) -> Shipment:
+    """Of two entries with one name, the first counts.
 
     A file whose name starts with one of `withheld` stays here, and that text is blanked in TOML
     files: it is the database's address.
     """
     files: dict[str, Path] = {}
     size = 0
-    for name, path in _candidates(root, extra, outside):
+    for name, path in entries:
         if name in files or not path.is_file() or str(path).startswith(tuple(withheld)):
             continue
         files[name], size = path, size + path.stat().st_size
@@ -48,33 +58,47 @@ def pack(
                 f"largest is {largest}): have git ignore data and weights; keep them on the nodes"
             )
     data = io.BytesIO()
-    with zipfile.ZipFile(data, "w") as archive:
+    with zipfile.ZipFile(data, "w") as zipped:
         for name, path in sorted(files.items()):
             content = path.read_bytes()
             for secret in withheld if path.suffix == ".toml" else ():
                 content = content.replace(secret.encode(), b"withheld")
             member = zipfile.ZipInfo(name)  # undated, so that equal sources give equal digests
             member.external_attr = (0o755 if os.access(path, os.X_OK) else 0o644) << 16
-            archive.writestr(member, content, zipfile.ZIP_DEFLATED, compresslevel=1)
+            zipped.writestr(member, content, zipfile.ZIP_DEFLATED, compresslevel=1)
     return Shipment(data.getvalue(), hashlib.sha256(data.getvalue()).hexdigest())
 
 
-def _candidates(
-    root: Path | None, extra: Sequence[str], outside: Iterable[Path]
-) -> Iterator[tuple[str, Path]]:
-    if root is not None:
-        for path in _project_files(root):
-            parts = path.relative_to(root).parts
-            if not set(parts) & set(_NEVER) and not path.name.startswith(".env."):
-                yield "/".join(parts), path
-        for pattern in extra:
-            inside = not Path(pattern).is_absolute() and ".." not in Path(pattern).parts
-            if not inside or not (matches := sorted(root.glob(pattern))):
-                raise UsageError(f"ship: {pattern!r} matches nothing inside {root}")
-            for match in matches:
-                for path in _walk(match) if match.is_dir() else [match]:
-                    yield path.relative_to(root).as_posix(), path
-    for folder in outside:
+def project_entries(root: Path) -> Iterator[Entry]:
+    return _shippable(root, _project_files(root))
+
+
+def every_file(root: Path) -> Iterator[Entry]:
+    """For a tree that holds a commit and nothing else."""
+    return _shippable(root, root.rglob("*"))
+
+
+def _shippable(root: Path, paths: Iterable[Path]) -> Iterator[Entry]:
+    for path in paths:
+        parts = path.relative_to(root).parts
+        if not set(parts) & set(_NEVER) and not path.name.startswith(".env."):
+            yield "/".join(parts), path
+
+
+def matching(root: Path, patterns: Sequence[str], top: Path) -> Iterator[Entry]:
+    """The setting `ship`. The names start at `top`, which is or holds the project's root."""
+    for pattern in patterns:
+        inside = not Path(pattern).is_absolute() and ".." not in Path(pattern).parts
+        if not inside or not (matches := sorted(root.glob(pattern))):
+            raise UsageError(f"ship: {pattern!r} matches nothing inside {root}")
+        for match in matches:
+            for path in _walk(match) if match.is_dir() else [match]:
+                yield path.relative_to(top).as_posix(), path
+
+
+def beside(folders: Iterable[Path]) -> Iterator[Entry]:
+    """The folders of job files that lie outside the project."""
+    for folder in folders:
         yield from ((OUTSIDE + str(p), p) for p in _walk(folder) if p.suffix in _JOB_SUFFIXES)
 
 

@@ -1,9 +1,11 @@
 """Timing a block of calls, on the CPU or on a GPU."""
 
 import itertools
+import os
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Protocol
 
 import torch
@@ -26,15 +28,30 @@ def clock_for(device: str) -> Clock:
 
 
 class WallClock:
+    """On one core, the time that other programs took from a block is not counted."""
+
     warm_up_seconds = 0.005
+
+    def __init__(self) -> None:
+        own = Path("/proc/thread-self/schedstat")
+        usable = len(os.sched_getaffinity(0)) == 1 and own.exists()
+        self._schedule = os.open(own, os.O_RDONLY) if usable else None
 
     def block(self, call: Call, count: int) -> tuple[float, Any]:
         earlier = itertools.repeat(None, count - 1)
+        waited, worked = self._waited(), time.process_time()
         start = time.perf_counter()
         for _ in earlier:
             call()
         result = call()
-        return (time.perf_counter() - start) / count, result
+        seconds = time.perf_counter() - start
+        worked, waited = time.process_time() - worked, self._waited() - waited
+        # A wait for the kernel's own threads is its work. Sleep is no wait for the core, and stays.
+        return min(seconds, max(seconds - waited, worked)) / count, result
+
+    def _waited(self) -> float:
+        """Seconds that this thread has spent ready to run, but kept off the core."""
+        return int(os.pread(self._schedule, 128, 0).split()[1]) / 1e9 if self._schedule else 0.0
 
     def each(self, prepare: Callable[[], Call], count: int) -> tuple[float, Any]:
         total, result = 0.0, None

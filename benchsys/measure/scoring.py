@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -129,6 +130,8 @@ class Scorer:
             self._refuse_unknown_labels(truth, y.shape[1])
             counted = int((truth != IGNORED).sum())
         predicted = y.argmax(1)
+        right = (predicted == truth).cpu().numpy()
+        self._tally.hits[f"{before}accuracy"] += np.packbits(right).tobytes()
         for k in self._job.top_k:
             top = predicted if k == 1 else y.topk(min(k, y.shape[1]), 1).indices
             name = f"{before}correct" if k == 1 else f"{before}top{k}_accuracy"

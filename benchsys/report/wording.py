@@ -4,8 +4,9 @@ import json
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from typing import Any
 
-from benchsys.spec.case import describe
+from benchsys.spec.case import Case, describe
 from benchsys.spec.result import Result, Run, Status
 
 
@@ -28,13 +29,18 @@ def tally_text(counts: Mapping[str, int]) -> str:
 
 def repro_command(result: Result, run: Run) -> str:
     """It replays the smallest failing case, and needs no store."""
-    options = run.options
     words = ["benchsys", "repro", result.shrunk.case_id if result.shrunk else result.case.id]
-    if options.get("paths"):
-        words.append(
-            "benchsys.jobs" if result.case.file.startswith("benchsys.jobs.") else result.case.file
-        )
-    words += ["--seed", str(result.seed)]
+    if run.options.get("paths"):
+        words.append(file_argument(result.case))
+    return shlex.join([*words, *replay_arguments(result, run.options)])
+
+
+def file_argument(case: Case) -> str:
+    return "benchsys.jobs" if case.file.startswith("benchsys.jobs.") else case.file
+
+
+def replay_arguments(result: Result, options: Mapping[str, Any]) -> list[str]:
+    words = ["--seed", str(result.seed)]
     if options.get("threads"):
         words += ["--threads", str(result.case.threads)]
     for name in options.get("overrides", {}):
@@ -43,7 +49,7 @@ def repro_command(result: Result, run: Run) -> str:
             words += ["--set", f"{name}={value if isinstance(value, str) else json.dumps(value)}"]
     if not options.get("known", True):
         words.append("--no-known")
-    return shlex.join(words)
+    return words
 
 
 def account(result: Result) -> list[str]:

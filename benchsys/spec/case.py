@@ -49,6 +49,8 @@ class Case:
     """The reason of a mark that accepts imprecision only."""
     directions: tuple[tuple[str, str], ...] = ()
     """Which way is better, for the job's own metrics."""
+    threshold: float | None = None
+    """The job's own smallest change that counts."""
     skip: str = ""
     error: str = ""
 

@@ -116,6 +116,7 @@ def build(job: Job[Any], impl: Impl, file: str, site: Site, known: bool) -> Case
         threads=site.threads,
         baseline=job.baseline_on(impl.device),
         choices=site.choices,
+        threshold=job.threshold,
     )
     values = _values(site.params, case)
     try:

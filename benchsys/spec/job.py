@@ -88,6 +88,7 @@ class Job(Generic[ImplT]):
     supports: Function | bool = True
     dtypes: Sequence[Any] = ("float32",)
     sampler: Function | None = None
+    threshold: float | None = None
 
     impls: dict[str, ImplT] = field(init=False, default_factory=dict)
     origin: Path = field(init=False, default_factory=importing_file)
@@ -98,6 +99,10 @@ class Job(Generic[ImplT]):
         counts = several(self.threads)
         if not counts or not all(isinstance(count, int) and count > 0 for count in counts):
             raise UsageError(f"{self.name}: threads must be positive whole numbers")
+        if self.threshold is not None and not (
+            isinstance(self.threshold, float) and 0 < self.threshold < 1
+        ):
+            raise UsageError(f"{self.name}: threshold is a fraction, such as 0.05 for 5 %")
         if isinstance(self.suites, Mapping):
             self.points = {name: Points.of(grid, self.grid) for name, grid in self.suites.items()}
         else:

@@ -112,6 +112,7 @@ def kernel(
     nonfinite: Function | bool = False,
     statistics: Function | None = None,
     cuda_graph: Function | bool = False,
+    threshold: float | None = None,
 ) -> Callable[[Function], Kernel]:
     """Declare a kernel job. The decorated function is its oracle; see docs/kernels.md."""
     options = dict(locals())

@@ -182,6 +182,7 @@ def model(
     baseline: str | None = None,
     requires: str | Sequence[str] = (),
     supports: Function | bool = True,
+    threshold: float | None = None,
 ) -> Callable[[Function], Model]:
     """Declare a model job. The decorated function returns the reference; see docs/models.md."""
     options = dict(locals())

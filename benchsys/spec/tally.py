@@ -38,6 +38,8 @@ class Tally:
     agreement: dict[str, Sums] = field(default_factory=lambda: defaultdict(Sums))
     """With the reference, by output: the squares `error` and `size`, and the counts `predictions`,
     `flipped`, `lost` and `gained`."""
+    hits: dict[str, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
+    """By accuracy metric, a bit for each prediction: whether it was right."""
 
     def add_latency(self, seconds: float) -> None:
         self.latencies[round(_BINS_PER_E * math.log(seconds))] += 1
@@ -62,6 +64,8 @@ def merged(shards: Sequence[Tally]) -> Tally:
         total.latencies.update(shard.latencies)
         for output, amounts in shard.agreement.items():
             total.agreement[output].add(amounts)
+        for metric, bits in shard.hits.items():
+            total.hits[metric] += bits
         for name in ("peak_bytes", "warmup_seconds", "unsteadiness"):
             setattr(total, name, max(getattr(total, name), getattr(shard, name)))
     return total

@@ -35,7 +35,7 @@ def commits_and_runs(
     eligible = ~Run.dirty & Run.pull_request.is_(None) & (Run.kind != "comparison")
     query = select(*(getattr(Run, name) for name in StoredRun._fields[:-1]), eligible)
     with database.transaction() as connection:
-        runs = [StoredRun(*row) for row in connection.execute(query.where(Run.project == project))]
+        runs = list(map(StoredRun._make, connection.execute(query.where(Run.project == project))))
         return _commits(connection, project), runs
 
 

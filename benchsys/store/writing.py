@@ -79,11 +79,15 @@ def _commit_id(connection: Connection, project: str, commit: Commit) -> int:
 def store(database: Database, batch: Batch) -> list[int] | None:
     """The results' ids; None if the run is not in this database."""
     with database.transaction(write=True) as connection:
-        query = select(tables.Run.id, tables.Run.project).filter_by(uid=batch.run_uid)
+        query = select(tables.Run.id, tables.Run.project, tables.Run.kind)
+        query = query.filter_by(uid=batch.run_uid)
         if (run := connection.execute(query).first()) is None:
             return None
         environments = _environment_ids(connection, run.id, batch.nodes)
-        ids = _store_results(connection, run.id, run.project, batch.results, environments)
+        # A pull request's rename may never be merged, so only sweeps declare one.
+        declaring = (result.case for result in batch.results if run.kind == "sweep")
+        names = current_names(connection, run.project, declaring)
+        ids = _store_results(connection, run.id, run.project, batch.results, environments, names)
         if batch.state is not None:
             ending = {"state": batch.state, "finished_at": datetime.now(UTC)}
             connection.execute(update(tables.Run).filter_by(id=run.id).values(ending))
@@ -127,8 +131,8 @@ def _store_results(
     project: str,
     results: Sequence[Result],
     environments: Mapping[str, int],
+    names: Mapping[str, str],
 ) -> list[int]:
-    names = current_names(connection, project, (result.case for result in results))
     benchmarks = ensure(
         connection,
         tables.Benchmark,

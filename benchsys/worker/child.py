@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 from benchsys.measure import machine
 from benchsys.spec.loading import is_users
 from benchsys.spec.result import Status
-from benchsys.worker.forks import shared_server
 
 if TYPE_CHECKING:
     from benchsys.worker.slot import Slot
@@ -38,7 +37,7 @@ class Child:
     """Runs only during a call and is stopped in between, spinning threads and all."""
 
     def __init__(self, slot: "Slot", threads: int) -> None:
-        self._slot, self._server = slot, shared_server()
+        self._slot, self._server = slot, slot.server
         ours, theirs = socket.socketpair()
         self._output, output = os.pipe()
         self._stack = os.memfd_create("stack")
@@ -49,7 +48,7 @@ class Child:
         self._tail, self._printed, self._activity = b"", 0, ""
         self._exit_code: int | None = None
         self.allow(math.inf)
-        self._calls.send((slot.root, threads, {"CUDA_VISIBLE_DEVICES": slot.claim.gpu or ""}))
+        self._calls.send((slot.root, threads, *slot.surroundings()))
 
     def __enter__(self) -> "Child":
         return self

@@ -15,6 +15,7 @@ from typing import Any
 
 from benchsys.errors import UnfinishedError
 from benchsys.measure.machine import allowed_cpus
+from benchsys.spec.loading import builtin_folder
 
 REAL_HOME = "BENCHSYS_REAL_HOME"
 """Holds the user's HOME in the processes of an embedded Ray, which get another."""
@@ -39,21 +40,21 @@ def _server_environment() -> dict[str, str]:
 class ForkServer:
     """Threads may share one. It ends, with all that it started, when this process does."""
 
-    def __init__(self) -> None:
+    def __init__(self, python: str) -> None:
+        """`python` is another interpreter than ours, or empty."""
+        command = [sys.executable, "-P", "-m", "benchsys.worker.server"]
+        if python:
+            if not shutil.which(python):
+                raise UnfinishedError(f"{python} does not exist, or is not a program")
+            bootstrap = Path(__file__).with_name("bootstrap.py")
+            command = [python, "-P", str(bootstrap), str(builtin_folder())]
         self.scratch = Path(tempfile.mkdtemp(prefix="benchsys-", dir=os.environ.get(SCRATCH)))
         ours, theirs = socket.socketpair()
         pinned = os.sched_getaffinity(0)
         os.sched_setaffinity(0, allowed_cpus())  # OpenMP counts the cores when torch is imported
         with theirs, (self.scratch / "log").open("wb") as log:
-            arguments = [
-                "-P",
-                "-m",
-                "benchsys.worker.server",
-                str(theirs.fileno()),
-                str(self.scratch),
-            ]
             self._process = subprocess.Popen(
-                [sys.executable, *arguments],
+                [*command, str(theirs.fileno()), str(self.scratch)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -105,22 +106,20 @@ class ForkServer:
         os.close(self._log)
 
 
-_shared: ForkServer | None = None
+_shared: dict[str, ForkServer] = {}
 _starting = threading.Lock()
 
 
-def shared_server() -> ForkServer:
-    """This process's server, started anew if a kernel has managed to kill it."""
-    global _shared
+def shared_server(python: str = "") -> ForkServer:
+    """This process's server for an interpreter, started anew if a kernel has managed to kill it."""
     with _starting:
-        if _shared is not None and not _shared.running:
-            close_shared_server()
-        _shared = _shared or ForkServer()
-        return _shared
+        if python in _shared and not _shared[python].running:
+            _shared.pop(python).close()
+        if python not in _shared:
+            _shared[python] = ForkServer(python)
+        return _shared[python]
 
 
 def close_shared_server() -> None:
-    global _shared
-    if _shared is not None:
-        _shared.close()
-    _shared = None
+    while _shared:
+        _shared.popitem()[1].close()

@@ -17,7 +17,7 @@ from benchsys.worker.slot import SETUP_SECONDS, Slot
 
 def run_kernels(slot: Slot, point: Point) -> list[Result]:
     with slot.folder() as folder:
-        results = _check(slot, point.cases, folder, brief=point.brief)
+        results = check(slot, point.cases, folder, brief=point.brief)
         timed = [r.case for r in results if r.status.timed and r.case.choices is None]
         if timed and slot.orders.effort:
             starters = {
@@ -52,7 +52,7 @@ def _child(slot: Slot, service: str, case: Case, folder: Path) -> AbstractContex
     return slot.case_child(f"kernel_services:{service}", case, folder)
 
 
-def _check(
+def check(
     slot: Slot, cases: Sequence[Case], folder: Path, brief: bool = False, like: Result | None = None
 ) -> list[Result]:
     """`like` is a failure to look for: only the kind of input that it showed on is tried."""
@@ -95,11 +95,11 @@ def _with_smallest(slot: Slot, failure: Result, known: bool) -> Result:
             if case.skip or case.error or (known and (case.known or case.accepted)):
                 return None
             with slot.folder() as folder:
-                (result,) = _check(slot, [case], folder, like=failure)
+                (result,) = check(slot, [case], folder, like=failure)
             found[case.choices] = case
             return case.choices if result.status is failure.status else None
 
         smallest = found[shrink(failure.case.choices or (), fails)]
     with slot.folder() as folder:
-        (result,) = _check(slot, [smallest], folder)  # in full, as `benchsys repro` will
+        (result,) = check(slot, [smallest], folder)  # in full, as `benchsys repro` will
     return replace(failure, shrunk=Shrunk(smallest.id, smallest.params, result.message))

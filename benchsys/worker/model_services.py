@@ -21,6 +21,7 @@ from benchsys.measure.heap import shift_heap, steady_allocator
 from benchsys.measure.machine import resident_bytes
 from benchsys.measure.scoring import NotFiniteError, Scorer
 from benchsys.measure.timer import Block
+from benchsys.measure.trace import trace
 from benchsys.spec.binding import bind
 from benchsys.spec.case import Case
 from benchsys.spec.expansion import values_of
@@ -132,17 +133,28 @@ class Timing(_ModelService):
         shift_heap()
         network = self.optimized(self.reference())
         clock = clock_for(self.impl.device)
-        inputs = torch.load(self.folder / "batches", weights_only=False)  # our own file
 
         def block(batch: Any) -> Block:
-            def prepare() -> Callable[[], Any]:  # a copy, since a model may work in place
-                copy = data.mapped(lambda x: x.to(self.impl.device, copy=True), batch)
-                return functools.partial(data.call, network, copy)
-
+            prepare = functools.partial(self._prepared, network, batch)
             return Block(functools.partial(clock.each, prepare), clock.warm_up_seconds)
 
         with torch.inference_mode():
-            self._blocks: Iterator[Block] = itertools.cycle([block(batch) for batch in inputs])
+            self._blocks: Iterator[Block] = itertools.cycle(list(map(block, self._inputs())))
+
+    def peak_bytes(self) -> int:
+        """What torch's allocator holds for one batch: exact, unlike the size of a process."""
+        network, batch = self.optimized(self.reference()), self._inputs()[0]
+        with torch.inference_mode():
+            self._prepared(network, batch)()  # a first call may compile or fill caches
+            return trace(self._prepared(network, batch), self.impl.device).peak_bytes
+
+    def _inputs(self) -> Any:
+        return torch.load(self.folder / "batches", weights_only=False)  # our own file
+
+    def _prepared(self, network: Callable[..., Any], batch: Any) -> Callable[[], Any]:
+        """On a copy, since a model may work in place."""
+        copy = data.mapped(lambda x: x.to(self.impl.device, copy=True), batch)
+        return functools.partial(data.call, network, copy)
 
     @torch.inference_mode()
     def turn(self) -> dict[str, float]:

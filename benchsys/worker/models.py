@@ -77,14 +77,18 @@ def time_models(slot: Slot, cases: tuple[Case, ...]) -> Timings:
     effort = Effort(max(MIN_ROUNDS, slot.orders.effort.rounds // 2), 4 * slot.orders.effort.seconds)
     with slot.folder() as folder:
         try:
-            with _child(slot, "Evaluator", cases[0], folder) as child:
-                child.allow(max(slot.orders.timeout, SETUP_SECONDS))
-                child.call("open")
-                child.call("save_batches")
+            save_batches(slot, cases[0], folder)
         except ChildError as error:
             return Timings(failures={case.impl: error for case in cases})
         starters = {c.impl: functools.partial(_child, slot, "Timing", c, folder) for c in cases}
         return alternate(slot, starters, cases[0].baseline, effort)
+
+
+def save_batches(slot: Slot, case: Case, folder: Path) -> None:
+    with _child(slot, "Evaluator", case, folder) as child:
+        child.allow(max(slot.orders.timeout, SETUP_SECONDS))
+        child.call("open")
+        child.call("save_batches")
 
 
 def _child(slot: Slot, service: str, case: Case, folder: Path) -> AbstractContextManager[Child]:

@@ -23,6 +23,14 @@ class Workspace:
     digest: str = ""
     """Of the archive, if the code is shipped."""
     build: str = ""
+    folder: str = ""
+    """The project's root within the archive."""
+    origin: str = ""
+    """The working tree of which this is one revision. Nothing may be imported from there."""
+    python: str = ""
+    """The interpreter, if it is not the worker's own."""
+    packages: str = ""
+    """A fingerprint of what that interpreter has installed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +54,12 @@ class Task:
     gpu: bool = False
     environment: str = ""
     """Tells apart the nodes and versions that cannot share a build."""
+    rival: Workspace | None = None
+    """The base, when the orders' workspace is compared with one."""
+
+    @property
+    def workspaces(self) -> list[Workspace]:
+        return [self.orders.workspace, *filter(None, [self.rival])]
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ MIN_ROUNDS = 3
 _ENOUGH_SECONDS = 60.0  # a point this slow stops after MIN_ROUNDS
 _MIN_TURNS = 3
 _ONE_TURN_SECONDS = 2.0  # a turn this slow is a round by itself
-_SPARE_ROUNDS = 3  # to make up for those that a foreign process on the GPU spoils
+SPARE_ROUNDS = 3  # to make up for those that a foreign process on the GPU spoils
 
 
 @dataclass
@@ -39,11 +39,11 @@ def alternate(
 ) -> Timings:
     timings = Timings({name: defaultdict(list) for name in starters})
     start, rounds, spoiled = time.monotonic(), 0, 0
-    while rounds < effort.rounds and spoiled <= _SPARE_ROUNDS:
+    while rounds < effort.rounds and spoiled <= SPARE_ROUNDS:
         if rounds >= MIN_ROUNDS and time.monotonic() - start > _ENOUGH_SECONDS:
             break
         alive = {name: s for name, s in starters.items() if name not in timings.failures}
-        turns = _Round(slot, timings.failures).run(alive, effort.seconds)
+        turns = Round(slot, timings.failures).run(alive, effort.seconds)
         if turns is None:
             spoiled += 1
             continue
@@ -77,9 +77,12 @@ def _summary(own: Turns, base: Turns | None) -> Iterator[tuple[str, float]]:
             yield metric.replace("seconds", "speedup"), statistics.median(ratios)
 
 
-class _Round:
-    def __init__(self, slot: Slot, failures: dict[str, ChildError]) -> None:
+class Round:
+    def __init__(
+        self, slot: Slot, failures: dict[str, ChildError], with_control: bool = True
+    ) -> None:
         self._slot, self._failures = slot, failures
+        self._control = Control() if with_control else None
         self._children: dict[str, Child] = {}
 
     def run(self, starters: Mapping[str, Starter], seconds: float) -> dict[str, Turns] | None:
@@ -104,14 +107,15 @@ class _Round:
 
     def _take_turns(self, seconds: float) -> dict[str, Turns]:
         turns: dict[str, Turns] = defaultdict(list)
-        control, count, spent = Control(), 0, 0.0
+        count, spent = 0, 0.0
         while self._children:
             self._slot.share()
-            start, reference = time.monotonic(), control.time()
+            start = time.monotonic()
+            control = {"control_seconds": self._control.time()} if self._control else {}
             for name in random.sample(list(self._children), len(self._children)):
                 with self._blaming(name):
                     times = self._children[name].call("turn", timed=True)
-                    turns[name].append(times | {"control_seconds": reference})
+                    turns[name].append(times | control)
             count += 1
             spent += (time.monotonic() - start) / max(len(self._children), 1)
             if spent >= (seconds if count >= _MIN_TURNS else _ONE_TURN_SECONDS):
@@ -132,8 +136,9 @@ class _Round:
         return gpu is not None and gpu_processes(gpu) > ours
 
 
-def with_timings(result: Result, timings: Timings) -> Result:
-    name = result.case.impl
+def with_timings(result: Result, timings: Timings, name: str = "") -> Result:
+    """`name` is what the result was timed as, if not its implementation's."""
+    name = name or result.case.impl
     if failure := timings.failures.get(name):
         return replace(result, status=failure.status, message=failure.message, log=failure.log)
     if name not in timings.samples:

@@ -19,6 +19,7 @@ from pathlib import Path
 
 _PRELOAD = (
     "benchsys.worker.serving",
+    "benchsys.worker.confinement",
     "torch.fx.experimental.symbolic_shapes",  # autograd imports it, and sympy, on first use
     "torch.utils.serialization",
     "benchsys.worker.services",

@@ -35,8 +35,10 @@ def serve(calls: int, output: int, stack: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(OSError):  # when memory runs out, the kernel picks us and not Ray
         Path("/proc/self/oom_score_adj").write_text("1000")
-    root, threads, environment = _supervisor.recv()
+    root, threads, environment, confinement = _supervisor.recv()
     os.chdir(root)
+    if confinement:
+        confinement.install()
     os.environ.update(environment, OMP_NUM_THREADS=str(threads), MKL_NUM_THREADS=str(threads))
     torch.set_num_threads(threads)
     service: Any = None

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,9 @@ from benchsys.spec.case import Case
 from benchsys.worker import workspaces
 from benchsys.worker.child import Child, ChildError
 from benchsys.worker.claims import Claim
-from benchsys.worker.forks import shared_server
-from benchsys.worker.orders import Finished, Orders, Progress, Task
+from benchsys.worker.confinement import Confinement
+from benchsys.worker.forks import ForkServer, shared_server
+from benchsys.worker.orders import Finished, Orders, Progress, Task, Workspace
 
 Emit = Callable[[Finished | Progress], None]
 SETUP_SECONDS = 30.0
@@ -32,6 +33,22 @@ class Slot:
     root: Path
     emit: Emit
     stop_if_cancelled: Callable[[], None]
+    rival: "Slot | None" = None
+    """The same claim, with the base's code."""
+
+    @property
+    def server(self) -> ForkServer:
+        return shared_server(self.orders.workspace.python)
+
+    def surroundings(self) -> tuple[dict[str, str], Confinement | None]:
+        """A child's environment variables, and what holds it to its revision."""
+        workspace, variables = self.orders.workspace, {"CUDA_VISIBLE_DEVICES": self.claim.gpu or ""}
+        if not workspace.origin:
+            return variables, None
+        top = workspaces.top_of(workspace, self.root)
+        # torch files its extensions by name alone, so two revisions would rebuild them in turn.
+        variables["TORCH_EXTENSIONS_DIR"] = str(top.parent / "extensions")
+        return variables, Confinement(top, Path(workspace.origin), workspaces.cache())
 
     @contextlib.contextmanager
     def child(self, service: str, *args: Any, threads: int = 1) -> Iterator[Child]:
@@ -48,7 +65,7 @@ class Slot:
 
     @contextlib.contextmanager
     def folder(self) -> Iterator[Path]:
-        scratch = shared_server().scratch
+        scratch = self.server.scratch
         with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 
@@ -69,7 +86,7 @@ class Slot:
 def perform(
     task: Task,
     gpus: Sequence[str],
-    archive: Callable[[], bytes],
+    archive: Callable[[str], bytes],
     emit: Emit,
     cancelled: threading.Event,
 ) -> None:
@@ -79,15 +96,21 @@ def perform(
         if cancelled.is_set():
             raise CancelledError
 
-    def build(root: Path) -> None:
-        with Claim(1, (), stop_if_cancelled) as claim:
-            _build(Slot(task.orders, claim, root, emit, stop_if_cancelled))
+    def slot_on(claim: Claim, workspace: Workspace, root: Path) -> Slot:
+        return Slot(replace(task.orders, workspace=workspace), claim, root, emit, stop_if_cancelled)
 
-    with (
-        workspaces.opened(task, archive, build, stop_if_cancelled) as root,
-        Claim(task.cores, gpus if task.gpu else (), stop_if_cancelled) as claim,
-    ):
-        slot = Slot(task.orders, claim, root, emit, stop_if_cancelled)
+    def opened(workspace: Workspace) -> AbstractContextManager[Path]:
+        def build(root: Path) -> None:
+            with Claim(1, (), stop_if_cancelled) as claim:
+                _build(slot_on(claim, workspace, root))
+
+        return workspaces.opened(workspace, task.environment, archive, build, stop_if_cancelled)
+
+    with contextlib.ExitStack() as stack:
+        places = [(space, stack.enter_context(opened(space))) for space in task.workspaces]
+        claim = stack.enter_context(Claim(task.cores, gpus if task.gpu else (), stop_if_cancelled))
+        slot, *rivals = (slot_on(claim, *place) for place in places)
+        slot.rival = next(iter(rivals), None)
         for index, item in enumerate(task.items):
             slot.share()
             start = time.monotonic()

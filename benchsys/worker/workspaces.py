@@ -13,7 +13,7 @@ from pathlib import Path
 from benchsys.spec.case import fingerprint
 from benchsys.worker.claims import locked, try_lock
 from benchsys.worker.forks import REAL_HOME
-from benchsys.worker.orders import Task, Workspace
+from benchsys.worker.orders import Workspace
 
 OUTSIDE = "_outside"
 """The archive's folder for job files from outside the project, under their absolute paths."""
@@ -21,38 +21,50 @@ KEPT = 16
 
 
 def path_of(workspace: Workspace, file: str) -> str:
-    return OUTSIDE + file if workspace.digest and Path(file).is_absolute() else file
+    """A job file's path from the project's root."""
+    if not (workspace.digest and Path(file).is_absolute()):
+        return file
+    return "../" * len(Path(workspace.folder).parts) + OUTSIDE + file
 
 
-def _cache() -> Path:
+def top_of(workspace: Workspace, root: Path) -> Path:
+    """Where the archive that holds this project's root was unpacked."""
+    return [root, *root.parents][len(Path(workspace.folder).parts)]
+
+
+def cache() -> Path:
     home = Path(os.environ.get(REAL_HOME) or Path.home())
-    return Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache", "benchsys", "workspaces")
+    base = Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache")
+    return base.resolve() / "benchsys" / "workspaces"
 
 
 @contextlib.contextmanager
 def opened(
-    task: Task,
-    archive: Callable[[], bytes],
+    workspace: Workspace,
+    environment: str,
+    archive: Callable[[str], bytes],
     build: Callable[[Path], None],
     waiting: Callable[[], None],
 ) -> Iterator[Path]:
     """The project's root on this node, safe from eviction while in use."""
-    workspace = task.orders.workspace
     if not workspace.digest:
         yield Path(workspace.root)
         return
-    entry = _cache() / fingerprint(workspace.digest, workspace.build, task.environment)[:24]
+    made_by = workspace.build, workspace.folder, workspace.python, workspace.packages, environment
+    entry = cache() / fingerprint(workspace.digest, *made_by)[:24]
+    root = entry / "root" / workspace.folder
     entry.mkdir(parents=True, exist_ok=True)
     with (entry / "in-use").open("w") as in_use:  # writing dates it
         fcntl.flock(in_use, fcntl.LOCK_SH)
         with locked(entry / "preparing", waiting):
             if not (entry / "ready").exists():
                 _evict()
-                _unpack(archive(), entry / "root")
+                _unpack(archive(workspace.digest), entry / "root")
+                root.mkdir(parents=True, exist_ok=True)
                 if workspace.build:
-                    build(entry / "root")
+                    build(root)
                 (entry / "ready").touch()
-        yield entry / "root"
+        yield root
 
 
 def _unpack(data: bytes, root: Path) -> None:
@@ -64,8 +76,8 @@ def _unpack(data: bytes, root: Path) -> None:
 
 
 def _evict() -> None:
-    with locked(_cache() / "evicting", lambda: None):
-        marks = sorted(_cache().glob("*/in-use"), key=lambda mark: mark.stat().st_mtime)
+    with locked(cache() / "evicting", lambda: None):
+        marks = sorted(cache().glob("*/in-use"), key=lambda mark: mark.stat().st_mtime)
         for mark in marks[:-KEPT]:
             if (lock := try_lock(mark)) is not None:
                 shutil.rmtree(mark.parent, ignore_errors=True)

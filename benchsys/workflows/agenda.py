@@ -14,6 +14,8 @@ from benchsys.spec.request import Listing, Request
 from benchsys.spec.result import Result, Status
 from benchsys.spec.selection import Matcher
 from benchsys.worker.inquiries import discover
+from benchsys.worker.orders import Workspace
+from benchsys.worker.slot import BuildError
 
 Listings = dict[Lane, dict[str, Listing]]
 NOWHERE = "none"
@@ -56,7 +58,9 @@ class Agenda:
         return left
 
 
-def discover_all(scheduler: Scheduler, files: Sequence[str], request: Request) -> Listings:
+def discover_all(
+    scheduler: Scheduler, files: Sequence[str], request: Request, workspace: Workspace | None = None
+) -> Listings:
     fleet = scheduler.fleet
     if not fleet.nodes:
         raise UnfinishedError("; ".join(fleet.problems) or "no selected node has a CPU")
@@ -66,9 +70,11 @@ def discover_all(scheduler: Scheduler, files: Sequence[str], request: Request) -
     for lane in listings:
         for file in files:
             scheduler.add(
-                Work(discover, (file, request), lane, family="discovery", node_id=anywhere)
+                Work(discover, (file, request), lane, 1, "discovery", anywhere, workspace)
             )
-    for event in scheduler.drain():
+    for event in list(scheduler.drain()):  # to the end, so that no work is left over on an error
+        if isinstance(event, Abandoned) and event.unbuilt:
+            raise BuildError(event.reason)
         if isinstance(event, Abandoned) and event.no_node:
             raise UnfinishedError(f"cannot list the jobs: {event.reason}")
         if isinstance(event, Done | Abandoned):

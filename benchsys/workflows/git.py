@@ -52,6 +52,11 @@ class Repository:
         return bool(self.ask("rev-parse", "--git-dir"))
 
     @property
+    def top(self) -> Path:
+        """The repository's root; without one, the project's."""
+        return Path(self.ask("rev-parse", "--show-toplevel") or self.folder)
+
+    @property
     def shallow(self) -> bool:
         return self.ask("rev-parse", "--is-shallow-repository") == "true"
 

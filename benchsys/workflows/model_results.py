@@ -38,6 +38,11 @@ def result_of(case: Case, shards: list[Evaluated], timed: bool) -> Result:
     return result
 
 
+def tally_of(shards: list[Evaluated], impl: str) -> Tally | None:
+    found = _merged(shards, impl)
+    return found if isinstance(found, Tally) else None
+
+
 def _merged(shards: list[Evaluated], impl: str) -> Tally | ChildError:
     parts = [shard[impl] for shard in shards]
     failure = next((part for part in parts if isinstance(part, ChildError)), None)

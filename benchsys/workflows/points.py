@@ -1,7 +1,7 @@
-"""The course of one point, written as a generator: it yields work and is sent what came of it."""
+"""The course of one point in a sweep."""
 
 from collections import Counter, defaultdict
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,11 +15,11 @@ from benchsys.worker.models import Shard, evaluate_shard, time_models
 from benchsys.worker.orders import Point
 from benchsys.worker.rounds import with_timings
 from benchsys.workflows.agenda import Entry
+from benchsys.workflows.courses import Course
 from benchsys.workflows.model_results import result_of
 from benchsys.workflows.summary import summarised
 
-Course = Generator[list[Work], list[Done], list[Result]]
-_Stages = Generator[list[Work], list[Done], tuple[list[Result], list[Done]]]
+_Stages = Course[tuple[list[Result], list[Done]]]
 
 SHRUNK_PER_KIND = 3
 """Failures that are shrunk for each job, implementation, dtype and status."""
@@ -40,7 +40,7 @@ class Points:
         default_factory=lambda: defaultdict(set)
     )
 
-    def course(self, entry: Entry) -> Course:
+    def course(self, entry: Entry) -> Course[list[Result]]:
         cases = (*entry.cases, *entry.companions) if self.timed else entry.cases
         results = (yield from self._attempt(entry.lane, cases, None))[: len(entry.cases)]
         for position, result in enumerate(results):
@@ -53,9 +53,7 @@ class Points:
         new = before is None or before.status is not result.status
         return new and result.finding and result.status in (Status.WRONG, Status.CRASH)
 
-    def _second_opinion(
-        self, lane: Lane, first: Result, cases: Sequence[Case]
-    ) -> Generator[list[Work], list[Done], Result]:
+    def _second_opinion(self, lane: Lane, first: Result, cases: Sequence[Case]) -> Course[Result]:
         """Repeat a failure on another node, so that a bad node does not pass for a bad kernel."""
         nodes = {node.name: node for node in self.fleet.lanes.get(lane, ())}
         others = [
@@ -77,21 +75,13 @@ class Points:
             verdict, attempts=tuple(Attempt(r.node, r.status, r.message) for r in attempts)
         )
 
-    def _attempt(self, lane: Lane, cases: tuple[Case, ...], node: Node | None) -> Course:
+    def _attempt(
+        self, lane: Lane, cases: tuple[Case, ...], node: Node | None
+    ) -> Course[list[Result]]:
         """Results in the order of the cases."""
-        first = cases[0]
-        widest = max((n.cores for n in self.fleet.lanes.get(lane, ())), default=first.threads)
-        cores = max(
-            first.threads, min(first.threads + first.loaders, node.cores if node else widest)
-        )
-        family = f"{first.job} {first.choices is None}"
-        work = Work(run_kernels, None, lane, cores, family, node.id if node else None)
-        results, done = yield from (self._model if first.kind == "model" else self._kernel)(
-            work, cases
-        )
-        place: dict[str, Any] = {"node": done[0].node.name, "hardware": lane.hardware}
-        seconds = sum(part.seconds for part in done)
-        return [replace(summarised(result), duration=seconds, **place) for result in results]
+        stages = self._model if cases[0].kind == "model" else self._kernel
+        results, done = yield from stages(work_for(self.fleet, lane, cases[0], node), cases)
+        return [placed(result, done) for result in results]
 
     def _kernel(self, work: Work, cases: tuple[Case, ...]) -> _Stages:
         kind = cases[0].job, cases[0].dtype
@@ -106,15 +96,7 @@ class Points:
         return done[0].value, done
 
     def _model(self, work: Work, cases: tuple[Case, ...]) -> _Stages:
-        def shards(count: int | None) -> list[Work]:
-            items = [Shard(cases, index, count, slots) for index in range(count or 1)]
-            return [replace(work, function=evaluate_shard, item=item) for item in items]
-
-        nodes = self.fleet.lanes.get(work.lane, ())
-        slots = sum(n.gpus if work.lane.device == "cuda" else n.cores // work.cores for n in nodes)
-        done = yield shards(self.shards)
-        if isinstance(done[0].value, int):
-            done = yield shards(done[0].value)
+        done = yield from evaluated(self.fleet, work, cases, self.shards)
         results = [result_of(case, [part.value for part in done], self.timed) for case in cases]
         timed = tuple(result.case for result in results if result.status.timed)
         lone_checkpoint = len(timed) == 1 and "checkpoint" in cases[0].params
@@ -122,3 +104,32 @@ class Points:
             done += yield [replace(work, function=time_models, item=timed, cores=cases[0].threads)]
             results = [with_timings(result, done[-1].value) for result in results]
         return results, done
+
+
+def work_for(fleet: Fleet, lane: Lane, case: Case, node: Node | None = None) -> Work:
+    """A pattern for the work on a case's point: its function and item are yet to be set."""
+    widest = max((n.cores for n in fleet.lanes.get(lane, ())), default=case.threads)
+    cores = max(case.threads, min(case.threads + case.loaders, node.cores if node else widest))
+    family = f"{case.job} {case.choices is None}"
+    return Work(run_kernels, None, lane, cores, family, node.id if node else None)
+
+
+def evaluated(
+    fleet: Fleet, work: Work, cases: Sequence[Case], count: int | None
+) -> Course[list[Done]]:
+    """A model's shards. Without a `count`, the first worker decides on one."""
+
+    def shards(count: int | None) -> list[Work]:
+        items = [Shard(tuple(cases), index, count, slots) for index in range(count or 1)]
+        return [replace(work, function=evaluate_shard, item=item) for item in items]
+
+    nodes = fleet.lanes.get(work.lane, ())
+    slots = sum(n.gpus if work.lane.device == "cuda" else n.cores // work.cores for n in nodes)
+    done = yield shards(count)
+    return (yield shards(done[0].value)) if isinstance(done[0].value, int) else done
+
+
+def placed(result: Result, done: Sequence[Done]) -> Result:
+    """Summarised, with where the work ran and how long it took."""
+    seconds, hardware = sum(part.seconds for part in done), done[0].work.lane.hardware
+    return replace(summarised(result), duration=seconds, node=done[0].node.name, hardware=hardware)

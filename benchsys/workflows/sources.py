@@ -1,7 +1,7 @@
 """Which job files a command works on, and how they reach the workers."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from benchsys.cluster.pool import Pool
@@ -14,23 +14,38 @@ from benchsys.worker.orders import Workspace
 
 def job_files(project: Project, paths: Sequence[str]) -> list[str]:
     """Each file as a case names it: relative to the project, absolute, or a built-in module."""
-    configured = project.settings.jobs
-    if paths:
-        places = [_existing(builtin_folder() if p == BUILTIN else Path(p), "") for p in paths]
-    elif configured is not None:
-        source = f"{project.file}: jobs: "
-        places = [
-            _existing(builtin_folder() if p == BUILTIN else project.root / p, source)
-            for p in configured
-        ]
-    else:
-        places = [project.root / "jobs" if (project.root / "jobs").is_dir() else builtin_folder()]
-    files = [
-        file for place in places for file in (_python_files(place) if place.is_dir() else [place])
-    ]
-    if not files:
+    places = job_places(project, paths)
+    if not (files := files_in(places)):
         raise UsageError(f"no job file in {', '.join(map(str, places)) or 'the setting jobs'}")
-    return list(dict.fromkeys(_name(project.root, file) for file in files))
+    return list(dict.fromkeys(name_of(project.root, file) for file in files))
+
+
+def job_places(project: Project, paths: Sequence[str]) -> list[Path]:
+    """The files and folders that hold the jobs."""
+    if not paths and project.settings.jobs is None and not (project.root / "jobs").is_dir():
+        return [builtin_folder()]
+    source = "" if paths else f"{project.file}: jobs: "
+    return [_existing(place, source) for place in declared_places(project, paths, Path)]
+
+
+def declared_places(
+    project: Project, paths: Sequence[str], moved: Callable[[Path], Path]
+) -> list[Path]:
+    """They need not exist. `moved` takes a path that the user gave into the project's tree."""
+    configured = ["jobs"] if project.settings.jobs is None else project.settings.jobs
+    return [
+        builtin_folder()
+        if p == BUILTIN
+        else moved(Path(p).resolve())
+        if paths
+        else project.root / p
+        for p in paths or configured
+    ]
+
+
+def files_in(places: Iterable[Path]) -> list[Path]:
+    places = [place.resolve() for place in places]
+    return [f for place in places for f in (_python_files(place) if place.is_dir() else [place])]
 
 
 def _existing(path: Path, source: str) -> Path:
@@ -52,7 +67,7 @@ def _python_files(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def _name(root: Path, file: Path) -> str:
+def name_of(root: Path, file: Path) -> str:
     if file.resolve().parent == builtin_folder():
         return f"{BUILTIN}.{file.stem}"
     return os.fspath(file.relative_to(root) if file.is_relative_to(root) else file)
@@ -69,5 +84,5 @@ def workspace_for(
     outside = sorted({Path(file).parent for file in files if file.startswith("/")})
     root = project.root if inside or project.file else None
     shipment = pack(root, settings.ship, outside, withheld)
-    pool.ship(shipment.archive)
+    pool.ship(shipment.digest, shipment.archive)
     return Workspace(root="", digest=shipment.digest, build=settings.build)

@@ -1,5 +1,6 @@
 """From a result's per-process samples to its metrics."""
 
+import math
 from dataclasses import replace
 
 from benchsys.spec.metrics import meaning
@@ -25,3 +26,13 @@ def summarised(result: Result) -> Result:
         if result.case.impl == result.case.baseline:
             metrics["speedup"] = 1.0
     return replace(result, metrics=metrics, intervals=intervals)
+
+
+def storable(result: Result) -> Result:
+    """PostgreSQL takes no NUL, UTF-8 no lone surrogate, and JSON no infinity."""
+
+    def text(raw: str) -> str:
+        return raw.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+
+    metrics = {name: value for name, value in result.metrics.items() if math.isfinite(value)}
+    return replace(result, message=text(result.message), log=text(result.log), metrics=metrics)

@@ -1,6 +1,5 @@
 """A sweep: find the cases, run them on a pool, and hand each result on as it arrives."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -74,6 +73,7 @@ class Sweep:
         """Ctrl-C ends it early, with what has finished. `earlier` are a resumed run's results."""
         from benchsys.workflows.dispatch import Dispatcher  # with scipy, which `list` can spare
         from benchsys.workflows.points import Points
+        from benchsys.workflows.summary import storable
 
         options, results = self.options, list(earlier)
         timed = self.scheduler.orders.effort is not None
@@ -87,7 +87,7 @@ class Sweep:
                 if isinstance(event, Progress):
                     self.observer.progress(event)
                     continue
-                results.append(result := _storable(replace(event, seed=options.seed)))
+                results.append(result := storable(replace(event, seed=options.seed)))
                 keep(result)
                 self.observer.result(result)
             problems = self._missing_pools() if timed else []
@@ -115,20 +115,10 @@ def connected(
 ) -> Scheduler:
     """A scheduler that has probed the pool's nodes."""
     settings = project.settings
-    here = isinstance(pool, LocalPool)  # the edit loop runs whatever this machine's labels are
+    here = isinstance(pool, LocalPool)  # it runs whatever this machine's labels are
     fleet = Fleet(pool, Placement() if here else options.placement(settings), warn)
     scheduler = Scheduler(
         fleet, options.orders(settings, Workspace(root="/"), False), settings.node_wait
     )
     scheduler.connect()
     return scheduler
-
-
-def _storable(result: Result) -> Result:
-    """PostgreSQL takes no NUL, UTF-8 no lone surrogate, and JSON no infinity."""
-
-    def text(raw: str) -> str:
-        return raw.encode(errors="backslashreplace").decode().replace("\0", "\\0")
-
-    metrics = {name: value for name, value in result.metrics.items() if math.isfinite(value)}
-    return replace(result, message=text(result.message), log=text(result.log), metrics=metrics)

@@ -1,0 +1,180 @@
+"""The commands that compare two revisions."""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from benchsys.cli import options as shared
+from benchsys.errors import UsageError
+
+if TYPE_CHECKING:
+    from benchsys.report.hosts.host import Host
+    from benchsys.settings import Project
+    from benchsys.spec.comparison import Comparison
+    from benchsys.workflows.checkouts import Revision
+
+_comparing = shared.together(
+    click.option("--jobs", "paths", multiple=True, metavar="PATH", help="Job files or folders."),
+    shared.narrowing,
+    shared.threshold,
+    click.option("--strict", is_flag=True, help="Count an inconclusive case as a finding."),
+    shared.db,
+    shared.placing,
+    shared.as_json,
+)
+
+
+def print_comparison(comparison: "Comparison", as_json: bool, verbose: bool) -> None:
+    from benchsys.report import comparison as views
+    from benchsys.report import terminal
+
+    if as_json:
+        views.print_json(comparison)
+    else:
+        terminal.show(views.lines(comparison, verbose))
+
+
+def _measured(
+    project: "Project",
+    sides: tuple["Revision", "Revision"],
+    given: dict[str, Any],
+    host: "Host | None" = None,
+) -> "Comparison":
+    from benchsys.report.progress import ProgressView
+    from benchsys.workflows.compare import measure, stored
+
+    db, address, threshold, strict = map(given.pop, ("db", "address", "threshold", "strict"))
+    database, options = shared.database_for(project, db, create=True), shared.options_from(given)
+    address = address or project.settings.address
+    with ProgressView() as view:
+        found = measure(project, options, sides, database, address, view, threshold, strict)
+    if host:
+        head = replace(found.head, pull_request=str(host.number))
+        found = _accepted(replace(found, head=head, purpose="pull request"), project, host)
+    return stored(database, found)
+
+
+@click.command()
+@click.argument("base", required=False)
+@click.argument("head", required=False)
+@click.option("--base-python", metavar="PATH", help="The base's interpreter or environment.")
+@click.option("--head-python", metavar="PATH", help="The head's.")
+@_comparing
+@shared.verbose
+def compare(
+    base: str | None,
+    head: str | None,
+    base_python: str | None,
+    head_python: str | None,
+    as_json: bool,
+    verbose: bool,
+    **given: Any,
+) -> NoReturn:
+    """Compare two revisions, or two interpreters, in paired rounds.
+
+    HEAD is by default the working tree. `main...` takes the commit at which it left main.
+    """
+    from benchsys.workflows.compare import revisions
+    from benchsys.workflows.interpreters import interpreter
+
+    project = shared.project_here()
+    sides = revisions(project, base, head, (interpreter(base_python), interpreter(head_python)))
+    print_comparison(comparison := _measured(project, sides, given), as_json, verbose)
+    sys.exit(comparison.exit_code)
+
+
+def _status_name(ctx: click.Context, param: click.Parameter, value: str | None) -> str:
+    if value and not (value.replace("-", "").isalnum() and "--" not in value and len(value) <= 50):
+        raise click.BadParameter("it takes up to 50 letters, digits and single hyphens")
+    return f"benchsys/{value}" if value else "benchsys"
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Print the comment, and post nothing.")
+@click.option("--no-post", is_flag=True, help="Leave posting to a trusted job: only save.")
+@shared.output_file("--save", help="Where the report goes.  [default: .benchsys/report.json]")
+@click.option(
+    "--post", "report", type=click.Path(path_type=Path), help="Post this saved report; run nothing."
+)
+@click.option("--base", metavar="BRANCH", help="Outside CI, with --dry-run: the target branch.")
+@click.option("--name", callback=_status_name, help="Tells the jobs of a matrix apart.")
+@_comparing
+def pr(
+    dry_run: bool,
+    no_post: bool,
+    save: Path | None,
+    report: Path | None,
+    base: str | None,
+    name: str,
+    as_json: bool,
+    **given: Any,
+) -> NoReturn:
+    """Compare the current pull request, then comment on it and set its status."""
+    from benchsys.report import comparison as views
+    from benchsys.report import saved
+    from benchsys.report.hosts.publishing import Publication, find_host
+    from benchsys.report.progress import ProgressView
+    from benchsys.workflows.compare import pull_request_revisions, revisions
+
+    project, warn, latest = shared.project_here(), ProgressView().warn, True
+    if base and not dry_run:
+        raise UsageError("--base is for --dry-run: in CI, the pull request names its base")
+    host: Host | None = None
+    if report:
+        host, comparison, latest = _vouched_for(report, project, dry_run)
+    elif base:
+        comparison = _measured(project, revisions(project, f"{base}...", None, ("", "")), given)
+    else:
+        host = find_host(os.environ)
+        commits = host.head, host.tested, host.targets, host.fork_point
+        host.has_token &= not dry_run
+        comparison = _measured(project, pull_request_revisions(project, *commits), given, host)
+    publication = Publication(comparison, project.settings, name)
+    if as_json:
+        views.print_json(comparison, comment=publication.text())
+    else:
+        click.echo(publication.text(), nl=False)
+    if not report:
+        about = (host.number, host.head) if host else (0, "")
+        saved.write(
+            save or project.root / ".benchsys/report.json", saved.Saved(1, *about, comparison)
+        )
+    delivered = True
+    if host and not dry_run:
+        publication.write_summary(host, warn)
+        delivered = no_post or publication.post(host, warn, with_comment=latest)
+    sys.exit(comparison.exit_code if delivered else 3)
+
+
+def _accepted(comparison: "Comparison", project: "Project", host: "Host") -> "Comparison":
+    from benchsys.report.hosts.host import labels_now
+
+    label = project.settings.accept_label
+    if comparison.counts["slower"] and label in labels_now(host):
+        return comparison.accepting(f"accepted with the label {label}")
+    return comparison
+
+
+def _vouched_for(
+    report: Path, project: "Project", dry_run: bool
+) -> tuple["Host | None", "Comparison", bool]:
+    """The report's comparison, and whether the commit that it measured is still the latest."""
+    from benchsys.report import saved
+    from benchsys.report.hosts.publishing import find_host
+
+    found = saved.read(report)
+    if dry_run:
+        return None, found.comparison, True
+    host = find_host(os.environ, found.pull_request)
+    if (found.pull_request, found.head) != (host.number, host.head):
+        raise UsageError(f"{report} is about another commit or pull request than this job")
+    if not host.has_token:
+        raise UsageError(f"there is no token to post with: {host.token_advice}")
+    # The number came from the file. It counts only if that pull request's head is our commit.
+    if not (latest := host.current().head == host.head):
+        click.echo(f"no comment: {host.head[:10]} is not that pull request's head", err=True)
+    return host, _accepted(found.comparison, project, host) if latest else found.comparison, latest

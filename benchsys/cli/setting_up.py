@@ -1,0 +1,68 @@
+"""The commands for getting started: on a project, and on a machine."""
+
+import os
+from typing import Any
+
+import click
+
+from benchsys.cli import options as shared
+
+
+@click.command()
+@click.option(
+    "--ci",
+    type=click.Choice(["github", "gitlab", "none"]),
+    help="Whose workflows to write.  [default: gitlab if the project is there, else github]",
+)
+@click.option("--nightly", is_flag=True, help="Write the nightly workflow too.")
+@click.option("--requirement", metavar="SPEC", help="What CI's pip installs benchsys from.")
+def init(ci: str | None, nightly: bool, requirement: str | None) -> None:
+    """Write settings, an example job and pull-request workflows. No file is replaced."""
+    from benchsys.scaffold.files import own_requirement, planned, write_new
+    from benchsys.workflows.git import Repository
+
+    project = shared.project_here()
+    repository = Repository(project.root)
+    top = repository.top
+    on_gitlab = (top / ".gitlab-ci.yml").exists() or "gitlab" in (repository.web_address() or "")
+    ci = ci or ("gitlab" if on_gitlab else "github")
+    requirement = requirement or own_requirement()
+    for path, text in planned(project, top, ci, nightly, requirement).items():
+        click.echo(f"{'wrote' if write_new(path, text) else 'kept '} {os.path.relpath(path)}")
+    if ci != "none" and not requirement:
+        click.echo(
+            "\nCI must install benchsys: list it in the project's requirements, or set "
+            "BENCHSYS_REQUIREMENT\nin each workflow to a URL or a wheel that pip can reach."
+        )
+    if ci == "gitlab":
+        click.echo("\nInclude the workflow as the top of .gitlab/benchsys.yml says.")
+    click.echo(
+        "\nNext: `benchsys check`, `benchsys run`, and after an edit `benchsys compare HEAD`."
+    )
+
+
+@click.command()
+@shared.db
+@shared.placing
+@shared.as_json
+def doctor(db: str | None, address: str | None, as_json: bool, **given: Any) -> None:
+    """Measure the smallest change that each node can resolve. It takes about a minute."""
+    from benchsys.report import diagnosis as views
+    from benchsys.report import documents, terminal
+    from benchsys.report.progress import ProgressView
+    from benchsys.store import calibrations
+    from benchsys.workflows.compare import pool_at
+    from benchsys.workflows.doctor import diagnose
+    from benchsys.workflows.sweep import connected
+
+    project = shared.project_here()
+    database, threshold = shared.database_for(project, db, True), project.settings.threshold
+    with pool_at(address or project.settings.address) as pool, ProgressView() as view:
+        scheduler = connected(project, shared.options_from(given), pool, view.warn)
+        found = sorted(diagnose(scheduler, threshold), key=lambda diagnosis: diagnosis.node)
+    if as_json:
+        documents.print_document("nodes", (views.fields(d, threshold) for d in found))
+    else:
+        terminal.show(line for diagnosis in found for line in views.lines(diagnosis, threshold))
+    for diagnosis in found:
+        calibrations.save(database, diagnosis)

@@ -1,0 +1,100 @@
+"""A comparison as the Markdown of a pull-request comment."""
+
+import bisect
+import itertools
+from collections.abc import Iterator, Sequence
+
+from benchsys.report import markdown, numbers, verdicts
+from benchsys.spec.comparison import Comparison, Row
+
+_TITLES = {
+    "broken": "Broken",
+    "slower": "Slower",
+    "accepted": "Slower, and accepted",
+    "inconclusive": "Inconclusive",
+    "fixed": "Fixed",
+    "faster": "Faster",
+    "removed": "Removed",
+    "new": "New",
+    "known": "Known defects",
+    "already broken": "Already broken on the base",
+    "skipped": "Skipped",
+    "same": "Unchanged",
+}
+_IN_FULL = ("broken", "slower", "accepted")
+_UNFOLDED = (*_IN_FULL, "fixed", "faster")
+_HEADER = "| Case | Metric | Base | Head | Change | 95% interval |\n|---|---|--:|--:|--:|---|"
+_PLAIN_HEADER = "| Case | Note |\n|---|---|"
+_PROBLEMS = 5
+
+
+def marker(name: str) -> str:
+    """The first line of a comment, by which it is found again."""
+    return f"<!-- {name} -->"
+
+
+def comment(
+    comparison: Comparison, name: str, limit: int, link: str | None, accept_label: str
+) -> str:
+    """At most `limit` bytes. Whole rows are cut to fit, the least important first."""
+    rows = verdicts.by_importance(comparison)
+    entries = [(row, _entry(row, comparison)) for row in rows]
+
+    def page(count: int) -> str:
+        parts = [
+            f"{marker(name)}\n## {_icon(comparison)} {name}: {verdicts.tally(comparison)}",
+            *(markdown.block(p.splitlines()) for p in comparison.problems[:_PROBLEMS]),
+            *_sections(entries[:count], comparison),
+            *_footer(comparison, len(rows) - count, link, accept_label),
+        ]
+        return "\n\n".join(parts) + "\n"
+
+    if len((whole := page(len(rows))).encode()) <= limit:
+        return whole
+    fitting = bisect.bisect(range(len(rows)), limit, key=lambda count: len(page(count).encode()))
+    return page(max(fitting - 1, 0))
+
+
+def _icon(comparison: Comparison) -> str:
+    return {0: "✅", 1: "❌"}.get(comparison.exit_code, "⚠️")
+
+
+def _entry(row: Row, comparison: Comparison) -> str:
+    label = verdicts.label(row, comparison)
+    if row.word in _IN_FULL:
+        size = f"**{verdicts.change(row)}** " * (row.ratio is not None)
+        detail = markdown.block(verdicts.account(row), verdicts.command(row, comparison))
+        return f"- {size}{markdown.code(label)}\n\n{detail}"
+    if row.metric is None:
+        return f"| {markdown.cell(label)} | {markdown.cell('; '.join(verdicts.account(row)[:3]))} |"
+    named = map(markdown.cell, (label, verdicts.metric_name(row.metric)))
+    cells = (*named, *verdicts.values(row), verdicts.change(row), verdicts.interval(row))
+    return f"| {' | '.join(cells)} |"
+
+
+def _sections(entries: Sequence[tuple[Row, str]], comparison: Comparison) -> Iterator[str]:
+    counts = comparison.counts
+    for word, group in itertools.groupby(entries, lambda entry: entry[0].word):
+        own, title = list(group), f"{_TITLES[word]} ({counts[word]:,})"
+        if word in _IN_FULL:
+            body = "\n\n".join(text for _, text in own)
+        else:
+            tables = {
+                header: [text for row, text in own if (row.metric is None) == plain]
+                for header, plain in ((_HEADER, False), (_PLAIN_HEADER, True))
+            }
+            body = "\n\n".join("\n".join([head, *rows]) for head, rows in tables.items() if rows)
+        if word in _UNFOLDED:
+            yield f"### {title}\n\n{body}"
+        else:
+            yield f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
+
+
+def _footer(comparison: Comparison, cut: int, link: str | None, label: str) -> Iterator[str]:
+    if cut:
+        yield f"{numbers.plural(cut, 'more row')} did not fit; the saved report has them all."
+    if comparison.counts["slower"]:
+        yield f"If the slowdown is intended, add the label {markdown.code(label)}."
+    base, head = (markdown.code(verdicts.side_name(r)) for r in (comparison.base, comparison.head))
+    more = f" [Samples and history]({link})." if link else ""
+    yield f"{head} against {base}, timed in alternation on the same worker.{more}"

@@ -1,0 +1,121 @@
+"""The sentences about a comparison, worded once for every report."""
+
+import shlex
+from collections.abc import Iterator
+
+from benchsys.report import numbers, wording
+from benchsys.spec.comparison import BASE, HEAD, Comparison, Row, Verdict
+from benchsys.spec.metrics import meaning
+from benchsys.spec.result import Run
+
+WORDS = (
+    *("broken", "slower", "accepted", "inconclusive", "fixed", "faster", "removed", "new"),
+    *("known", "already broken", "skipped", "same"),
+)
+"""Every `Row.word`, the most important first."""
+_NAMES = {"seconds": "time", "backward_seconds": "backward time"}
+
+
+def by_importance(comparison: Comparison) -> list[Row]:
+    return sorted(comparison.rows, key=lambda r: (WORDS.index(r.word), -abs((r.ratio or 1) - 1)))
+
+
+def tally(comparison: Comparison) -> str:
+    """It holds no text of the user's."""
+    counts = comparison.counts
+    counted = ", ".join(f"{counts[word]:,} {word}" for word in WORDS if counts[word])
+    if comparison.head.state != "finished":
+        return "could not finish" + f": {counted}" * bool(counted)
+    return (
+        counted if comparison.measured else "nothing was measured" + f": {counted}" * bool(counted)
+    )
+
+
+def percent(ratio: float) -> str:
+    return f"{100 * (ratio - 1):+.1f}%"
+
+
+def change(row: Row) -> str:
+    return "" if row.ratio is None else percent(row.ratio)
+
+
+def interval(row: Row) -> str:
+    return (
+        "" if row.low is None or row.high is None else f"{percent(row.low)} to {percent(row.high)}"
+    )
+
+
+def metric_name(metric: str | None) -> str:
+    return _NAMES.get(metric or "") or (metric or "").removesuffix("_bytes").replace("_", " ")
+
+
+def values(row: Row) -> tuple[str, str]:
+    """The metric on the base and on the head."""
+    unit = meaning(row.metric or "", row.result.case.directions).unit
+    base, head = (
+        numbers.with_unit(r.metrics[row.metric], unit) if r and row.metric in r.metrics else ""
+        for r in (row.base, row.head)
+    )
+    return base, head
+
+
+def account(row: Row) -> list[str]:
+    """What happened, a line for each part."""
+    if row.metric:
+        base, head = values(row)
+        bounds = f" ({interval(row)})" * bool(interval(row))
+        figures = ", ".join(filter(None, [f"{base} to {head}", change(row) + bounds]))
+        lines = [f"{metric_name(row.metric)}: {figures}", *row.message.splitlines()]
+    elif row.head and row.head.status.failed:
+        before = f"{row.base.status} on the base, " if row.base and not row.excuse else ""
+        before = "" if before.startswith("skipped") else before
+        lines = [f"{before}{row.head.status} on the head", *wording.account(row.head)]
+    elif row.verdict is Verdict.FIXED and row.base:
+        lines = [f"it was {row.base.status}: {row.message.partition(chr(10))[0]}"]
+    else:
+        lines = row.message.splitlines()
+    return [*lines, *[row.excuse] * bool(row.excuse)]
+
+
+def label(row: Row, comparison: Comparison) -> str:
+    several = len({facts.get("cpu") for facts in comparison.nodes.get(HEAD, {}).values()}) > 1
+    shown = several or row.result.case.device != "cpu"
+    return row.result.case.label + f" on {row.result.hardware}" * shown
+
+
+def side_name(run: Run) -> str:
+    sha = run.commit.sha[:10] if run.commit else ""
+    name = str(run.options.get("revision") or "")
+    python = f" under {run.options['python']}" if run.options.get("python") else ""
+    if not name:
+        return f"the working tree{python}"
+    return (sha if sha.startswith(name[:10]) else f"{name} ({sha})") + python
+
+
+def command(row: Row, comparison: Comparison) -> str:
+    """It repeats this one case, with the same inputs."""
+    sides = {BASE: comparison.base, HEAD: comparison.head}
+    words = ["benchsys", "compare"]
+    for run in sides.values():
+        if run.commit and run.options.get("revision"):  # the working tree has none
+            words.append(run.commit.sha[:12])
+    for side, run in sides.items():
+        words += (
+            [f"--{side}-python", str(run.options["python"])] if run.options.get("python") else []
+        )
+    case, options = row.result.case, comparison.head.options
+    if case.kind != "file":
+        words += ["--jobs", wording.file_argument(case)] * bool(options.get("paths"))
+        words += ["-k", case.id, "--suite", comparison.head.suite]
+        words += ["--random", str(options.get("random"))] * bool(options.get("random"))
+        words += wording.replay_arguments(row.result, options)
+    return shlex.join(words)
+
+
+def environment_changes(comparison: Comparison) -> Iterator[str]:
+    """Package versions that differ between the two interpreters, torch first."""
+    base, head = (next(iter(comparison.nodes.get(s, {}).values()), {}) for s in (BASE, HEAD))
+    before, after = base.get("packages", {}), head.get("packages", {})
+    for name in sorted(before.keys() & after.keys(), key=lambda name: (name != "torch", name)):
+        if before[name] != after[name]:
+            yield f"{name} {before[name]} to {after[name]}"

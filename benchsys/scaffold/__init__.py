@@ -1,0 +1,1 @@
+"""The files that `benchsys init` writes into a project."""

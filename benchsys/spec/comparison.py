@@ -1,0 +1,107 @@
+"""What comparing two revisions found: the record that feeds the store and every report."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any
+
+from benchsys.spec.result import Result, Run, Status
+
+BASE, HEAD = "base", "head"
+
+
+class Verdict(StrEnum):
+    """In the order of their importance to a reader."""
+
+    BROKEN = "broken"
+    SLOWER = "slower"
+    INCONCLUSIVE = "inconclusive"
+    FIXED = "fixed"
+    FASTER = "faster"
+    REMOVED = "removed"
+    NEW = "new"
+    SAME = "same"
+
+
+@dataclass(frozen=True)
+class Row:
+    """A verdict on one metric of a case, or on the whole case."""
+
+    base: Result | None
+    head: Result | None
+    verdict: Verdict
+    metric: str | None = None
+    ratio: float | None = None
+    """The head's value over the base's."""
+    low: float | None = None
+    high: float | None = None
+    threshold: float | None = None
+    samples: tuple[float, ...] = ()
+    """The ratio in each round."""
+    message: str = ""
+    excuse: str = ""
+    """Why this does not fail the comparison: a known defect, a label, or the base's own failure."""
+
+    def __post_init__(self) -> None:
+        if self.base is None and self.head is None:
+            raise ValueError("a row needs a result on one side at least")
+
+    @property
+    def result(self) -> Result:
+        """The head's, if the head has the case."""
+        result = self.head or self.base
+        assert result is not None
+        return result
+
+    @property
+    def skipped(self) -> bool:
+        return self.verdict is Verdict.INCONCLUSIVE and self.result.status is Status.SKIPPED
+
+    @property
+    def word(self) -> str:
+        """The verdict, or what a reader should count the row as instead."""
+        if self.skipped:
+            return "skipped"
+        if self.excuse:
+            excused = {Verdict.SLOWER: "accepted", Verdict.BROKEN: "known"}
+            return excused.get(self.verdict, "already broken")
+        return self.verdict.value
+
+    def fails(self, strict: bool) -> bool:
+        return self.word in ("broken", "slower") or (strict and self.word == "inconclusive")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    base: Run
+    head: Run
+    """Their options hold `revision`, as it was given, and `python`, if it is not the workers'."""
+    rows: list[Row]
+    nodes: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
+    """By side and node, hardware and package versions."""
+    problems: list[str] = field(default_factory=list)
+    purpose: str = "compare"
+    """Or `pull request`, `confirm` or `bisect`."""
+    strict: bool = False
+    id: int | None = None
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(row.word for row in self.rows)
+
+    @property
+    def measured(self) -> bool:
+        """Whether the head gave any result to judge."""
+        judged = (Status.PASS, Status.IMPRECISE, Status.WRONG)
+        return any(r.fails(False) or (r.head and r.head.status in judged) for r in self.rows)
+
+    @property
+    def exit_code(self) -> int:
+        if self.head.state != "finished" or not self.measured:
+            return 3
+        return int(any(row.fails(self.strict) for row in self.rows))
+
+    def accepting(self, reason: str) -> "Comparison":
+        """With its slowdowns excused for this reason; or, given none, with none excused."""
+        rows = [replace(r, excuse=reason) if r.verdict is Verdict.SLOWER else r for r in self.rows]
+        return replace(self, rows=rows)

@@ -1,0 +1,93 @@
+"""The course of one point in a comparison."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from benchsys.cluster.fleet import Fleet
+from benchsys.cluster.scheduler import Done, Work
+from benchsys.spec.case import Case
+from benchsys.spec.comparison import BASE, HEAD
+from benchsys.spec.result import Result
+from benchsys.spec.tally import Tally
+from benchsys.stats.sequential import Plan
+from benchsys.worker.duels import Pair, duel_kernels, duel_models
+from benchsys.worker.orders import Workspace
+from benchsys.workflows.courses import Course
+from benchsys.workflows.model_results import result_of, tally_of
+from benchsys.workflows.pairing import Match
+from benchsys.workflows.points import evaluated, placed, work_for
+from benchsys.workflows.verdicts import Measured
+
+
+@dataclass(frozen=True)
+class Duels:
+    fleet: Fleet
+    base: Workspace | None
+    """None if the base does not build."""
+    head: Workspace
+    shards: int | None = None
+
+    def course(self, matches: Sequence[tuple[Match, Plan | None]]) -> Course[list[Measured]]:
+        """The matches belong to one point, and each has a case to run on the head."""
+        pairs = tuple(
+            Pair(match.base if isinstance(match.base, Case) else None, match.case, plan)
+            for match, plan in matches
+        )
+        work = work_for(self.fleet, matches[0][0].lane, pairs[0].head)
+        work = replace(work, workspace=self.head, rival=self.base or self.head)
+        found = yield from (self._models if pairs[0].head.kind == "model" else self._kernels)(
+            work, pairs
+        )
+        return [
+            replace(own, base=match.base)
+            if isinstance(match.base, Result)
+            else replace(own, plan=plan)
+            for own, (match, plan) in zip(found, matches, strict=True)
+        ]
+
+    def _kernels(self, work: Work, pairs: tuple[Pair, ...]) -> Course[list[Measured]]:
+        done = yield [replace(work, function=duel_kernels, item=pairs)]
+        return [
+            Measured(base and placed(base, done), placed(head, done), ratios=ratios)
+            for base, head, ratios in done[0].value
+        ]
+
+    def _models(self, work: Work, pairs: tuple[Pair, ...]) -> Course[list[Measured]]:
+        """Both sides split their data alike, so that their predictions line up."""
+        alone = replace(work, rival=None)
+        heads = yield from evaluated(self.fleet, alone, [p.head for p in pairs], self.shards)
+        bases: list[Done] = []
+        if cases := [pair.base for pair in pairs if pair.base]:
+            alone = replace(alone, workspace=self.base)
+            bases = yield from evaluated(self.fleet, alone, cases, len(heads))
+        found = []
+        for pair in pairs:
+            head, after = _evaluation(pair.head, heads)
+            base, before = _evaluation(pair.base, bases) if pair.base else (None, None)
+            ratios, done = {}, heads
+            if base and pair.plan and base.status.timed and head.status.timed:
+                done = yield [
+                    replace(work, function=duel_models, item=pair, cores=pair.head.threads)
+                ]
+                rounds, peaks = done[0].value
+                base, head = (
+                    _with_peak(rounds.into(result, side), peaks.get(side))
+                    for side, result in ((BASE, base), (HEAD, head))
+                )
+                ratios = dict(rounds.ratios)
+            tallies = (before, after) if before and after else None
+            found.append(
+                Measured(base and placed(base, done), placed(head, done), None, ratios, tallies)
+            )
+        return found
+
+
+def _evaluation(case: Case, shards: Sequence[Done]) -> tuple[Result, Tally | None]:
+    parts = [shard.value for shard in shards]
+    result = result_of(case, parts, timed=True)
+    return result, tally_of(parts, case.impl) if result.status.timed else None
+
+
+def _with_peak(result: Result, peak: int | None) -> Result:
+    more = {} if peak is None else {"batch_peak_memory_bytes": peak}
+    return replace(result, metrics=result.metrics | more)
