@@ -19,8 +19,8 @@ _ENOUGH = 7.0  # standard errors: start and length are both free, and outliers c
 _STRAYS = 0.6  # points seen at the same level elsewhere, for each point of a burst
 _RAGGED = 3.0  # times the point-to-point noise around it
 _BAND = 2.0  # two excursions within this factor of each other in height are of one sort
-_REACH = 0.7  # of an excursion's height, from where an outlier counts as reaching it
-_ERA = 500  # points to each side in which lasting changes show that the code is often changed
+_REACH = 0.6  # of an excursion's height, from where an outlier counts as reaching it
+_ERA = 1000  # points to each side in which lasting changes show that the code is often changed
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,8 @@ def find_bursts(series: Series, steps: list[Shift]) -> list[Excursion]:
     away = np.zeros(size, dtype=bool)
     for excursion in excursions:
         away[excursion.start : excursion.stop] = True
-    changes = np.array([stretch.start for stretch in lasting[1:]])
+    onward = [it.start for it in excursions if not it.returns and it.start > 0 and it.stop < size]
+    changes = np.sort([stretch.start for stretch in lasting[1:]] + onward)
     by_start = {step.start: step for step in steps}
 
     def is_burst(it: Excursion) -> bool:
@@ -62,9 +63,9 @@ def find_bursts(series: Series, steps: list[Shift]) -> list[Excursion]:
         strays[it.start - low : it.stop - low] = False
         if it.stop == size:  # it may yet last: only earlier runs speak against it, not outliers
             return bool(np.count_nonzero(strays[2:] & strays[1:-1] & strays[:-2]) >= len(it))
-        # Where lasting changes are common, so are short-lived ones.
+        # Where lasting changes are common, so are short-lived ones; two prove nothing.
         first, last = changes.searchsorted([it.start - _ERA, it.start + _ERA])
-        trust = max(1.0, int(last - first) / 2)
+        trust = max(1.0, (int(last - first) / 2) ** 2)
         if np.count_nonzero(strays) >= _STRAYS * len(it) * trust:
             return True
         if it.returns or (it.start == 0 and len(it) <= _LONGEST / 5):

@@ -12,13 +12,15 @@ from benchsys.stats.bursts import Excursion, find_bursts, flatten
 from benchsys.stats.cuts import SHORTEST, find_cuts, subdivide
 from benchsys.stats.drifts import Drift, find_drifts, teeth, without
 from benchsys.stats.series import Series, as_floats, prepare
-from benchsys.stats.steps import Judge, Shift
+from benchsys.stats.steps import FRESH, Judge, Shift
 
 MIN_EFFECT = 0.01
 _PASSES = 3  # flattening one burst can uncover another; seldom more than twice
+_CLEAR = 7.0  # standard errors, for a step in mid-drift: less may be the drift's own unevenness
 _STRONG_POINTS = 6  # the bursts in quiet commit histories are shorter
+_UNSURE = 2.0  # evidence that is not strong even for a single series
 _NIGHTS = 20  # to one false notification
-_HEAVY_TAILS = 2.0
+_SWAY = 0.5  # noise units: autocorrelated noise holds a level this far off for tens of points
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,9 @@ class Change:
     after: float
     """Robust levels, in the values' units."""
     points: int
-    """How many finite values there are from `index` up to the next change."""
+    """How many values, from `index` to the next step, are nearer `after` than `before`."""
     evidence: float
-    """Larger is surer: about the size of the change in standard errors."""
+    """A cautious z score: larger is surer."""
     noise: float
     """A robust standard deviation of single values around `before`, in the values' units."""
 
@@ -55,8 +57,14 @@ def detect_changes(
     # ten noise units. Below 1e-7 lies the rounding of float32.
     series = prepare(raw, floor=max(min(min_effect, MIN_EFFECT) / 10, 1e-7))
     shifts = _shifts(series, min_effect)
-    starts = [*(shift.start for shift in shifts), len(series.scaled)]
-    return [_change(series, shift, stop) for shift, stop in zip(shifts, starts[1:], strict=True)]
+    changes = []
+    next_step = next_change = len(series.scaled)
+    for previous, shift in reversed(list(zip([None, *shifts], shifts, strict=False))):
+        is_step = shift.start == shift.end
+        # A drift does not end the level that a step led to: it may set off from the same point.
+        changes.append(_change(series, shift, previous, next_step if is_step else next_change))
+        next_step, next_change = shift.start if is_step else next_step, shift.start
+    return [change for change in reversed(changes) if change.points]
 
 
 def strong(change: Change, series_count: int) -> bool:
@@ -64,7 +72,7 @@ def strong(change: Change, series_count: int) -> bool:
     if series_count < 1:
         raise ValueError(f"series_count must be at least 1; got {series_count}")
     # A normal variable passes sqrt(2 ln n) less than once in n tries.
-    needed = math.sqrt(2 * math.log(_NIGHTS * series_count)) + _HEAVY_TAILS
+    needed = math.sqrt(2 * math.log(_NIGHTS * series_count))
     return change.points >= _STRONG_POINTS and change.evidence >= needed
 
 
@@ -73,7 +81,7 @@ def _shifts(series: Series, min_effect: float) -> list[Shift]:
     if not cuts:
         return []
     drifts = find_drifts(series, cuts, min_effect)
-    cycle = teeth(drifts)
+    cycle = teeth(series, drifts)
     drifts = [drift for drift in drifts if drift not in cycle]
     if drifts:
         steps = _steps_beside(series, drifts, min_effect)
@@ -93,13 +101,14 @@ def _steps_beside(series: Series, drifts: list[Drift], min_effect: float) -> lis
         moved = float(trend[step.start])
         before, after = step.before + moved, step.after + moved
         within = any(drift.start < step.start <= drift.end for drift in drifts)
-        if not within and series.differ(before, after, min_effect):
+        sure = step.evidence >= _CLEAR or len(trend) - step.start <= FRESH
+        if (sure or not within) and series.differ(before, after, min_effect):
             steps.append(replace(step, before=before, after=after))
     return steps
 
 
 def _steps(series: Series, cuts: list[int], min_effect: float) -> list[Shift]:
-    judge = Judge(series, min_effect)
+    judge = latest = Judge(series, min_effect)
     steps = judge.steps(cuts)
     bursts: list[Excursion] = []
     for _ in range(_PASSES):
@@ -107,12 +116,32 @@ def _steps(series: Series, cuts: list[int], min_effect: float) -> list[Shift]:
             break
         bursts += more
         flat = flatten(series, bursts)
-        steps = Judge(flat, min_effect).steps(subdivide(flat, [step.start for step in steps]))
+        latest = latest.revised(flat)
+        steps = latest.steps(subdivide(flat, [step.start for step in steps]))
     # Flattening shows where a step is, but would overstate the evidence for it.
     return judge.steps([step.start for step in steps], move=False) if bursts else steps
 
 
-def _change(series: Series, shift: Shift, stop: int) -> Change:
+def _cautious(shift: Shift, count: int) -> float:
+    """The evidence, allowing for sway and for a noise that is known from `count` points only."""
+    sway = _SWAY * shift.noise / (shift.after - shift.before)
+    squared = 1 / (shift.evidence**-2 + sway**2)
+    return math.sqrt(count * math.log1p(squared / count))  # Wallace's normal deviate for a t
+
+
+def _undoes(shift: Shift, previous: Shift) -> bool:
+    return abs(shift.after - previous.before) < abs(previous.after - previous.before) / 2
+
+
+def _change(series: Series, shift: Shift, previous: Shift | None, stop: int) -> Change:
+    since = previous.start if previous else 0
+    points = series.scaled[since:stop]
+    moved = np.abs(points - shift.after) < np.abs(points - shift.before)
+    support = int(np.count_nonzero(moved[shift.start - since :]))
+    stayed = int(np.count_nonzero(~moved[: shift.end - since]))
+    evidence = _cautious(shift, len(points))
+    if stayed < _STRONG_POINTS and (previous is None or _undoes(shift, previous)):
+        evidence = min(evidence, _UNSURE)  # the end of a brief level is no surer than the level
     # Twelve digits undo the rounding of the logarithm, so that a constant comes back as itself.
     before, after = (float(f"{series.unscale(at):.12g}") for at in (shift.before, shift.after))
     return Change(
@@ -121,7 +150,7 @@ def _change(series: Series, shift: Shift, stop: int) -> Change:
         kind="drift" if shift.end > shift.start else "step",
         before=before,
         after=after,
-        points=stop - shift.start,
-        evidence=shift.evidence,
+        points=support,
+        evidence=evidence,
         noise=shift.noise * math.hypot(before, series.knee),
     )

@@ -18,6 +18,7 @@ _WIDTHS = (2, 6, 18)  # any short level fills a third of one; `subdivide` finds 
 # In standard errors. Noise alone reaches about sqrt(2 ln n), 3.5 in 500 points.
 _PROPOSE = 3.5
 _KEEP = 4.0
+_VOTE = 1.5  # noise units: Huber's usual bound on one point's influence
 
 Margin = Callable[[int, int, int], float]
 
@@ -88,9 +89,6 @@ def prune(cuts: list[int], size: int, margin: Margin) -> list[int]:
     return list(around)
 
 
-_VOTE = 1.5
-
-
 def relocate(series: Series, cuts: list[int]) -> list[int]:
     """Move each cut to the median of its likely positions, given the levels on its two sides."""
     edges = [0, *cuts, len(series.scaled)]
@@ -101,8 +99,9 @@ def relocate(series: Series, cuts: list[int]) -> list[int]:
         if before == after:
             continue
         noise = float(series.noise[cut])
-        reach = max(abs(after - before) / 2, _VOTE * noise)  # an outlier has one vote, no more
-        votes = np.minimum(np.maximum(points - (before + after) / 2, -reach), reach)
+        off, reach = points - (before + after) / 2, max(abs(after - before) / 2, _VOTE * noise)
+        # A point near either level has one vote at most, and one far from both has none.
+        votes = np.minimum(np.maximum(off, -reach), reach) * (np.abs(off) <= 2 * reach)
         cost = votes.cumsum()[SHORTEST - 1 : -SHORTEST] * ((after - before) / noise**2)
         belief = np.exp(np.maximum(cost.min() - cost, -50)).cumsum()
         edges[i] = low + SHORTEST + int(belief.searchsorted(belief[-1] / 2))

@@ -6,15 +6,16 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from benchsys.stats.cuts import CONTEXT, SHORTEST
-from benchsys.stats.series import Floats, Series
+from benchsys.stats.cuts import CONTEXT, SHORTEST, prune
+from benchsys.stats.series import Floats, Series, middle
 from benchsys.stats.steps import Shift, inflation
 
-_SHORTEST = 12  # points; a quicker ramp is reported as steps
+_SHORTEST = 20  # points; a quicker ramp is reported as steps
 _ENOUGH = 6.0  # standard errors; more than a step needs, as slow noise looks like drift
-_SHARP = 3.5  # standard errors, by which the jump at a cut must exceed what a slope explains
-_CUT_COST = 12.0  # variances that one more parameter must save: 2 ln n, for 400 points
-_MANY = 4  # this many stairs with no sharp edge are a drift even when it is not straight
+_TREAD = 8  # points in a stair: more than a burst lasts
+_SHARP = 5.0  # standard errors, by which the jump at a cut must exceed what a slope explains
+_CUT_COST = 12.0  # variances that two more parameters must save: 2 ln n, for 400 points
+_MANY = 6  # this many stairs with no sharp edge are a drift even when it is not straight
 _GRID = np.linspace(0, 1, 17)
 
 
@@ -31,8 +32,18 @@ class Drift(Shift):
 
 
 def find_drifts(series: Series, cuts: list[int], min_effect: float) -> list[Drift]:
-    edges = [0, *cuts, len(series.calm)]
     sums = np.concatenate(([0.0], (series.calm - series.calm[0]).cumsum()))
+
+    def margin(low: int, cut: int, high: int) -> float:
+        """Only firm stairs count, so that a burst or a sway does not break a staircase in two."""
+        if min(cut - low, high - cut) < _TREAD:
+            return -_ENOUGH - 1 / (1 + abs(_shift(sums, low, cut, high)))
+        noise = series.noise.item(cut)
+        variance = noise**2 * (1 / (cut - low) + 1 / (high - cut)) + series.wander(noise) ** 2 / 4
+        return abs(_shift(sums, low, cut, high)) / math.sqrt(variance) - _ENOUGH
+
+    cuts = prune(cuts, len(series.calm), margin)
+    edges = [0, *cuts, len(series.calm)]
     slopes = [_slope(series, sums, *edges[i : i + 3]) for i in range(len(cuts))]
     drifts: list[Drift] = []
     first = 0
@@ -47,15 +58,15 @@ def find_drifts(series: Series, cuts: list[int], min_effect: float) -> list[Drif
     return drifts
 
 
-def teeth(drifts: list[Drift]) -> list[Drift]:
+def teeth(series: Series, drifts: list[Drift]) -> set[Drift]:
     """Those that cover the same ground again and again: a sawtooth, as of a heap that fills."""
-    found = []
+    found = {drift for drift in drifts if _retraces(series, drift)}
     for one, other in pairwise(drifts):
         rise = one.after - one.before
         alike = rise * (other.after - other.before) > 0 and other.start - one.start < CONTEXT
         if alike and (other.before - one.before) / rise < 0.5:
-            found += [one, other]
-    return list(dict.fromkeys(found))
+            found |= {one, other}
+    return found
 
 
 def without(series: Series, drifts: list[Drift]) -> tuple[Series, Floats]:
@@ -67,15 +78,26 @@ def without(series: Series, drifts: list[Drift]) -> tuple[Series, Floats]:
     return replace(series, scaled=series.scaled - trend, calm=series.calm - trend), trend
 
 
+def _retraces(series: Series, drift: Drift) -> bool:
+    """A quick drift that is undone at once, or leads to where the series has lately been."""
+    length, rise = drift.end - drift.start, drift.after - drift.before
+    if length >= CONTEXT / 4:
+        return False
+    earlier = series.calm[max(drift.start - CONTEXT, 0) : drift.start]
+    later = series.calm[drift.end : drift.end + length]
+    seen = np.count_nonzero((earlier - drift.before) / rise > 0.5) > length
+    return bool(seen or (middle(later) - drift.before) / rise < 0.5)
+
+
+def _shift(sums: Floats, low: int, cut: int, high: int) -> float:
+    here = sums.item(cut)
+    return (sums.item(high) - here) / (high - cut) - (here - sums.item(low)) / (cut - low)
+
+
 def _slope(series: Series, sums: Floats, low: int, cut: int, high: int) -> int:
     """1 or -1 for a cut that may lie on a rise or a fall; 0 for a sharp one."""
-
-    def shift(start: int, stop: int) -> float:
-        here = sums.item(cut)
-        return (sums.item(stop) - here) / (stop - cut) - (here - sums.item(start)) / (cut - start)
-
     width = max(SHORTEST, min(cut - low, high - cut) // 4)
-    whole, near = shift(low, high), shift(cut - width, cut + width)
+    whole, near = _shift(sums, low, cut, high), _shift(sums, cut - width, cut, cut + width)
     direction = 1 if whole > 0 else -1
     # On a straight slope, the windows differ by their share of the segments' length.
     excess = direction * (near - whole * min(0.9, 3 * width / (high - low)))
@@ -105,7 +127,8 @@ def _fit(series: Series, stairs: list[int], min_effect: float) -> Drift | None:
     if count < _MANY:
         totals = np.add.reduceat(points, np.array(stairs[:-1]) - low)
         as_steps = float(points @ points - (totals**2 / np.diff(stairs)).sum())
-        if squares - as_steps > (count - 1 - factor) * _CUT_COST * noise**2:
+        # A ramp has four parameters; steps have two each, and one more.
+        if squares - as_steps > (count - 1.5) * factor * _CUT_COST * noise**2:
             return None
     before, after = centre - rise * share, centre + rise * (1 - share)
     evidence = abs(rise) / math.sqrt(noise**2 * factor / spread + series.wander(noise) ** 2)

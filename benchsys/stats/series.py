@@ -21,23 +21,24 @@ _SLIGHT = 30.0
 
 @dataclass(frozen=True)
 class Series:
-    values: Floats
-    """The finite values."""
     positions: NDArray[np.intp]
-    """Where each of them stood in the input."""
+    """Where each finite value stood in the input."""
     scaled: Floats
     """Their logarithms; with zeros or negative values, `asinh(values / knee)`."""
     knee: float
     floor: float
-    """The least noise that is assumed, on the scale of `scaled`, as are the two below."""
+    """The least noise that is assumed, on the scale of `scaled`, as is all below."""
     noise: Floats
     """The point-to-point noise around each value."""
     calm: Floats
     """`scaled` with its outliers pulled in, so that means of it are robust."""
+    tick: float
+    """The least by which single points stray: the resolution, if the values are quantised."""
 
     def unscale(self, level: float) -> float:
         level = min(max(level, -_WIDEST), _WIDEST)
-        return self.knee * math.sinh(level) if self.knee else math.exp(level)
+        value = self.knee * math.sinh(level) if self.knee else math.exp(level)
+        return min(max(value, -1e308), 1e308)
 
     def differ(self, before: float, after: float, min_effect: float) -> bool:
         """Whether two scaled levels are at least `min_effect` apart, relative to the first."""
@@ -77,7 +78,9 @@ def prepare(raw: Floats, floor: float) -> Series:
     noise = np.maximum(_local_noise(scaled), floor)
     centre = _running_median(scaled)
     calm = np.minimum(np.maximum(scaled, centre - _CLIP * noise), centre + _CLIP * noise)
-    return Series(values, positions, scaled, knee, floor, noise, calm)
+    blips = np.abs(scaled - centre)[scaled != centre]
+    tick = float(blips.min()) if len(blips) > 2 else 0.0
+    return Series(positions, scaled, knee, floor, noise, calm, tick)
 
 
 def middle(values: Floats) -> float:

@@ -13,7 +13,9 @@ ENOUGH = 4.2
 FRESH = 5  # the newest points
 _ENOUGH_IF_FRESH = 3.3  # once in 1,000: these few positions are few tries
 _TRIM = 0.2  # from each end: Wilcox's usual balance between robustness and efficiency
-_BORROWED = 8  # points' worth of the pooled variance that steadies each side's own
+_LOPSIDED = 4.0  # one tail this many times the other's length is outliers, and is trimmed further
+_MOST = 0.66  # but never past the tercile, lest one of two equal modes be taken for the level
+_BORROWED = 16  # points' worth of the pooled variance that steadies each side's own
 _MEMORY = 0.8  # autocorrelation above this is a missed change more often than it is noise
 _REACH = 0.85  # of the way to the other level, from where a point counts as being at it
 _FAR = 4.0  # noise units, beyond which the odds of an outlier fall with the square of its size
@@ -59,6 +61,14 @@ class Judge:
         edges = [0, *kept, self._size]
         return [self._shift(*edges[i : i + 3]) for i in range(len(kept))]
 
+    def revised(self, series: Series) -> "Judge":
+        """A judge of the same series with some values changed, who knows all that still holds."""
+        edits = [0, *(series.scaled != self._series.scaled).cumsum().tolist()]
+        judge = Judge(series, self._min_effect)
+        judge._sides = {at: it for at, it in self._sides.items() if edits[at[0]] == edits[at[1]]}
+        judge._shifts = {at: it for at, it in self._shifts.items() if edits[at[0]] == edits[at[2]]}
+        return judge
+
     def _margin(self, low: int, cut: int, high: int) -> float:
         series, shift, needed = self._series, self._shift(low, cut, high), ENOUGH
         if high == self._size and high - cut <= FRESH:
@@ -92,26 +102,42 @@ class Judge:
         variance += (right.squares + borrowed) / (m + _BORROWED - 1) / m
         memory = (left.memory * n + right.memory * m) / (n + m)
         variance *= min(inflation(memory), max(1, min(n, m) / 3))
-        return abs(right.mean - left.mean) / math.sqrt(variance + self._series.wander(noise) ** 2)
+        wander, tick = self._series.wander(noise), self._series.tick
+        if tick / 2 < abs(right.median - left.median) < 1.5 * tick:
+            wander = max(wander, tick / 5)  # the slightest sway flips a level between two ticks
+        return abs(right.mean - left.mean) / math.sqrt(variance + wander**2)
 
     def _side(self, low: int, high: int) -> _Side:
         if (low, high) not in self._sides:
-            points, size = self._series.scaled[low:high], high - low
-            ordered = np.sort(points)
-            trim = int(_TRIM * size)
-            least, most, kept = ordered.item(trim), ordered.item(-1 - trim), size - 2 * trim
-            pulled = np.minimum(np.maximum(points, least), most)
-            total = float(pulled.sum())
-            pulled -= total / size
-            squares = float(pulled @ pulled)
-            self._sides[low, high] = _Side(
-                ordered,
-                median=(ordered.item((size - 1) // 2) + ordered.item(size // 2)) / 2,
-                mean=(total - trim * (least + most)) / kept,
-                squares=squares * (size / kept) ** 2,
-                memory=float(pulled[1:] @ pulled[:-1]) / squares if squares > 1e-24 else 0.0,
-            )
+            self._sides[low, high] = _summarise(self._series.scaled[low:high])
         return self._sides[low, high]
+
+
+def _summarise(points: Floats) -> _Side:
+    ordered, size = np.sort(points), len(points)
+    median = (ordered.item((size - 1) // 2) + ordered.item(size // 2)) / 2
+    first = int(_TRIM * size)
+    last = size - 1 - first
+    # Timings stray to one side, and may do so more often than the trimming allows for.
+    below, above = median - ordered.item(first), ordered.item(last) - median
+    if above > _LOPSIDED * below > 0:
+        last = max(int(ordered.searchsorted(median + _LOPSIDED * below)) - 1, int(_MOST * size))
+    elif below > _LOPSIDED * above > 0:
+        first = min(
+            int(ordered.searchsorted(median - _LOPSIDED * above)), size - 1 - int(_MOST * size)
+        )
+    least, most, kept = ordered.item(first), ordered.item(last), last + 1 - first
+    pulled = np.minimum(np.maximum(points, least), most)
+    total = float(pulled.sum())
+    pulled -= total / size
+    squares = float(pulled @ pulled)
+    return _Side(
+        ordered,
+        median,
+        mean=(total - first * least - (size - 1 - last) * most) / kept,
+        squares=squares * (size / kept) ** 2,
+        memory=float(pulled[1:] @ pulled[:-1]) / squares if squares > 1e-24 else 0.0,
+    )
 
 
 def inflation(memory: float) -> float:

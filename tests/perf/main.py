@@ -6,7 +6,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from perf import checker, commands, exchange, models, scale
+from perf import checker, commands, detector, exchange, models, scale
 from support.project import Project
 
 BENCHMARKS = {
@@ -18,6 +18,10 @@ BENCHMARKS = {
     "model": models.against_a_bare_loop,
     "memory": models.memory_with_more_data,
     "scale": scale.empty_cases,
+    "detect_scores": detector.scores,
+    "detect_speed": detector.against_otava,
+    "detect_length": detector.linearity,
+    "detect_replay": detector.replay,
     "exchange": exchange.a_million_results,
 }
 

@@ -30,8 +30,8 @@ def history(seed, length=200, *, noise=None, level=1.0, steps=None):
     return level * values
 
 
-def eventful(seed, length=2000):
-    """A long history and its changes: one every 60 points or so, of 5 to 60 %, a third of them
+def eventful(seed, length=2000, gap=70):
+    """A long history and its changes: one every `gap` points or so, of 5 to 60 %, a third
     undone after 2 to 10 points, under noise of 0.3 to 3 % that differs from stretch to stretch."""
     rng = np.random.default_rng(seed)
     stretches = [
@@ -39,7 +39,7 @@ def eventful(seed, length=2000):
         for _ in range(0, length, 300)
     ]
     values, changes, at = np.concatenate(stretches)[:length], [], 0
-    while (at := at + 12 + int(rng.exponential(60))) < length - 20:
+    while (at := at + 6 + int(rng.exponential(gap - 6))) < length - 20:
         factor = (1 + 0.05 * 12 ** rng.random()) ** rng.choice([-1, 1])
         changes.append(at)
         if rng.random() < 1 / 3:
@@ -49,3 +49,16 @@ def eventful(seed, length=2000):
         else:
             values[at:] *= factor
     return values, changes
+
+
+def f1(detect, cases, margin=5):
+    """Of `detect`, which returns positions, over (values, changes) pairs."""
+    hits = total = 0
+    for values, changes in cases:
+        found = sorted(detect(values))
+        total += len(found) + len(changes)
+        for change in changes:
+            if near := [at for at in found if abs(at - change) <= margin]:
+                found.remove(near[0])
+                hits += 1
+    return 2 * hits / total
