@@ -25,6 +25,14 @@ def project(tmp_path):
     return project
 
 
+@pytest.fixture
+def desk(tmp_path):
+    """A project whose commands run in this process."""
+    from support.exchange import Desk
+
+    return Desk(tmp_path / "desk")
+
+
 @pytest.fixture(scope="session")
 def postgres():
     if pg.binaries() is None:

@@ -4,11 +4,13 @@ import contextlib
 import re
 import warnings
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from benchsys.formats.source import FormatError
 
 EARLIEST_EPOCH = 1e8  # 1973: a smaller number is no time of a benchmark
+_SERIAL_START = datetime(1899, 12, 30, tzinfo=UTC)  # spreadsheets count days from here
+_SERIAL_DAYS = range(36_526, 54_789)  # 2000 to 2049
 _YEAR_FIRST = re.compile(r"(\d{4})[./-](\d\d?)[./-](\d\d?)(?!\d)[-,T ]*(.*)")
 _YEAR_LAST = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)[-,T ]*(.*)")
 _COMPACT = re.compile(r"(?:19|20)\d{6}(?:\d{6})?")
@@ -45,7 +47,10 @@ def _parsed(text: str, day_first: bool | None) -> datetime:
     if _COMPACT.fullmatch(text):
         return datetime.fromisoformat(f"{text[:8]}T{text[8:] or '00'}")
     if re.fullmatch(r"\d+([.,]\d+)?", text):
-        return from_epoch(float(text.replace(",", ".")))
+        number = float(text.replace(",", "."))
+        if int(number) in _SERIAL_DAYS:
+            return _SERIAL_START + timedelta(seconds=round(number * 86_400))
+        return from_epoch(number)
     if found := _YEAR_FIRST.fullmatch(text):
         text = _iso(*found.groups())
     elif found := _YEAR_LAST.fullmatch(text):

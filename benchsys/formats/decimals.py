@@ -1,11 +1,13 @@
 """Numbers with a decimal point or comma, and with their thousands marked."""
 
+import math
 import re
 from collections.abc import Callable, Iterable
 
 from benchsys.formats.source import FormatError
 
 MISSING = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "null", "none", "nil"})
+_NOT_COMPUTED = ("#DIV/0!", "#NUM!", "#VALUE!")
 _NUMBER = re.compile(r"([-+]?(?:[\d.,][\d.,]*(?:e[-+]?\d+)?|nan|inf|infinity))\s*(\D.*)?", re.I)
 _SPACING = re.compile(r"(?<=\d)[ \u00a0\u202f\u2009'\u2019](?=\d{3}(?!\d))")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -48,6 +50,8 @@ def reader(mark: str | None, point_is_usual: bool) -> Callable[[str], tuple[floa
                 pass
         if cell.strip().lower() in MISSING:
             return None
+        if cell.strip() in _NOT_COMPUTED:
+            return math.nan, ""
         if (parts := split(cell)) is None:
             raise FormatError(f"{cell[:60]!r} is not a number")
         digits, unit = parts

@@ -4,6 +4,7 @@ import functools
 import itertools
 import json
 import operator
+import unicodedata
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -149,7 +150,7 @@ class _Interpreter:
         return self._key(named, about[0]), readings
 
     def text(self, cell: str) -> str:
-        cell = cell if self._layout.ours else cell.strip()
+        cell = cell if self._layout.ours else " ".join(unicodedata.normalize("NFC", cell).split())
         return restored(cell) if self._table.escaped else cell
 
     def _end(self, cell: str, unit: units.Unit) -> float | None:

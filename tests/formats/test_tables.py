@@ -1,0 +1,198 @@
+"""CSV as people save it."""
+
+import gzip
+import io
+import tempfile
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchsys.formats import csv_file, dates, decimals, source, units
+from benchsys.formats.cells import as_text, restored
+from benchsys.spec.imported import Rows
+
+from support.exchange import pick
+
+CLEAN = "date,commit,job,value,unit\n2024-01-02,a1,load,1234.5,ms\n2024-01-15,b2,load,2,s\n"
+EXPECTED = [
+    ("2024-01-02T00:00:00+00:00", "a1", "load", "seconds", 1.2345, "s"),
+    ("2024-01-15T00:00:00+00:00", "b2", "load", "seconds", 2, "s"),
+]
+SAVED = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace("1234.5", "1.234,5"),
+    "quoted thousands": CLEAN.replace("1234.5", '"1,234.5"'),
+    "tabs": CLEAN.replace(",", "\t"),
+    "a byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "capitals and spaces": CLEAN.replace("date,commit,job", "Date, COMMIT ,Benchmark Name"),
+    "a title and empty rows": "Run time, by commit\n,,,,\n\n" + CLEAN.replace("ms\n", "ms\n,,,,\n"),
+    "dotted dates": CLEAN.replace("2024-01-02", "2.1.2024").replace("2024-01-15", "15.1.2024"),
+    "US dates": CLEAN.replace("2024-01-02", "1/2/2024").replace("2024-01-15", "1/15/2024"),
+    "named months": CLEAN.replace("2024-01-02", "2 Jan 2024").replace("2024-01-15", "15-Jan-24"),
+    "epochs": CLEAN.replace("2024-01-02", "1704153600").replace("2024-01-15", "1705276800000"),
+    "serial days": CLEAN.replace("2024-01-02", "45293").replace("2024-01-15", "45306"),
+    "units in the cells": CLEAN.replace(",unit", "").replace(",ms", " ms").replace(",s", "s"),
+    "an index": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
+    "two files joined": CLEAN.replace("ms\n", "ms\ndate,commit,job,value,unit\n"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_every_way_of_saving_gives_the_same(desk, form):
+    rows = desk.take(SAVED[form])
+    assert pick(rows, "time", "commit", "job", "metric", "value", "unit") == EXPECTED
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "parquet"])
+def test_a_table_from_pandas_gives_the_same(desk, ending):
+    frame, file = pd.read_csv(io.StringIO(CLEAN), parse_dates=["date"]), desk.root / f"t.{ending}"
+    if ending == "parquet":
+        frame.to_parquet(file)
+    else:
+        frame.to_json(file, orient="records", lines=True, date_format="iso")
+    desk.ok("import", file)
+    assert pick(desk.rows(), "time", "commit", "job", "metric", "value", "unit") == EXPECTED
+
+
+def test_a_column_for_each_metric(desk):
+    header = "time,Latency (ms),throughput,rss_mb,latency_stddev,widgets,author"
+    file = desk.file("nightly.csv", f"{header}\n2024.01.02 3:00:00 +0100,5,7,2,1,9,Ann\n")
+    said = desk.ok("import", file).out
+    assert "left out the column 'author'" in said
+    assert "lower is taken to be better for widgets;" in said
+    assert pick(desk.rows(), "job", "metric", "value", "unit", "direction") == [
+        ("nightly", "latency_seconds", 0.005, "s", "lower"),
+        ("nightly", "throughput", 7, "", "higher"),
+        ("nightly", "rss_bytes", 2e6, "B", "lower"),
+        ("nightly", "latency_stddev", 1, "", "none"),
+        ("nightly", "widgets", 9, "", "lower"),
+    ]
+    desk.ok("import", file, "--direction", "widgets=higher")
+    assert pick(desk.rows("--metric", "widgets"), "direction") == [("higher",)]
+    assert desk.cli("import", file, "--direction", "wigets=higher").refused("'wigets'")
+
+
+def test_time_may_be_a_duration_or_a_time_of_day(desk):
+    assert pick(desk.take("name,time\na,250\n", "--unit", "ms"), "metric", "value") == [
+        ("seconds", 0.25)
+    ]
+    rows = desk.take("date,time,name,value\n2001-01-02,14:30,b,1\n")
+    assert pick(rows[:1], "job", "time") == [("b", "2001-01-02T14:30:00+00:00")]
+
+
+def test_missing_and_non_finite_cells_are_no_numbers(desk):
+    rows = desk.take("commit,seconds,status\na,NaN,\nb,,\nc,inf,\nd,,FAILED\ne,#DIV/0!,\nf,1,ok\n")
+    assert pick(rows, "commit", "status", "value") == [
+        *((commit, "error", "") for commit in "acde"),
+        ("f", "pass", 1),
+    ]
+
+
+def test_rows_without_a_time_keep_their_order_and_their_repeats(desk):
+    rows = desk.take("seconds\n3\n3\n1\n")
+    assert pick(rows, "value", "ordinal") == [(3, "0"), (3, "1"), (1, "2")]
+
+
+def test_other_branches_stay_outside_the_history(desk):
+    rows = desk.take("date,branch,value\n2024-01-01,main,1\n2024-01-02,try,9\n2024-01-03,main,2\n")
+    assert pick(rows, "branch", "ordinal") == [("main", "0"), ("try", ""), ("main", "1")]
+
+
+@pytest.mark.parametrize(
+    ("content", "words", "option", "column", "expected"),
+    [
+        ("date,value\n01/02/2024,1\n", ["line 2", "01/02"], "--day-first", "time", "2024-02-01"),
+        ("date,value\n01/02/2024,1\n", ["--month-first"], "--month-first", "time", "2024-01-02"),
+        ("job;value\na;1,234\n", ["line 2", "1,234"], "--decimal=comma", "value", "1.234"),
+        ("job;value\na;1.234\n", ["--decimal"], "--decimal=comma", "value", "1234"),
+        ("job,n,value\na,1,5\na,2,6\n", ["line 3", "'n'"], "--param=n", "params", '{"n": 1}'),
+    ],
+)
+def test_what_is_ambiguous_takes_an_option(desk, content, words, option, column, expected):
+    assert desk.refuses(content, *words)
+    assert desk.take(content, option)[0][column].startswith(expected)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (CLEAN[:-8], ["line 3", "cut short"]),
+        (CLEAN + '2024-01-16,c3,"lo', ["line 4", "end of data"]),
+        (CLEAN.replace("1234.5", "1234,5"), ["line 2", "quotes"]),
+        (CLEAN.replace(",2,", ",fast,"), ["line 3", "'value'", "'fast'"]),
+        (CLEAN.replace(",2,", ',"2,5",'), ["line 3", "decimal point"]),
+        (CLEAN.replace("01-15", "15-01"), ["line 3", "not a date"]),
+        (CLEAN.replace("01-15", "01-15 10:00 XYZ"), ["line 3", "not a date"]),
+        (CLEAN.replace("2,s", "2,MB").replace("job", "metric"), ["one unit"]),
+        (CLEAN.replace("unit", "Value"), ["two columns"]),
+        (CLEAN.replace("load", "café").encode("cp1252"), ["UTF-8"]),
+        ("Dear all,\nsee you on Monday.\n", ["unknown"]),
+        ("", ["empty"]),
+    ],
+    ids=lambda value: value[-1] if isinstance(value, list) else "",
+)
+def test_a_bad_table_is_refused_with_its_name_and_the_place(desk, content, words):
+    assert desk.refuses(content, *words)
+
+
+def test_damaged_gzip_data_is_refused(desk):
+    assert desk.refuses(gzip.compress(CLEAN.encode())[:-12], "cut short", name="t.csv.gz")
+
+
+def test_files_past_the_limits_are_refused_quickly(desk):
+    with desk.file("sparse.csv", CLEAN * 2000).open("ab") as file:
+        file.truncate(source.TABLE_BYTES + 1)
+    spaces = gzip.compress(b" " * (16 << 20))
+    desk.file("bomb.json.gz", gzip.compress(b"{") + spaces * 1000)
+    desk.file("rows.csv.gz", gzip.compress(b"seconds\n" + b"1\n" * (source.VALUES + 1), 1))
+    start = time.process_time()
+    assert desk.cli("import", "sparse.csv").refused("sparse.csv", "1,024 MiB")
+    assert desk.cli("import", "bomb.json.gz").refused("bomb.json.gz", "256 MiB")
+    assert desk.cli("import", "rows.csv.gz").refused("rows.csv.gz", "5,000,000")
+    assert time.process_time() - start < 10
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "one"),
+    [
+        ("µs", "s", 1e-6),
+        ("ns/op", "s", 1e-9),
+        ("MiB", "B", 2**20),
+        ("GB/s", "B/s", 1e9),
+        ("ops/ms", "1/s", 1000),
+        ("tokens per second", "tokens/s", 1),
+        ("apples", "apples", 1),
+    ],
+)
+def test_units_are_normalised(text, name, one):
+    assert (units.unit(text).name, units.unit(text).convert(1)) == (name, one)
+
+
+@given(st.floats(-1e12, 1e12), st.sampled_from([".,", ",.", ", ", ".'"]))
+def test_a_number_is_read_back_in_any_convention(number, marks):
+    written = f"{number:,.2f}".translate(str.maketrans(".,", marks))
+    read = decimals.reader(decimals.decimal_mark([written]), point_is_usual=False)
+    assert read(written) == (float(f"{number:.2f}"), "")
+
+
+@given(
+    st.datetimes(datetime(2001, 1, 1), datetime(2049, 1, 1), timezones=st.just(UTC)),  # noqa: DTZ001
+    st.sampled_from(["%Y/%m/%d %H:%M:%S", "%d.%m.%Y %X %z", "%c", "%Y%m%d%H%M%S", "%b %d, %Y %r"]),
+)
+def test_a_date_is_read_back_in_any_spelling(moment, spelling):
+    assert dates.instant(moment.strftime(spelling)) == moment.replace(microsecond=0)
+
+
+@given(st.lists(st.text("=+-@'\" \t\r\n,;#aé"), min_size=1))
+def test_exported_text_is_no_formula_and_comes_back(texts):
+    assert not any(as_text(text).lstrip().startswith(tuple("=+-@")) for text in texts)
+    with tempfile.TemporaryDirectory() as folder:
+        path, rows = Path(folder, "t.csv"), Rows("", {"job": texts, "value": [1] * len(texts)})
+        with path.open("wb") as file:
+            csv_file.write_values({"job": "str", "value": "int"}, [rows], file)
+        assert [restored(row[0]) for _, row in csv_file.table(path).rows()] == texts

@@ -1,0 +1,241 @@
+"""Other tools' JSON, with the oddities of their old and new versions."""
+
+import gzip
+import json
+
+import pytest
+
+from support.exchange import pick
+
+SHA = "ab" * 20
+CONTEXT = {"date": "2024-03-01T10:00:00+01:00", "host_name": "ci-7", "num_cpus": 8}
+
+
+def google(*rows, **context):
+    return {"context": CONTEXT | context, "benchmarks": list(rows)}
+
+
+def row(name, time, **more):
+    return {"name": name, "iterations": 9, "real_time": time, "time_unit": "ms"} | more
+
+
+def aggregate(name, kind, time, **more):
+    return row(f"{name}_{kind}", time, run_name=name, run_type="aggregate", **more) | {
+        "aggregate_name": kind
+    }
+
+
+def take(desk, document, *options):
+    return desk.take(document, *options, name="out.json")
+
+
+def test_google_repetitions_give_their_median_and_one_watched_series(desk):
+    counters = {"cpu_time": 1, "items_per_second": 5.0, "hits": 2, "family_index": 0}
+    repetitions = [row("BM_a/8", t, run_type="iteration", **counters) for t in (2, 90, 4)]
+    cv = aggregate("BM_a/8", "cv", 0.7, aggregate_unit="percentage")
+    rows = take(desk, google(*repetitions, aggregate("BM_a/8", "mean", 32), cv))
+    assert pick(rows, "job", "metric", "value", "unit", "direction") == [
+        ("BM_a/8", "seconds", 0.004, "s", "lower"),
+        ("BM_a/8", "cpu_seconds", 0.001, "s", "none"),
+        ("BM_a/8", "items_per_second", 5, "1/s", "none"),
+        ("BM_a/8", "hits", 2, "", "none"),
+    ]
+    assert pick(rows[:1], "time", "node", "hardware") == [
+        ("2024-03-01T09:00:00+00:00", "ci-7", "8 CPUs")
+    ]
+    assert desk.json("show").one(job="BM_a/8")["samples"]["seconds"] == [0.002, 0.09, 0.004]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [aggregate("BM_a", kind, t) for kind, t in (("mean", 9), ("median", 5), ("cv", 0.1))],
+        [row("BM_a_mean", 5), row("BM_a_stddev", 1)],
+        [row("BM_a", 5), row("BM_a", 5), row("BM_a_mean", 7), row("BM_a_stddev", 1)],
+        [{"name": "BM_a", "real_time": 5_000_000}],
+    ],
+    ids=["aggregates alone", "old aggregates alone", "no run_type", "no time_unit"],
+)
+def test_google_files_of_every_age(desk, rows):
+    found = take(desk, google(*rows, date="2015/03/17-18:40:25"))
+    assert pick(found, "job", "value", "time") == [("BM_a", 0.005, "2015-03-17T18:40:25+00:00")]
+
+
+def test_a_google_benchmark_may_be_called_mean(desk):
+    assert pick(take(desk, google(row("BM_rolling_mean", 1))), "job") == [("BM_rolling_mean",)]
+
+
+def test_google_failures_are_statuses_and_never_zero(desk):
+    document = google(
+        row("failed", 0, error_occurred=True, error_message="no GPU: -NaN"),
+        row("skipped", 0, skipped=True, skip_message="later"),
+        row("lost", 777),
+        row("ratio", 3, rate=777),
+        {"name": "BM_n_BigO", "big_o": "N", "cpu_coefficient": 1.0},
+        {"name": "BM_n_RMS", "rms": 0.1},
+    )
+    rows = take(desk, json.dumps(document).replace("777", "-NaN"))
+    assert pick(rows, "job", "status", "value", "message") == [
+        ("failed", "error", "", "no GPU: -NaN"),
+        ("skipped", "skipped", "", "later"),
+        ("lost", "error", "", "seconds is nan"),
+        ("ratio", "pass", 0.003, "rate is nan"),
+        ("BM_n", "skipped", "", "it has no time, only BigO and RMS"),
+    ]
+
+
+def saved_by_pytest(data, dirty=False, node="ci-1"):
+    stats = {"median": 0.2, "mean": 0.3, "rounds": 3} | ({"data": data} if data else {})
+    return {
+        "machine_info": {"node": node, "python_version": "3.12.1", "cpu": {"brand_raw": "Z(R) 9"}},
+        "commit_info": {"id": SHA, "dirty": dirty, "branch": "main"},
+        "benchmarks": [{"name": "test_a[1]", "fullname": "t.py::test_a[1]", "stats": stats}],
+        "datetime": "2024-03-01T10:00:00.5",
+        "version": "5.1.0",
+    }
+
+
+@pytest.mark.parametrize(
+    ("data", "samples"),
+    [([0.1, 0.2, 0.6], {"seconds": [0.1, 0.2, 0.6]}), ([0.1, 0.6], {}), (None, {})],
+)
+def test_pytest_benchmark_keeps_only_whole_data(desk, data, samples):
+    rows = take(desk, saved_by_pytest(data))
+    assert pick(rows, "job", "value", "commit", "hardware", "ordinal") == [
+        ("t.py::test_a[1]", 0.2, SHA, "Z 9", "0")
+    ]
+    shown = desk.json("show")
+    assert shown.results[0]["samples"] == samples
+    assert shown.document["nodes"]["ci-1"]["packages"]["python"] == "3.12.1"
+
+
+def test_a_new_host_name_continues_the_series(desk):
+    for node in ("ci-1", "ci-2"):
+        take(desk, saved_by_pytest(None, node=node))
+    assert desk.query("SELECT count(*), count(DISTINCT series_id) FROM measurements") == [(2, 1)]
+
+
+def test_a_dirty_run_stays_outside_the_history_unless_the_user_vouches(desk):
+    file = desk.file("dirty.json", saved_by_pytest(None, dirty=True))
+    assert "--clean" in desk.ok("import", file).out
+    desk.ok("import", file, "--clean")
+    assert pick(desk.rows(), "dirty", "ordinal") == [("true", ""), ("false", "0")]
+
+
+ASV = {
+    "commit_hash": SHA,
+    "date": 1_700_000_000_000,
+    "params": {"machine": "box", "cpu": "Z 9"},
+    "python": "3.12",
+    "requirements": {"numpy": "2.0"},
+}
+
+
+def test_an_asv_folder_has_units_parameter_names_and_environments(desk):
+    columns = ["result", "params", "version", "started_at", "stats_ci_99_a", "stats_ci_99_b"]
+    axes = [["1", "2"], ["'a'", "<function f at 0x7f00>"]]
+    results = {
+        "m.time_grid": [[1.0, None, float("nan"), 4.0], axes, "v", 1_700_000_500_000, [0.5], [2]],
+        "m.track_speed": [[3.0], []],
+        "m.peakmem_all": [None, [["1", "2"]]],
+    }
+    for env in ("py3.12", "py3.13"):
+        content = ASV | {"env_name": env, "result_columns": columns, "results": results}
+        desk.file(f"results/box/{env}.json", content)
+    desk.file("results/box/machine.json", {"machine": "box", "version": 1})
+    definitions = {
+        "m.time_grid": {"type": "time", "unit": "seconds", "param_names": ["n", "kind"]},
+        "m.track_speed": {"type": "track", "unit": "MB/s", "param_names": []},
+        "version": 2,
+    }
+    desk.file("results/benchmarks.json", definitions)
+    desk.ok("import", "results")
+    rows = desk.rows()
+    assert [r["impl"] for r in rows] == ["py3.12"] * 7 + ["py3.13"] * 7
+    assert pick(rows[:7], "params", "status", "value", "unit", "direction") == [
+        ('{"n": 1, "kind": "a"}', "pass", 1, "s", "lower"),
+        ('{"n": 1, "kind": "<function f>"}', "error", "", "", ""),
+        ('{"n": 2, "kind": "a"}', "skipped", "", "", ""),
+        ('{"n": 2, "kind": "<function f>"}', "pass", 4, "s", "lower"),
+        ("{}", "pass", 3e6, "B/s", "higher"),
+        ('{"param1": 1}', "error", "", "", ""),
+        ('{"param1": 2}', "error", "", "", ""),
+    ]
+    assert pick(rows[:1], "low", "high", "time", "committed_at") == [
+        (0.5, 2, "2023-11-14T22:21:40+00:00", "2023-11-14T22:13:20+00:00")
+    ]
+
+
+def test_asv_version_1_without_definitions(desk):
+    results = {
+        "time_a": 0.5,
+        "Suite.peakmem_b": {"result": [8, 9], "params": [["1", "2"]], "samples": [[7, 9], None]},
+        "track_c": {"result": 2, "stats": [{"ci_99": [1, 3]}]},
+        "time_d": None,
+    }
+    assert pick(take(desk, ASV | {"results": results}), "metric", "value", "unit", "high") == [
+        ("seconds", 0.5, "s", ""),
+        ("peak_memory_bytes", 8, "B", ""),
+        ("peak_memory_bytes", 9, "B", ""),
+        ("value", 2, "", 3),
+        ("", "", "", ""),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("metadata", "values", "unit", "expected"),
+    [
+        ("metadata", "values", {}, ("seconds", "s")),
+        ("metadata", "values", {"unit": "byte"}, ("peak_memory_bytes", "B")),
+        ("common_metadata", "samples", {"unit": "second"}, ("seconds", "s")),
+    ],
+)
+def test_pyperf_gives_the_median_and_a_sample_for_each_process(
+    desk, metadata, values, unit, expected
+):
+    runs = [{"warmups": [[1, 99]], "metadata": {"date": "2024-03-01 10:00:00.25"}}]
+    runs += [{values: [1, 2, 3]}, {values: [4, 5, 60]}]
+    about = {"name": "fib", "cpu_model_name": "Z 9", "commit_id": SHA} | unit
+    document = {"benchmarks": [{"runs": runs, metadata: about}]}
+    rows = desk.take(gzip.compress(json.dumps(document).encode()), name="out.json.gz")
+    assert pick(rows, "job", "value", "commit", "metric", "unit") == [("fib", 3.5, SHA, *expected)]
+    assert desk.json("show").results[0]["samples"] == {expected[0]: [2, 5]}
+
+
+def test_hyperfine_with_parameters_failures_and_a_repeated_command(desk):
+    results = [
+        {"command": "sort 1", "mean": 9, "median": 2, "parameters": {"n": "1"}},
+        {"command": "old", "mean": 9, "times": [1, 3, 23], "memory_usage_byte": [4, 4, 6]},
+        {"command": "false", "mean": 1, "median": 1, "exit_codes": [0, 1]},
+        {"command": "sort 1", "mean": 9, "median": 5, "parameters": {"n": "1"}},
+    ]
+    rows = take(desk, {"results": results}, "--commit", SHA, "--time", "2024-03-01")
+    assert pick(rows, "job", "params", "value", "status", "run") == [
+        ("sort 1", '{"n": "1"}', 2, "pass", "1"),
+        ("old", "{}", 3, "pass", "1"),
+        ("old", "{}", 4, "pass", "1"),
+        ("false", "{}", "", "error", "1"),
+        ("sort 1", '{"n": "1"}', 5, "pass", "2"),
+    ]
+    assert set(pick(rows, "commit", "time")) == {(SHA, "2024-03-01T00:00:00+00:00")}
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (json.dumps(google(row("a", 1)), indent=1)[:-30], ["line 11", "cut short"]),
+        ('{"benchmarks": [,]}', ["line 1, column 17", "damaged"]),
+        ({"colour": "red"}, ["unknown", "colour"]),
+        ([1, 2], ["unknown", "a list"]),
+        ("[" * 100_000, ["cannot be read"]),
+        (google(row("a", "soon")), ["benchmarks.0.real_time"]),
+        (google(row("a", 1, time_unit="days")), ["benchmarks.0.time_unit"]),
+        (google(row("a", 1), date="at noon"), ["'at noon' is not a date"]),
+        (google(), ["no results"]),
+        (ASV | {"results": {"time_a": {"result": [1], "params": [["1", "2"]]}}}, ["time_a"]),
+        (json.dumps(google(row("é", 1))).encode("utf-16"), ["UTF-8"]),
+    ],
+    ids=lambda value: value[-1] if isinstance(value, list) and isinstance(value[0], str) else "",
+)
+def test_a_bad_document_is_refused_with_its_name_and_the_place(desk, content, words):
+    assert desk.refuses(content, *words, name="out.json")

@@ -1,0 +1,179 @@
+"""A whole store out and in again, between SQLite and a real PostgreSQL server."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+from alembic import command
+from sqlalchemy import create_engine, text
+
+from benchsys.store import reading
+from benchsys.store.database import migrations, parse
+
+from support.exchange import pick
+from support.stores import NASTY, RESULT, fill, sweep
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def address(request):
+    sqlite = request.param == "sqlite"
+    return "other.db" if sqlite else request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def filled(desk):
+    with desk.store() as database:
+        fill(database, "theirs")
+    return desk
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "parquet"])
+def test_a_store_moves_there_and_back_with_nothing_lost(filled, address, ending):
+    desk, original = filled, filled.tables()
+    assert all(original.values()), "a table has no rows in support.stores.fill"
+    desk.ok("export", "-o", f"a.{ending}")
+    assert (
+        "'default'; the runs belong to theirs"
+        in desk.ok("import", f"a.{ending}", "--db", address).out
+    )
+    assert "already imported" in desk.ok("import", f"a.{ending}", "--db", address).out
+    assert desk.tables(address) == original
+    desk.ok("export", "-o", f"b.{ending}", "--db", address)
+    desk.ok("import", f"b.{ending}", "--db", "back.db")
+    assert desk.tables("back.db") == original
+    with desk.store(address) as database:
+        fill(database, "later")  # every sequence is past the copied ids
+
+
+def test_a_store_merges_into_one_that_has_rows(filled, address):
+    desk = filled
+    with desk.store(address) as database:
+        fill(database, "unrelated")
+        fill(database, "theirs", first_day=5)
+    desk.file("a.jsonl", desk.ok("export", "--format", "jsonl").out)
+    desk.ok("import", "a.jsonl", "--db", address)
+    merged = desk.tables(address)
+    desk.ok("import", "a.jsonl", "--db", address)
+    assert desk.tables(address) == merged
+    counts = {name: len(rows) for name, rows in merged.items()}
+    assert (counts["series"], counts["alert_events"], counts["environments"]) == (4, 6, 1)
+    alerts = "SELECT culprit_sha, job, metric, ratio FROM v_alerts WHERE project = 'theirs'"
+    assert sorted(desk.query(alerts, address)) == [
+        ("01" * 20, "relu", "seconds", 2),
+        ("06" * 20, "relu", "seconds", 2),
+    ]
+    verdicts = "SELECT base_sha, job, verdict FROM v_comparisons WHERE project = 'theirs'"
+    assert sorted(desk.query(verdicts, address)) == [
+        ("00" * 20, "relu", "slower"),
+        ("05" * 20, "relu", "slower"),
+    ]
+
+
+def test_merged_histories_of_another_project_are_ordered_without_this_git(desk):
+    desk.write("README", "another repository")
+    desk.commit()
+    for address, day in (("a.db", 0), ("b.db", 5)):
+        with desk.store(address) as database:
+            fill(database, "theirs", day)
+            with database.transaction(write=True) as connection:
+                connection.execute(text(f"UPDATE commits SET position = id + {day}"))
+    desk.ok("export", "-o", "a.jsonl", "--db", "a.db")
+    desk.ok("import", "a.jsonl", "--db", "b.db")
+    ordinals = "SELECT ordinal FROM runs WHERE kind = 'sweep' ORDER BY started_at"
+    assert desk.query(ordinals, "b.db") == [(0,), (1,), (2,), (3,)]
+
+
+def edited(lines, table, **changes):
+    rows = map(json.loads, lines)
+    return [json.dumps(row | changes if row.get("table") == table else row) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda lines: lines[:-1], ["cut short", "0 rows of 1"]),
+        (lambda lines: [*lines[:-1], lines[-1][:20]], ["line ", "cut short"]),
+        (lambda lines: edited(lines, "measurements", value="fast"), ["measurements.value"]),
+        (lambda lines: edited(lines, "results", details="{"), ["results.details"]),
+        (lambda lines: edited(lines, "results", run_id=99), ["results cannot be stored"]),
+        (lambda lines: [lines[0].replace('"note"', '"mood"'), *lines[1:]], ["upgrade benchsys"]),
+    ],
+)
+def test_a_damaged_export_stores_nothing(filled, address, damage, words):
+    lines = filled.ok("export", "--format", "jsonl").out.splitlines()
+    filled.file("a.jsonl", "\n".join(damage(lines)))
+    assert filled.cli("import", "a.jsonl", "--db", address).refused("a.jsonl", *words)
+    assert not any(filled.tables(address).values())
+
+
+def test_a_truncated_parquet_file_is_refused(filled):
+    filled.ok("export", "-o", "a.parquet")
+    filled.file("a.parquet", (filled.root / "a.parquet").read_bytes()[:-100])
+    assert filled.cli("import", "a.parquet").refused("a.parquet", "cut short")
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
+def test_exported_values_come_back_in_the_same_series(desk, address, ending):
+    with desk.store() as database:
+        fill(database)
+    desk.ok("export", "--failures", "-o", f"v.{ending}")
+    assert "already imported" in desk.ok("import", f"v.{ending}").out
+    desk.ok("import", f"v.{ending}", "--db", address)
+    kept = "job impl params metric value unit low high direction status message known commit time"
+    kept = [*kept.split(), "case_id", "node"]
+    assert pick(desk.rows("--db", address), *kept) == pick(desk.rows(), *kept)
+    assert (f"'{NASTY}",) in pick(desk.rows(), "job")
+    with desk.store(address) as database:
+        assert reading.results(database, 1)[1].case.job == NASTY
+        sweep(database, 9, RESULT)
+    assert desk.query("SELECT count(*) FROM series", address) == [(2,)]
+
+
+def test_pruning_drops_old_samples_and_logs_and_nothing_else(desk, address):
+    with desk.store(address) as database:
+        fill(database)
+        fill(database, "theirs")
+        recent, _ = sweep(
+            database, (datetime.now(UTC) - datetime(2024, 5, 3, tzinfo=UTC)).days, RESULT
+        )
+    before = desk.tables(address)
+    planned = desk.json("db", "prune", "--dry-run", "--db", address).document["pruned"]
+    assert desk.tables(address) == before
+    assert desk.json("db", "--db", address, "prune").document["pruned"] == planned
+    assert [planned[0][name] for name in ("measurements", "verdicts", "logs")] == [4, 1, 4]
+    old = {r["id"] for r in before["runs"] if r["project"] == "default"} - {recent}
+    results = {r["id"]: r for r in before["results"] if r["run_id"] in old}
+    for result in results.values():
+        result["details"].pop("log", None)
+    for row in before["measurements"]:
+        row["samples"] = None if row["result_id"] in results else row["samples"]
+    before["verdicts"][0]["samples"] = None
+    assert desk.tables(address) == before
+    everywhere = desk.ok("db", "prune", "--all-projects", "--older-than", 0, "--db", address)
+    assert "dropped the samples of 5 values and 1 verdict" in everywhere.out
+
+
+def test_a_store_at_the_first_schema_opens_whole(desk, address):
+    case = json.dumps({"case": {"file": "a.py", "job": "relu"}})
+    statements = [
+        "runs (id, uid, project, kind, state, suite, seed, planned, started_at, dirty, options) "
+        "VALUES (1, 'u', 'default', 'sweep', 'finished', 'quick', 7, 1, :at, FALSE, '{}')",
+        "benchmarks (id, project, job, fingerprint, kind, version, impl, params, shapes, dtype, "
+        "device, threads, timer, hardware, drawn) VALUES (1, 'default', 'relu', 'f', 'kernel', "
+        "'1', '', '{}', '[]', '', 'cpu', 1, 'wall', 'A', FALSE)",
+        "series (id, benchmark_id, metric, unit, direction) VALUES (1, 1, 'seconds', 's', 'lower')",
+        "results (id, run_id, benchmark_id, case_id, hardware, status, known, message, duration, "
+        f"stored_at, details) VALUES (1, 1, 1, 'c', 'A', 'pass', FALSE, '', 1, :at, '{case}')",
+        "measurements (result_id, series_id, value, samples) VALUES (1, 1, 0.5, '[0.4, 0.6]')",
+    ]
+    engine, config = create_engine(parse(address, desk.root)), migrations()
+    with engine.begin() as config.attributes["connection"]:
+        command.upgrade(config, "0001")
+        for statement in statements:
+            insert = text(f"INSERT INTO {statement}")
+            config.attributes["connection"].execute(insert, {"at": "2024-01-01 00:00:00"})
+    engine.dispose()
+    assert "migrated from 0001" in desk.ok("db", "migrate", "--db", address).out
+    assert "up to date" in desk.ok("db", "--db", address).out
+    assert desk.json("show", "--db", address).one(job="relu")["samples"] == {"seconds": [0.4, 0.6]}
+    assert pick(desk.rows("--db", address), "job", "value") == [("relu", 0.5)]

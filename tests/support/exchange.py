@@ -1,0 +1,80 @@
+"""The import and export commands, run in this process from a project's folder."""
+
+import contextlib
+import csv
+import io
+import json
+import signal
+
+from click.testing import CliRunner
+from sqlalchemy import select, text
+
+from benchsys.cli.main import main
+from benchsys.store.database import Database
+from benchsys.store.tables import Base
+
+from support.project import Finished, Project
+
+
+class Desk(Project):
+    def cli(self, *arguments):
+        handler = signal.getsignal(signal.SIGTERM)
+        with contextlib.chdir(self.root):
+            runner = CliRunner(env={"BENCHSYS_DB": None, "COLUMNS": "500"}, catch_exceptions=False)
+            done = runner.invoke(main, list(map(str, arguments)))
+        signal.signal(signal.SIGTERM, handler)
+        return Finished(done.exit_code, done.stdout_bytes.decode(), done.stderr)
+
+    def ok(self, *arguments):
+        done = self.cli(*arguments)
+        assert done.code == 0, done
+        return done
+
+    def file(self, name, content):
+        """Bytes and text are written as they are, and anything else as JSON."""
+        if not isinstance(content, bytes | str):
+            content = json.dumps(content, indent=1)
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def take(self, content, *options, name="results.csv"):
+        """Imports the content, and gives all that the store then exports."""
+        self.ok("import", self.file(name, content), *options)
+        return self.rows()
+
+    def refuses(self, content, *words, name="results.csv", options=()):
+        assert self.cli("import", self.file(name, content), *options).refused(name, *words)
+        assert not any(self.tables().values())
+        return True
+
+    def rows(self, *options):
+        out = self.ok("export", "--failures", *options).out
+        return list(csv.DictReader(io.StringIO(out, newline="")))
+
+    def store(self, address=".benchsys/results.db"):
+        return contextlib.closing(Database(address, self.root))
+
+    def tables(self, address=".benchsys/results.db"):
+        with self.store(address) as database, database.transaction() as connection:
+            return {
+                table.name: [
+                    row._asdict()
+                    for row in connection.execute(select(table).order_by(*table.primary_key))
+                ]
+                for table in Base.metadata.sorted_tables
+            }
+
+    def query(self, sql, address=".benchsys/results.db"):
+        with self.store(address) as database, database.transaction() as connection:
+            return [tuple(row) for row in connection.execute(text(sql))]
+
+
+def pick(rows, *columns):
+    """Those columns of each row, with values as numbers."""
+
+    def cell(row, name):
+        return float(row[name]) if name in ("value", "low", "high") and row[name] else row[name]
+
+    return [tuple(cell(row, name) for name in columns) for row in rows]
