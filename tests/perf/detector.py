@@ -47,6 +47,11 @@ def scores(project):
             factor = 1 + rng.choice([-1, 1]) * rng.choice([0.02, 0.05, 0.1, 0.2])
             cases += [(values, []), (np.append(values[:at], values[at:] * factor), [at])]
         yield f"f1 {name}, with new steps in its quiet half {f1(positions, cases):.3f}"
+        loud = sum(
+            any(strong(c, 10_000) for n in range(20, 201, 2) for c in detect_changes(values[:n]))
+            for values in quiet
+        )
+        yield f"{name}: {loud} of {len(quiet)} quiet histories are ever strong as they grow"
 
 
 def against_otava(project):
