@@ -60,7 +60,7 @@ def _not_empty(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     "--direction",
     "directions",
     multiple=True,
-    metavar="METRIC=WAY",
+    metavar="[JOB:]METRIC=WAY",
     callback=_directions,
     help="Which way is better: lower, higher or none.",
 )
@@ -187,12 +187,8 @@ def export(
         failures=failures,
     )
     whole = format != "csv" and not values and selection == everything
-    if output is None:
-        rows = exporting.export(database, format, None if whole else selection, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
-    else:
-        with exporting.replacing(output) as file:
-            rows = exporting.export(database, format, None if whole else selection, file)
+    with exporting.replacing(output) if output else exporting.standard_output() as file:
+        rows = exporting.export(database, format, None if whole else selection, file)
     if as_json:
         written = {"file": str(output), "format": format, "whole_store": whole, "rows": rows}
         documents.print_document("files", [written])

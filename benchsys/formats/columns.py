@@ -25,6 +25,7 @@ _NAMES = {
     **{name: name for name in ("dtype", "device", "threads", "dirty", "pull_request", "direction")},
 }
 _ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
+PARAMETER = re.compile(r"^param(?:eter)?_")
 _OURS = ("run_uid", "case_id", "kind", "version", "shapes", "timer", "known", "low", "high")
 _UNUSED_OF_OURS = ("project", "run", "result", "ordinal")
 _COUNTERS = ("", "id", "index", "run", "run_id", "build", "build_id", "build_number", "unnamed_0")
@@ -67,6 +68,7 @@ def layout(header: Sequence[str], sample: Sequence[Sequence[str]], hints: Hints)
     params, ignored = ({plain(name) for name in given} for given in (hints.params, hints.ignored))
     if missing := params - set(names):
         raise FormatError(f"--param {missing.pop()}: the columns are {', '.join(written)}")
+    params |= set(filter(PARAMETER.match, names)) - ignored
     ours = {"run_uid", "case_id"} <= set(names)
     ignored |= set(_UNUSED_OF_OURS if ours else _COUNTERS)
     free = {name: n for n, name in reversed(list(enumerate(names))) if name not in params | ignored}

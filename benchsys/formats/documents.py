@@ -28,6 +28,8 @@ P = TypeVar("P", bound=Part)
 def load(path: Path) -> Any:
     with source.text(path) as file:
         text = file.read()
+    if not text.strip():
+        raise FormatError("it is empty")
     if re.search(r": *-?(?:nan|inf\b)|: *-NaN", text):
         text = _NOT_FINITE.sub(_respelt, text)
     try:

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any, Literal
 
 from benchsys.formats import units
@@ -19,8 +20,6 @@ _COUNTERS = {
     "items_per_second": units.secondary("items_per_second", "1/s"),
     "max_bytes_used": units.PEAK_MEMORY,
 }
-_BOOKKEEPING = {"family_index", "per_family_instance_index", "repetitions", "repetition_index"}
-_BOOKKEEPING |= {"iterations", "cpu_coefficient", "real_coefficient", "rms"}
 
 
 class _Cache(Part):
@@ -36,6 +35,8 @@ class _Context(Part):
 
 
 class _Row(Part):
+    """Any number that is not declared here is one of the benchmark's own counters."""
+
     name: str
     run_name: str | None = None
     run_type: str | None = None
@@ -48,6 +49,11 @@ class _Row(Part):
     error_message: str = "an error occurred"
     skipped: bool = False
     skip_message: str = "skipped"
+    iterations: Any = None
+    repetitions: Any = None
+    repetition_index: Any = None
+    family_index: Any = None
+    per_family_instance_index: Any = None
 
 
 class _Document(Part):
@@ -72,12 +78,17 @@ def read(document: dict[str, Any], hints: Hints) -> ImportedRun:
         for reading in _readings(name, where, kinds)
     ]
     origin = Origin(
-        time=hints.time
-        or (instant(context.date, hints.day_first or False) if context.date else None),
+        time=hints.time or (_date(context.date, hints.day_first) if context.date else None),
         commit=first_of(extra, "commit", "git_commit", "commit_hash", "git_hash", "git_sha"),
         branch=first_of(extra, "branch", "git_branch"),
     )
     return ImportedRun(origin, readings)
+
+
+def _date(text: str, day_first: bool | None) -> datetime:
+    """Old versions wrote C's `%x`, which has the month first, on Windows."""
+    c_locale = day_first is None and re.match(r"\d\d/\d\d/\d\d ", text)
+    return instant(text, False if c_locale else day_first)
 
 
 def _machine(context: _Context) -> Machine:
@@ -129,7 +140,7 @@ def _readings(name: str, where: Machine, kinds: dict[str, list[_Row]]) -> Iterat
         if row.cpu_time is not None:
             samples.setdefault(_CPU_TIME, []).append(unit.convert(row.cpu_time))
         for key, value in (row.model_extra or {}).items():
-            if key not in _BOOKKEEPING and type(value) in (int, float):
+            if type(value) in (int, float):
                 samples.setdefault(_counter(key), []).append(float(value))
     for what, values in samples.items():
         yield units.summary(subject, what, values)

@@ -53,7 +53,9 @@ def read(document: dict[str, Any], hints: Hints) -> ImportedRun:
             raise FormatError(f"at benchmarks.{number}: it has no name in its metadata")
         readings.append(_reading(benchmark, about))
         described.append(about)
-    dates = (instant(str(about["date"])) for about in described if about.get("date"))
+    dates = (
+        instant(str(about["date"]), hints.day_first) for about in described if about.get("date")
+    )
     committed = first_of(described[0], "commit_date")
     origin = Origin(
         time=hints.time or min(dates, default=None),

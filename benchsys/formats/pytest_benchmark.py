@@ -52,7 +52,8 @@ def read(document: dict[str, Any], hints: Hints) -> ImportedRun:
     content = parsed(_Document, document)
     commit, where = content.commit_info or _Commit(), _machine(content)
     origin = Origin(
-        time=hints.time or (instant(content.datetime) if content.datetime else None),
+        time=hints.time
+        or (instant(content.datetime, hints.day_first) if content.datetime else None),
         commit=None if commit.id in _NO_COMMIT else commit.id,
         committed_at=instant(commit.time) if commit.time else None,
         branch=None if commit.branch in _NO_BRANCH else commit.branch,

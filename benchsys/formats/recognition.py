@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -105,7 +106,8 @@ def read(path: Path, hints: Hints, definitions: Definitions) -> Content:
     if manifest.KEY in first or head.startswith(f'{{"{manifest.KEY}"'):
         source.survey(path, source.STORE_BYTES, by_line=True)
         return Content("store", dump=jsonl_file.read_store(path))
-    if "value" not in first and head.startswith(("{", "[")):
+    named_json = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl"))
+    if "value" not in first and (named_json or re.match(r'\{|\[\s*[\[\]{"\d]', head)):
         digest, _ = source.survey(path, source.DOCUMENT_BYTES)
         return _document(path, digest, documents.load(path), hints, definitions)
     digest, lines = source.survey(path, source.TABLE_BYTES, by_line=True)
@@ -120,7 +122,7 @@ def read(path: Path, hints: Hints, definitions: Definitions) -> Content:
 
 def _first_line(head: str) -> dict[str, Any]:
     with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(found := json.loads(head.partition("\n")[0]), dict):
+        if isinstance(found := json.loads(re.split("[\r\n]", head, maxsplit=1)[0]), dict):
             return found
     return {}
 
@@ -158,5 +160,6 @@ def _document(
             return Content("asv", notes=[note], companion=True)
         if asv.describes_machine(document):
             return Content("asv", companion=True)
-    top = ", ".join(list(document)[:5]) if isinstance(document, dict) else "a list"
-    raise FormatError(f"its format is unknown: at its top is {top[:100] or 'nothing'}. {_KNOWN}")
+    top = ", ".join(list(document)[:5]) if isinstance(document, dict) else ""
+    top = "a list" if isinstance(document, list) else top
+    raise FormatError(f"its format is unknown: at its top is {top[:100] or 'no name'}. {_KNOWN}")

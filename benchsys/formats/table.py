@@ -22,6 +22,8 @@ _SAMPLE_ROWS = 200
 _ORIGIN = ("time", "commit", "committed_at", "branch", "dirty", "pull_request", "run_uid")
 _PLAIN = ("impl", "version", "dtype", "device", "kind", "timer")
 _SUBJECT = ("job", "hardware", "node", "params", "shapes", "threads", "case_id", "known", *_PLAIN)
+_SECOND_TO = dict.fromkeys(("mean", "average", "avg", "user", "system"), "median")
+_SECOND_TO |= {"cpu_time": "real_time"}
 _STATUSES = {status.value: status for status in Status} | {
     **dict.fromkeys(("", "ok", "passed", "success", "succeeded"), Status.PASS),
     **dict.fromkeys(("fail", "failed", "failure"), Status.ERROR),
@@ -121,6 +123,7 @@ class _Interpreter:
         self._subject_cells = _picker([*map(roles.get, _SUBJECT), *layout.params])
         self._metric_cells = _picker([roles.get(r) for r in ("metric", "unit", "direction")])
         self._outcome_cells = _picker([roles.get(r) for r in ("status", "message", "low", "high")])
+        self._messages_are_errors = "error_message" in map(columns.plain, table.header)
         self._subject = functools.cache(self._new_subject)
         self._quantity = functools.cache(self._new_quantity)
         self._key = functools.cache(lambda subject, metric: object())
@@ -145,12 +148,13 @@ class _Interpreter:
             except FormatError as error:
                 raise FormatError(f"column {self._table.header[place]!r}: {error}") from None
             readings.append(units.reading(subject, what, unit.convert(number[0]), None, *ends))
-        if status is not Status.PASS or message:
+        if status is not Status.PASS or (message and (readings or self._messages_are_errors)):
             readings.append(Reading(subject, status=status, message=self.text(message)))
         return self._key(named, about[0]), readings
 
     def text(self, cell: str) -> str:
-        cell = cell if self._layout.ours else " ".join(unicodedata.normalize("NFC", cell).split())
+        if cell and not self._layout.ours:
+            cell = " ".join(unicodedata.normalize("NFC", cell).split())
         return restored(cell) if self._table.escaped else cell
 
     def _end(self, cell: str, unit: units.Unit) -> float | None:
@@ -164,7 +168,8 @@ class _Interpreter:
         params = {} if given["params"] in ("", "{}") else params
         for place, text in zip(self._layout.params, texts[len(_SUBJECT) :], strict=True):
             whole = text.isascii() and text.isdecimal() and len(text) < 19
-            params[columns.plain(self._table.header[place])] = int(text) if whole else text
+            name = columns.PARAMETER.sub("", columns.plain(self._table.header[place]))
+            params[name] = int(text) if whole else text
         threads = given["threads"].removesuffix(".0") or "1"
         if not (threads.isdecimal() and len(threads) < 10):
             raise FormatError(f"{threads!r} is not a number of threads")
@@ -172,6 +177,8 @@ class _Interpreter:
             raise FormatError("it names no job")
         machine = Machine(node=given["node"])
         stated = given["hardware"] or self._layout.ours
+        if self._layout.ours and not given["case_id"]:
+            raise FormatError("it has no case_id, which every row of an export has")
         plain: dict[str, Any] = {name: given[name] for name in _PLAIN if given[name]}
         return Subject(
             given["job"] or self._job,
@@ -219,9 +226,8 @@ class _Interpreter:
         elif named and not single:
             metric = f"{named}_{metric}"
         what = units.quantity(metric, unit)
-        headings = [self._table.header[place].lower() for place in self._layout.measures]
-        beside_median = stem in ("mean", "average", "avg", "user", "system")
-        if beside_median and any("median" in other for other in headings):
+        headings = (columns.plain(self._table.header[place]) for place in self._layout.measures)
+        if (main := _SECOND_TO.get(stem)) and any(main in other for other in headings):
             what = units.secondary(metric, unit.name)
         return what, unit
 

@@ -58,16 +58,17 @@ _LOWER |= {"error", "errors", "cycles", "instructions", "allocations", "misses"}
 @functools.lru_cache(1024)
 def unit(text: str) -> Unit:
     """A unit that is not known stays as it is."""
-    above, *below = re.split(r"\s*/\s*|\s+per\s+", text.strip().lower(), maxsplit=1)
+    text = text.strip().removesuffix(".")
+    above, *below = re.split(r"\s*/\s*|\s+per\s+", text.lower(), maxsplit=1)
     if not below or (above in _UNITS and below[0] in _ONE_CALL):
-        return _UNITS.get(above, Unit(text.strip()))
+        return _UNITS.get(above, Unit(text))
     period = _UNITS.get(below[0])
     if period is None or period.name != "s":
-        return Unit(text.strip())
+        return Unit(text)
     amount = _UNITS.get(above)
     if amount and amount.name == "B":
         return Unit("B/s", amount.times * period.over, period.times)
-    counted = "1" if above in _ONE_CALL else re.split(r"\s*/|\s+per\s", text.strip())[0]
+    counted = "1" if above in _ONE_CALL else re.split(r"\s*/|\s+per\s", text)[0]
     return Unit(f"{counted}/s", period.over, period.times)
 
 
@@ -138,5 +139,7 @@ def reading(
 
 def summary(subject: Subject, what: Quantity, samples: Sequence[float]) -> Reading:
     """The median, unless a sample is not finite."""
+    if len(samples) == 1 and math.isfinite(samples[0]):  # by far the most usual
+        return Reading(subject, what, samples[0])
     odd = next((sample for sample in samples if not math.isfinite(sample)), None)
     return reading(subject, what, median(samples) if odd is None else odd, samples)

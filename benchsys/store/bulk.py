@@ -5,7 +5,7 @@ import gc
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Column, Connection, Select, Table, Text, func, select, type_coerce
+from sqlalchemy import Boolean, Column, Connection, Select, Table, Text, func, select, type_coerce
 from sqlalchemy.exc import DBAPIError
 
 from benchsys.errors import UsageError
@@ -78,6 +78,12 @@ def append(connection: Connection, table: Table, columns: Mapping[str, Sequence[
     """A JSON column is given as its text."""
     if not all(map(len, columns.values())):
         return
+    # sqlite3 binds None and bool several times slower than numbers and text.
+    columns = {
+        name: values
+        for name, values in columns.items()
+        if table.c[name].server_default or values.count(None) < len(values)
+    }
     quote = connection.dialect.identifier_preparer.quote
     target = f"{quote(table.name)} ({', '.join(map(quote, columns))})"
     bound = (_bound(connection, table.c[name], values) for name, values in columns.items())
@@ -97,11 +103,11 @@ def append(connection: Connection, table: Table, columns: Mapping[str, Sequence[
 
 
 def _bound(connection: Connection, column: Column[Any], values: Sequence[Any]) -> Sequence[Any]:
-    if not isinstance(column.type, UtcTime):
-        return values
     dialect = connection.dialect
+    if not isinstance(column.type, UtcTime | Boolean):
+        return values
     process = column.type.dialect_impl(dialect).bind_processor(dialect)
-    written = {time: process(time) if process else time for time in set(values)}
+    written = {value: process(value) if process else value for value in set(values)}
     return list(map(written.get, values))
 
 

@@ -63,6 +63,8 @@ class Importer:
         self._subjects: dict[Subject, _Stored] = {}
         self._pending: dict[type[tables.Base], list[tuple[Any, ...]]] = {t: [] for t in _COLUMNS}
         self._now = datetime.now(UTC)
+        self.assumed: set[str] = set()
+        """The metrics whose direction is a guess."""
 
     def has_file(self, digest: str) -> bool:
         key = ["project", "digest"]
@@ -113,16 +115,17 @@ class Importer:
             for subject, what in new
         ]
         ids = ensure(self._connection, tables.Series, ["benchmark_id", "metric"], rows)
-        units: dict[int, str] = {}
+        stored: dict[int, Any] = {}
         for start in range(0, len(ids), bulk.BATCH):
             some = tables.Series.id.in_(ids[start : start + bulk.BATCH])
-            query = select(tables.Series.id, tables.Series.unit).where(some)
-            units |= {number: unit for number, unit in self._connection.execute(query)}
+            stored |= {r.id: r for r in self._connection.execute(select(tables.Series).where(some))}
         for (subject, what), number in zip(new, ids, strict=True):
-            if units[number] != what.unit:
+            if what.assumed and stored[number].direction == what.direction:
+                self.assumed.add(what.metric)
+            if stored[number].unit != what.unit:
                 raise bulk.RefusedError(
                     f"{what.metric} of {subject.job} is in {what.unit or 'no unit'} here, and in "
-                    f"{units[number] or 'no unit'} before: a series has one unit"
+                    f"{stored[number].unit or 'no unit'} before: a series has one unit"
                 )
             self._subjects[subject].series[what] = number
 
@@ -209,11 +212,16 @@ class Importer:
                 bulk.append(self._connection, bulk.table_of(model), columns)
                 rows.clear()
 
-    def direct(self, metric: str, direction: Direction) -> int:
-        """Say which way is better for a metric's imported series; gives how many there are."""
-        imported = select(tables.Benchmark.id).filter_by(project=self.project, kind="imported")
-        series = tables.Series
-        chosen = update(series).where(series.metric == metric, series.benchmark_id.in_(imported))
+    def direct(self, name: str, direction: Direction) -> int:
+        """Set it for the imported series of `METRIC` or `JOB:METRIC`; gives how many there are."""
+        job, series = tables.Benchmark.job, tables.Series
+        imported = (
+            select(series.id)
+            .join(tables.Benchmark)
+            .filter_by(project=self.project, kind="imported")
+        )
+        named = imported.where((series.metric == name) | (job + ":" + series.metric == name))
+        chosen = update(series).where(series.id.in_(named.correlate(None)))
         return self._connection.execute(chosen.values(direction=direction.value)).rowcount
 
 

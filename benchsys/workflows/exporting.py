@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
@@ -33,6 +34,17 @@ def export(
     with values.selected(database, selection) as batches:
         writer.write_values(values.TYPES, counted(batches), out)
     return sum(sizes)
+
+
+@contextlib.contextmanager
+def standard_output() -> Iterator[IO[bytes]]:
+    try:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:  # `| head`, which is no error to speak of
+        raise
+    except OSError as error:
+        raise UnfinishedError(f"cannot write the export: {error.strerror or error}") from None
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from benchsys.errors import UsageError
@@ -16,7 +16,7 @@ from benchsys.formats.recognition import Content
 from benchsys.formats.source import FormatError, Hints
 from benchsys.settings import Project, Settings
 from benchsys.spec.case import fingerprint
-from benchsys.spec.imported import ImportedRun, Origin, Subject
+from benchsys.spec.imported import ImportedRun, Origin, Quantity, Subject
 from benchsys.store import bulk, moving
 from benchsys.store.database import Database
 from benchsys.store.importing import Importer, outside_history
@@ -24,6 +24,7 @@ from benchsys.workflows.git import Repository
 from benchsys.workflows.lineage import arrange
 
 _NAMES_SHOWN = 4
+_SERIES_REMEMBERED = 200_000
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,6 @@ def import_files(
     if hints.commit:
         hints = replace(hints, commit=repository.find(hints.commit) or hints.commit)
     imported: list[Imported] = []
-    assumed: set[str] = set()
     with bulk.loading(database) as connection:
         importer, before = Importer(connection, name), moving.run_counts(connection)
         for file in files:
@@ -59,7 +59,6 @@ def import_files(
                     content = recognition.read(file, hints, definitions)
                     if content.dump is None:
                         imported.append(_add(importer, repository, file, content, hints))
-                        assumed |= _assumed(content.runs) if imported[-1].runs else set()
                     else:
                         _refuse_hints(hints)
                         counts = moving.merge(connection, content.dump)
@@ -75,7 +74,7 @@ def import_files(
         arrange(project, database)
     for other in set(grown) & before.keys() - {name}:
         _arrange_without_git(other, database)
-    notes = _remarks(database, name, imported, assumed - hints.directions.keys())
+    notes = _remarks(database, name, imported, importer.assumed - hints.directions.keys())
     if grown and name not in after:
         notes.append(f"this folder's project is {name!r}; the runs belong to {_some(grown)}")
     return imported, notes
@@ -83,7 +82,7 @@ def import_files(
 
 def _arrange_without_git(name: str, database: Database) -> None:
     """Two histories of another project were merged, and this folder's git knows nothing of it."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder:  # git cannot start in a folder that is absent
         arrange(Project(Path(folder, "absent"), Settings(project=name), None), database)
 
 
@@ -137,19 +136,19 @@ def _same_commit(one: str, other: str) -> bool:
     return one.startswith(other) or other.startswith(one)
 
 
-@cache
-def _text_of(subject: Subject) -> str:
-    return fingerprint(subject)[:16]
+@lru_cache(_SERIES_REMEMBERED)
+def _series_key(subject: Subject, what: Quantity | None) -> str:
+    return fingerprint(subject, what and what.metric)[:16]
 
 
 def _uid(project: str, run: ImportedRun) -> str:
     """From its content, so that a file which grew, or was saved again, adds only what is new."""
     parts = sorted(
-        f"{_text_of(r.subject)} {r.quantity and r.quantity.metric!r} {r.value} {r.status.value}"
-        for r in run.readings
+        _series_key(subject, what) + (status if value is None else value.hex())
+        for subject, what, value, _, _, _, status, _ in run.readings
     )
-    origin = [str(part) for part in run.origin]
-    return hashlib.sha256(repr((project, origin, parts)).encode()).hexdigest()[:32]
+    content = "\n".join([project, *map(str, run.origin), *parts])
+    return hashlib.sha256(content.encode()).hexdigest()[:32]
 
 
 def _completed(
@@ -168,27 +167,26 @@ def _completed(
     return {uid: ImportedRun(completed(run.origin), run.readings) for uid, run in runs.items()}
 
 
-def _assumed(runs: Iterable[ImportedRun]) -> set[str]:
-    quantities = {reading.quantity for run in runs for reading in run.readings}
-    return {what.metric for what in quantities if what and what.assumed}
-
-
 def _remarks(
     database: Database, project: str, imported: Sequence[Imported], assumed: set[str]
 ) -> list[str]:
     with database.transaction() as connection:
         outside = outside_history(connection, project)
     counts = Counter(outside[run] for file in imported for run in file.runs if run in outside)
-    remarks = {
-        f"lower is taken to be better for {_some(assumed)}; "
-        "--direction METRIC=higher (or none) changes that, now or later": assumed,
-        f"outside the history, as measured on a dirty tree: {counts[True]:,} of the runs; "
-        "--clean takes such runs as their commits'": counts[True],
-        f"outside the history, as not on the tracked branch: {counts[False]:,} of the runs": (
-            counts[False]
-        ),
-    }
-    return [remark for remark, applies in remarks.items() if applies]
+    remarks = []
+    if assumed:
+        remarks.append(
+            f"lower is taken to be better for {_some(assumed)}; "
+            "--direction METRIC=higher (or none) changes that, now or later"
+        )
+    if dirty := counts[True]:
+        remarks.append(
+            f"outside the history, as measured on a dirty tree: {dirty:,} of the runs; "
+            "--clean takes such runs as their commits'"
+        )
+    if aside := counts[False]:
+        remarks.append(f"outside the history, as not on the tracked branch: {aside:,} of the runs")
+    return remarks
 
 
 def _some(names: Iterable[str]) -> str:

@@ -77,6 +77,19 @@ def test_a_column_for_each_metric(desk):
     assert desk.cli("import", file, "--direction", "wigets=higher").refused("'wigets'")
 
 
+def test_a_direction_that_was_set_for_one_job_is_kept(desk):
+    desk.take("commit,job,value\na,sales,1\na,cost,2\n", "--direction", "sales:value=higher")
+    assert "lower is taken" not in desk.ok("import", desk.file("b.csv", "job,value\nsales,3\n")).out
+    assert pick(desk.rows(), "direction") == [("higher",), ("lower",), ("higher",)]
+
+
+def test_summary_statistics_beside_a_median_are_not_watched(desk):
+    rows = desk.take("command,mean,stddev,median,max,parameter_n\nsort,3,1,2,9,8\n", "--unit", "s")
+    assert [(r["metric"], r["params"]) for r in rows if r["direction"] != "none"] == [
+        ("seconds", '{"n": 8}')
+    ]
+
+
 def test_time_may_be_a_duration_or_a_time_of_day(desk):
     assert pick(desk.take("name,time\na,250\n", "--unit", "ms"), "metric", "value") == [
         ("seconds", 0.25)

@@ -225,6 +225,7 @@ def test_hyperfine_with_parameters_failures_and_a_repeated_command(desk):
     [
         (json.dumps(google(row("a", 1)), indent=1)[:-30], ["line 11", "cut short"]),
         ('{"benchmarks": [,]}', ["line 1, column 17", "damaged"]),
+        ("// a comment, time\n{}", ["line 1, column 1"]),
         ({"colour": "red"}, ["unknown", "colour"]),
         ([1, 2], ["unknown", "a list"]),
         ("[" * 100_000, ["cannot be read"]),
