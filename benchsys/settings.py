@@ -40,10 +40,16 @@ class Settings(BaseModel):
     branch: str | None = None
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.02
     accept_label: str = "accept-slowdown"
-    dashboard: Annotated[str, Field(pattern=r"^https?://[^\s<>()]+$")] | None = None
+    dashboard: Annotated[str, Field(pattern=r"^https?://[^\s<>()|]+$")] | None = None
     confirm_minutes: Annotated[float, Field(ge=0)] = 30.0
     bisect_minutes: Annotated[float, Field(ge=0)] = 60.0
+    screen_minutes: Annotated[float, Field(ge=0)] = 15.0
     digest: str = ".benchsys/digest.md"
+    webhook: str | None = None
+
+    def link(self, page: str) -> str | None:
+        """A page of the dashboard, if its address is set."""
+        return self.dashboard and f"{self.dashboard.rstrip('/')}/{page}"
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,11 @@ class Project:
     settings: Settings
     file: Path | None
     """Where the settings came from."""
+
+    @property
+    def secrets(self) -> list[str]:
+        """What of the settings workers must not see, besides the database."""
+        return [self.settings.webhook] if self.settings.webhook else []
 
 
 def find_project(start: Path) -> Project:

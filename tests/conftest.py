@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from support import postgres as pg
+from support.hosts import Hosts
 from support.project import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -31,6 +32,13 @@ def desk(tmp_path):
     from support.exchange import Desk
 
     return Desk(tmp_path / "desk")
+
+
+@pytest.fixture
+def hosts():
+    server = Hosts()
+    yield server
+    server.close()
 
 
 @pytest.fixture(scope="session")

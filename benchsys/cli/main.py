@@ -6,11 +6,14 @@ from typing import Any
 import click
 
 from benchsys import __version__
+from benchsys.cli.alerts import alerts
+from benchsys.cli.bisecting import bisect
 from benchsys.cli.browsing import epochs, list_cases, nodes, show
 from benchsys.cli.comparing import compare, pr
 from benchsys.cli.exchange import export, import_files
 from benchsys.cli.running import check, repro, run
 from benchsys.cli.setting_up import doctor, init
+from benchsys.cli.tracking import confirm, detect, nightly, notify
 from benchsys.cli.upkeep import database_commands
 from benchsys.errors import BenchsysError, UnfinishedError
 
@@ -51,7 +54,7 @@ for command in (
     import_files,
     export,
     database_commands,
+    *(compare, pr, init, doctor),
+    *(nightly, detect, confirm, bisect, notify, alerts),
 ):
-    main.add_command(command)
-for command in (compare, pr, init, doctor):
     main.add_command(command)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from benchsys.settings import Project
     from benchsys.store.database import Database
     from benchsys.workflows.options import Options
+    from benchsys.workflows.tracking.remeasuring import Lab
 
 F = TypeVar("F", bound=Callable[..., Any])
 COUNT = click.IntRange(min=1)
@@ -144,6 +145,12 @@ threshold = click.option(
     metavar="SHARE",
     help="The smallest change that counts: 5% or 0.05.  [default: the job's, else 2%]",
 )
+minutes = click.option(
+    "--minutes",
+    type=click.FloatRange(min=0),
+    metavar="N",
+    help="The time budget; the rest waits for the next time.  [default: from the settings]",
+)
 placing = together(
     click.option(
         "--address",
@@ -201,3 +208,14 @@ def database_for(project: "Project", given: str | None, create: bool) -> "Databa
         configured = not given and "db" in project.settings.model_fields_set
         raise (type(error)(f"{project.file}: db: {error}") if configured else error) from None
     return click.get_current_context().with_resource(contextlib.closing(database))
+
+
+@contextlib.contextmanager
+def lab_for(project: "Project", database: "Database", given: dict[str, Any]) -> Iterator["Lab"]:
+    from benchsys.report.progress import ProgressView
+    from benchsys.workflows.tracking.remeasuring import Lab
+
+    address = given["address"] or project.settings.address
+    options = options_from({name: value for name, value in given.items() if name != "address"})
+    with ProgressView() as view, Lab(project, database, address, options, view) as lab:
+        yield lab

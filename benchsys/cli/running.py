@@ -9,6 +9,7 @@ import click
 from click.core import ParameterSource
 
 from benchsys.cli import options as shared
+from benchsys.cli.backfilling import run_commits
 from benchsys.errors import NotStoredError, UsageError
 
 if TYPE_CHECKING:
@@ -50,11 +51,15 @@ def _given(*names: str) -> list[str]:
     metavar="[RUN]",
     help="Finish the latest run, or this one.",
 )
+@click.option("--commits", metavar="A..B", help="Backfill: run each of these past commits.")
+@click.option("--every", type=shared.COUNT, metavar="N", help="With --commits: only every Nth.")
 @shared.db
 @shared.placing
 @shared.reporting
 def run(
     resume: int | None,
+    commits: str | None,
+    every: int | None,
     db: str | None,
     address: str | None,
     as_json: bool,
@@ -71,6 +76,11 @@ def run(
     from benchsys.workflows.sweep import Sweep
 
     project, view = shared.project_here(), ProgressView()
+    if (every and not commits) or (commits and (resume is not None or junit)):
+        raise UsageError("--every needs --commits, which takes neither --resume nor --junit")
+    if commits:
+        options, address = shared.options_from(given), address or project.settings.address
+        sys.exit(run_commits(project, options, commits, every or 1, db, address, as_json))
     if resume is None:
         sweep = Sweep(project, shared.options_from(given), view)
         database = shared.database_for(project, db, create=True)

@@ -95,6 +95,11 @@ class Scheduler:
         waiting = self._queues[work.node_id or work.lane]
         waiting.appendleft(work) if first else waiting.append(work)
 
+    def drop_waiting(self) -> None:
+        """What runs already is left to finish."""
+        for waiting in self._queues.values():
+            waiting.clear()
+
     def drain(self) -> Iterator[Done | Abandoned | Progress]:
         """Run until nothing is left. More work may be added meanwhile."""
         while any(self._queues.values()) or any(f.works for f in self._flights.values()):

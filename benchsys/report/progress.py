@@ -35,6 +35,7 @@ class ProgressView:
         self._task = self._bar.add_task("starting", total=None)
         self._counts: Counter[str] = Counter()
         self._done = self._total = 0
+        self._sweeping = True
         self._logged = time.monotonic()
 
     def __enter__(self) -> "ProgressView":
@@ -47,20 +48,25 @@ class ProgressView:
             self._bar.stop()
 
     def begin(self, run: Run, done: int) -> None:
-        self._done, self._total = done, run.planned
-        self._console.print(Text(f"{numbers.plural(run.planned, 'case')}; {terminal.heading(run)}"))
+        self._done, self._total, self._sweeping = done, run.planned, run.kind == "sweep"
+        self._counts.clear()
+        if self._sweeping:
+            self.note(f"{numbers.plural(run.planned, 'case')}; {terminal.heading(run)}")
         self._bar.update(self._task, total=run.planned, completed=done, description="")
 
     def result(self, result: Result) -> None:
         self._done += 1
         self._counts[word := wording.status_word(result)] += 1
-        if result.finding and self._counts[word] <= 20:
+        if result.finding and self._counts[word] <= 20 and self._sweeping:
             self._console.print(Text.assemble(styled(word), "  ", terminal.text(result.case.label)))
         self._update(wording.tally_text(self._counts))
 
     def progress(self, progress: Progress) -> None:
         of = f" of {progress.total:,}" if progress.total else ""
         self._update(numbers.printable(progress.activity) + of)
+
+    def note(self, message: str) -> None:
+        self._console.print(terminal.text(message))
 
     def warn(self, message: str) -> None:
         self._console.print(terminal.text(f"warning: {message}", "yellow"))

@@ -41,6 +41,12 @@ class _Options:
     known: bool = True
 
 
+@dataclass(frozen=True)
+class _Node:
+    cpu: str
+    packages: dict[str, str]
+
+
 def write(path: Path, saved: Saved) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -56,6 +62,7 @@ def read(path: Path) -> Saved:
                 raise UsageError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit for a report")
         saved = TypeAdapter(Saved).validate_json(data.decode("utf-8-sig"))
         found = saved.comparison
+        TypeAdapter(dict[str, dict[str, _Node]]).validate_python(found.nodes)
         found = replace(found, base=_checked(found.base), head=_checked(found.head))
     except (OSError, UnicodeError) as error:
         raise UsageError(f"cannot read {path}: {error}") from None

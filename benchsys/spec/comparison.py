@@ -81,7 +81,7 @@ class Comparison:
     """By side and node, hardware and package versions."""
     problems: list[str] = field(default_factory=list)
     purpose: str = "compare"
-    """Or `pull request`, `confirm` or `bisect`."""
+    """Or `pull request`, `screen`, `confirm` or `bisect`."""
     strict: bool = False
     id: int | None = None
 

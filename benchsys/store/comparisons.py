@@ -94,3 +94,15 @@ def load(database: Database, project: str, number: int | None) -> Comparison:
         id=found.id,
         **found.details,
     )
+
+
+def last_head(database: Database, project: str, purpose: str) -> str | None:
+    """The head commit of the latest comparison made for this purpose."""
+    query = (
+        select(tables.Commit.sha)
+        .join(tables.Run)
+        .join(tables.Comparison, tables.Comparison.head_run_id == tables.Run.id)
+        .where(tables.Run.project == project, tables.Comparison.purpose == purpose)
+    )
+    with database.transaction() as connection:
+        return connection.scalar(query.order_by(tables.Comparison.id.desc()).limit(1))

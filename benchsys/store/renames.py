@@ -5,7 +5,13 @@ from collections.abc import Iterable
 from sqlalchemy import Connection, delete, insert, select, update
 
 from benchsys.spec.case import Case
+from benchsys.store.database import Database
 from benchsys.store.tables import Benchmark, Change, Measurement, Rename, Result, Series
+
+
+def known(database: Database, project: str) -> dict[str, str]:
+    with database.transaction() as connection:
+        return current_names(connection, project)
 
 
 def current_names(

@@ -182,11 +182,15 @@ class Series(Base):
 
 class Result(Base):
     __tablename__ = "results"
-    __table_args__ = (UniqueConstraint("run_id", "case_id", "hardware"),)
+    __table_args__ = (
+        UniqueConstraint("run_id", "case_id", "hardware"),
+        Index(None, "benchmark_id", "run_id"),
+        Index(None, "run_id", "status", "known", "benchmark_id"),
+    )
 
     id: Mapped[Key]
     run_id: Mapped[int] = _owned_by("runs")
-    benchmark_id: Mapped[int] = mapped_column(ForeignKey("benchmarks.id"), index=True)
+    benchmark_id: Mapped[int] = mapped_column(ForeignKey("benchmarks.id"))
     environment_id: Mapped[int | None] = mapped_column(ForeignKey("environments.id"))
     case_id: Mapped[str] = mapped_column(index=True)
     hardware: Mapped[str]

@@ -53,7 +53,7 @@ def begin_run(database: Database, run: Run) -> int:
             "seed": run.seed,
             "planned": run.planned,
             "started_at": run.started,
-            "commit_id": run.commit and _commit_id(connection, run.project, run.commit),
+            "commit_id": run.commit and commit_id(connection, run.project, run.commit),
             "branch": run.branch,
             "dirty": run.dirty,
             "pull_request": run.pull_request,
@@ -70,7 +70,7 @@ def reopen_run(database: Database, run_id: int, planned: int) -> None:
         connection.execute(update(tables.Run).filter_by(id=run_id).values(values))
 
 
-def _commit_id(connection: Connection, project: str, commit: Commit) -> int:
+def commit_id(connection: Connection, project: str, commit: Commit) -> int:
     return ensure(
         connection, tables.Commit, ["project", "sha"], [vars(commit) | {"project": project}]
     )[0]

@@ -1,5 +1,7 @@
 """Comparing revisions on a pool: shipping, building and listing each, then pairing their cases."""
 
+import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -48,9 +50,12 @@ class Side:
 class Terms:
     wanted: Callable[[Match], bool]
     purpose: str = "compare"
-    threshold: Callable[[Case], float | None] = lambda case: None
+    threshold: Callable[[Match], float | None] = lambda match: None
     """In place of the job's and the project's."""
     timed: Callable[[Match], bool] = lambda match: True
+    priority: Callable[[Match], float] = lambda match: 0.0
+    deadline: float = math.inf
+    """By `time.monotonic`. No case is started after it."""
 
 
 class Arena:
@@ -66,6 +71,11 @@ class Arena:
         self._observer, self._withheld = observer, withheld
         self.scheduler = connected(project, options, pool, observer.warn)
         self.fleet = self.scheduler.fleet
+
+    def use(self, options: Options) -> None:
+        """Other cases or another seed from now on, on the same nodes."""
+        self.options = options
+        self.scheduler.orders = options.orders(self.project.settings, Workspace(root="/"), False)
 
     def side(
         self,
@@ -170,15 +180,19 @@ class Arena:
                 return []
             return list(zip(positions, found, strict=True))
 
-        for event in follow(self.scheduler, map(course, points.values())):
+        order = sorted(
+            points.values(), key=lambda own: -max(terms.priority(chosen[p]) for p in own)
+        )
+        for event in follow(self.scheduler, map(course, order)):
+            if time.monotonic() >= terms.deadline:
+                self.scheduler.drop_waiting()
             if isinstance(event, Progress):
                 self._observer.progress(event)
             else:
                 yield event
 
     def _threshold(self, match: Match, terms: Terms) -> float:
-        case = match.case
-        return terms.threshold(case) or case.threshold or self.project.settings.threshold
+        return terms.threshold(match) or match.case.threshold or self.project.settings.threshold
 
     def _stamped(self, measured: Measured) -> Measured:
         base, head = (

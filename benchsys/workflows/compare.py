@@ -70,7 +70,7 @@ def compare(arena: Arena, base: Revision, head: Revision, threshold: float | Non
         refuse_empty(Agenda(settled=broken), second.listings, request, options.select)
     terms = Terms(
         wanted=lambda match: match.case.kind == "file" or selected(match.case),
-        threshold=lambda case: threshold,
+        threshold=lambda match: threshold,
     )
     return arena.compare(first, second, terms)
 
@@ -88,7 +88,7 @@ def measure(
     any_of(options.select)  # refused before anything starts
     _warn_if_diverged(project, *sides, observer)
     with pool_at(address) as pool:
-        arena = Arena(project, options, pool, observer, database.secrets)
+        arena = Arena(project, options, pool, observer, [*database.secrets, *project.secrets])
         return replace(compare(arena, *sides, threshold), strict=strict)
 
 

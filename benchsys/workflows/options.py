@@ -1,15 +1,24 @@
 """What a command was asked to do."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from benchsys.cluster.nodes import Placement
 from benchsys.settings import Settings
+from benchsys.spec.case import fingerprint
 from benchsys.spec.job import DEVICES, RANDOM_SUITE
 from benchsys.spec.request import Request
 from benchsys.worker.orders import Effort, Orders, Workspace
 
 QUICK_EFFORT, FULL_EFFORT = Effort(rounds=6, seconds=0.02), Effort(rounds=10, seconds=0.15)
+
+_SELECTING = ("paths", "select", "threads", "overrides", "nodes", "excluded_nodes", "labels")
+
+
+def selection(suite: str | None, options: Mapping[str, Any]) -> str:
+    """Equal for runs that asked for the same cases."""
+    return fingerprint(suite, [options.get(name) for name in _SELECTING])
 
 
 @dataclass(frozen=True, kw_only=True)

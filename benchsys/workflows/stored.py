@@ -1,6 +1,7 @@
 """A sweep on Ray whose results are stored as they arrive, and resuming one."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from benchsys.cluster.connect import ray_pool
+from benchsys.cluster.pool import Pool
 from benchsys.errors import UsageError
 from benchsys.settings import Project
 from benchsys.spec.result import Outcome, Run
@@ -60,10 +62,19 @@ def resumed(
 
 
 def run_and_store(sweep: Sweep, database: Database, address: str | None) -> Outcome:
+    with contextlib.ExitStack() as stack:
+        return sweep_and_store(sweep, database, stack.enter_context(ray_pool(address)), stack.close)
+
+
+def sweep_and_store(
+    sweep: Sweep, database: Database, pool: Pool, swept: Callable[[], None] = lambda: None
+) -> Outcome:
+    """`swept` is called when the pool is no longer needed, before any wait for the database."""
     project, spool = sweep.project, spool_of(sweep.project)
     deliver(database, spool)
-    with ray_pool(address) as pool:
-        sweep.connect(pool, timed=True, withheld=database.secrets)
+    sweep.connect(pool, timed=True, withheld=database.secrets)
+    with contextlib.ExitStack() as stack:
+        stack.callback(pool.withdraw, sweep.scheduler.orders.workspace.digest)
         agenda = sweep.plan()
         precedents = reading.precedents(database, sweep.run.project)
         if sweep.run.id is None:
@@ -78,6 +89,7 @@ def run_and_store(sweep: Sweep, database: Database, address: str | None) -> Outc
             state = outcome.run.state
         finally:
             recorder.close(state)
+    swept()
     try:
         recorder.wait(0.0 if state == "interrupted" else project.settings.db_wait)
         arrange(project, database)

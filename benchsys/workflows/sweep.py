@@ -12,10 +12,11 @@ from benchsys.cluster.pool import Pool
 from benchsys.cluster.scheduler import Scheduler
 from benchsys.errors import UnfinishedError
 from benchsys.settings import Project
-from benchsys.spec.result import Outcome, Precedent, Result, Run
+from benchsys.spec.result import Commit, Outcome, Precedent, Result, Run
 from benchsys.spec.selection import any_of
 from benchsys.worker.orders import Progress, Workspace
 from benchsys.workflows.agenda import Agenda, discover_all, make_agenda, refuse_empty
+from benchsys.workflows.checkouts import Revision, check_out
 from benchsys.workflows.options import Options
 from benchsys.workflows.provenance import provenance
 from benchsys.workflows.sources import job_files, workspace_for
@@ -27,36 +28,51 @@ class Observer(Protocol):
     def begin(self, run: Run, done: int) -> None: ...
     def result(self, result: Result) -> None: ...
     def progress(self, progress: Progress) -> None: ...
+    def note(self, message: str) -> None: ...
     def warn(self, message: str) -> None: ...
 
 
 class Sweep:
     """Bad input is refused on construction, before any pool is started."""
 
-    def __init__(self, project: Project, options: Options, observer: Observer) -> None:
-        self.project, self.options, self.observer = project, options, observer
-        self.files = list(options.files) or job_files(project, options.paths)
+    def __init__(
+        self, project: Project, options: Options, observer: Observer, past: Commit | None = None
+    ) -> None:
+        """`past` is a commit to run in place of the working tree."""
+        self.project, self.options, self.observer, self._past = project, options, observer, past
+        self.files = [] if past else list(options.files) or job_files(project, options.paths)
         self._selected = any_of(options.select)
         self.run = Run(
             project=project.settings.project,
             suite=options.suite_in(project.settings),
             seed=options.seed,
             options=asdict(replace(options, files=tuple(self.files))),
-            **provenance(project.root),
+            **({"commit": past} if past else provenance(project.root)),
         )
 
     def connect(self, pool: Pool, timed: bool = False, withheld: Sequence[str] = ()) -> None:
         """Probe the pool's nodes and send them the code. `withheld` is what they must not see."""
-        settings = self.project.settings
-        workspace = workspace_for(self.project, self.files, pool, withheld)
+        settings, withheld = self.project.settings, [*withheld, *self.project.secrets]
+        if self._past:
+            workspace = self._check_out(self._past, pool, withheld)
+        else:
+            workspace = workspace_for(self.project, self.files, pool, withheld)
         self.scheduler = connected(self.project, self.options, pool, self.observer.warn)
         self.scheduler.orders = self.options.orders(settings, workspace, timed)
         self.fleet = self.scheduler.fleet
         self._devices = {lane.device for lane in self.fleet.lanes}
 
+    def _check_out(self, commit: Commit, pool: Pool, withheld: Sequence[str]) -> Workspace:
+        checkout = check_out(self.project, Revision.at(commit), self.options.paths, True, withheld)
+        pool.ship(checkout.workspace.digest, checkout.archive)
+        self.files = checkout.files
+        self.run = replace(self.run, options=self.run.options | {"files": self.files})
+        return checkout.workspace
+
     def plan(self) -> Agenda:
         request = self.options.request(self.project.settings)
-        listings = discover_all(self.scheduler, self.files, request)
+        past = self.scheduler.orders.workspace if self._past else None  # it may not build
+        listings = discover_all(self.scheduler, self.files, request, past)
         agenda = make_agenda(listings, self.fleet, self._selected)
         refuse_empty(agenda, listings, request, self.options.select)
         self.run = replace(self.run, planned=agenda.size)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from benchsys.spec.case import Case
 from benchsys.spec.comparison import Row, Verdict
 from benchsys.spec.metrics import Direction, meaning
 from benchsys.spec.result import Result, Status
@@ -13,9 +14,9 @@ from benchsys.stats.paired import ALPHA, accuracy_loss
 from benchsys.stats.sequential import Plan
 from benchsys.workflows.pairing import NOT_RUN
 
-EXACT_MEMORY_FLOOR = 64 << 10  # bytes; a scalar or an index tensor more is no finding
+_EXACT_FLOOR = 64 << 10  # bytes; a scalar or an index tensor more is no finding
 # A model's peak is the size of its process, which varies by this much between equal runs.
-PROCESS_MEMORY_FLOOR, PROCESS_MEMORY_SHARE = 64 << 20, 0.25
+_PROCESS_FLOOR, _PROCESS_SHARE = 64 << 20, 0.25
 _LOSS_BESIDE_METRICS = 0.10  # a confident model's loss moves by several per cent with rounding
 
 
@@ -71,17 +72,21 @@ def _by_status(base: Result | None, head: Result | None) -> Row | None:
     return row(Verdict.FIXED, base.message) if base and base.finding and not head.finding else None
 
 
+def memory_margin(case: Case, metric: str, before: float, threshold: float) -> float:
+    """The bytes by which a peak must change to count."""
+    if case.kind == "model" and case.device == "cpu" and "batch" not in metric:
+        return max(max(threshold, _PROCESS_SHARE) * before, _PROCESS_FLOOR)
+    return max(threshold * before, _EXACT_FLOOR if case.kind in ("kernel", "model") else 0)
+
+
 def _memory(base: Result, head: Result, threshold: float) -> Iterator[Row]:
     for metric, after in head.metrics.items():
         if meaning(metric).unit != "B" or (before := base.metrics.get(metric)) is None:
             continue
-        share, floor = threshold, EXACT_MEMORY_FLOOR
-        if head.case.kind == "model" and head.case.device == "cpu" and "batch" not in metric:
-            share, floor = max(threshold, PROCESS_MEMORY_SHARE), PROCESS_MEMORY_FLOOR
-        if abs(after - before) > max(share * before, floor):
+        if abs(after - before) > memory_margin(head.case, metric, before, threshold):
             verdict = Verdict.SLOWER if after > before else Verdict.FASTER
             yield Row(
-                base, head, verdict, metric, after / before if before else None, threshold=share
+                base, head, verdict, metric, after / before if before else None, threshold=threshold
             )
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[2]
 SHARED = REPOSITORY.parent / "shared"
+_FOREIGN = ("BENCHSYS_DB", "BENCHSYS_WEBHOOK", "RAY_ADDRESS", "GITHUB_", "GH_", "GITLAB_", "CI_")
 PRELUDE = """\
 import ctypes, os, pathlib, subprocess, sys, time
 import torch
@@ -22,7 +23,7 @@ class Project:
     def __init__(self, root):
         self.root = Path(root)
         self.root.mkdir(parents=True, exist_ok=True)
-        kept = {k: v for k, v in os.environ.items() if k not in ("BENCHSYS_DB", "RAY_ADDRESS")}
+        kept = {k: v for k, v in os.environ.items() if not k.startswith(_FOREIGN)}
         self.env = kept | {"COLUMNS": "80", "TEST_PROJECT": str(self.root)}
 
     def write(self, name, text):
@@ -62,10 +63,11 @@ class Project:
         )
         return done.stdout.strip()
 
-    def commit(self):
-        self.git("init", "-q")
+    def commit(self, subject="a change"):
+        if not (self.root / ".git").exists():
+            self.git("init", "-qb", "main")
         self.git("add", "-A")
-        self.git("commit", "-qm", "a change")
+        self.git("commit", "--allow-empty", "-qm", subject)
         return self.git("rev-parse", "HEAD")
 
     def processes(self):

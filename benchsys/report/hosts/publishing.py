@@ -35,8 +35,8 @@ class Publication:
 
     @property
     def link(self) -> str | None:
-        root, number = self.settings.dashboard, self.comparison.id
-        return f"{root.rstrip('/')}/comparisons/{number}" if root and number else None
+        number = self.comparison.id
+        return self.settings.link(f"comparisons/{number}") if number else None
 
     def text(self, limit: int = GitHub.comment_limit) -> str:
         return comment(self.comparison, self.name, limit, self.link, self.settings.accept_label)

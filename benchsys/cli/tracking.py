@@ -1,0 +1,191 @@
+"""The nightly command, and each of its steps alone."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from benchsys.cli import options as shared
+from benchsys.cli.alerts import print_alerts
+from benchsys.errors import UnfinishedError
+
+if TYPE_CHECKING:
+    from benchsys.settings import Project
+    from benchsys.spec.alert import Alert
+    from benchsys.spec.result import Outcome
+    from benchsys.store.database import Database
+    from benchsys.workflows.tracking.detection import Detected
+    from benchsys.workflows.tracking.notification import Channel
+
+_channels = shared.together(
+    click.option(
+        "--webhook",
+        envvar="BENCHSYS_WEBHOOK",
+        show_envvar=True,
+        metavar="URL",
+        help="A Slack-compatible incoming webhook.",
+    ),
+    shared.output_file("--digest", help="The Markdown digest.  [default: .benchsys/digest.md]"),
+)
+
+
+def _channels_for(
+    project: "Project", url: str | None, path: Path | None, sweeps: Sequence["Outcome"] = ()
+) -> dict[str, "Channel"]:
+    """`sweeps` may be filled in later: the digest tells of the last."""
+    from benchsys.report import webhook
+    from benchsys.report.digest import digest
+
+    settings, target = project.settings, path or project.root / project.settings.digest
+
+    def write(new: Sequence["Alert"], standing: Sequence["Alert"]) -> None:
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            text = digest(settings, new, standing, sweeps[-1] if sweeps else None)
+            target.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise UnfinishedError(f"cannot write {target}: {error.strerror}") from None
+
+    def post(new: Sequence["Alert"], standing: Sequence["Alert"]) -> None:
+        if new and address:
+            webhook.send(address, settings, new)
+
+    if address := url or settings.webhook:
+        webhook.check_address(address)
+    return {"digest": write, **({"webhook": post} if address else {})}
+
+
+def _detect(project: "Project", database: "Database") -> "Detected":
+    from benchsys.report.numbers import plural, printable
+    from benchsys.workflows.tracking.detection import detect
+
+    found = detect(project, database)
+    lines = [f"scanned {found.series:,} series over {plural(found.runs, 'run')}"]
+    lines += [f"alert {alert.id} is fixed" for alert in found.fixed]
+    lines += [
+        f"{count:,} series on {hardware} slowed down, and so did the control: suspect the node"
+        for hardware, count in found.slow_nodes.items()
+    ]
+    if not found.runs:
+        lines.append(
+            "the history is empty: it takes runs of clean commits on the tracked branch, which "
+            "the setting `branch` names"
+        )
+    click.echo(printable("\n".join(lines)), err=True)
+    return found
+
+
+@click.command()
+@shared.db
+@shared.as_json
+def detect(db: str | None, as_json: bool) -> NoReturn:
+    """Scan the stored history for changes, and list the new alerts."""
+    project = shared.project_here()
+    found = _detect(project, shared.database_for(project, db, create=False))
+    fixed = [alert.id for alert in found.fixed]
+    print_alerts(found.new, as_json, "no new alert", series=found.series, fixed=fixed)
+    sys.exit(bool(found.new))
+
+
+@click.command()
+@click.argument("ids", metavar="[ALERT]...", type=shared.COUNT, nargs=-1)
+@shared.minutes
+@shared.db
+@shared.placing
+@shared.as_json
+def confirm(
+    ids: tuple[int, ...], minutes: float | None, db: str | None, as_json: bool, **given: Any
+) -> NoReturn:
+    """Measure open alerts again, last good commit against first bad."""
+    from benchsys.workflows.tracking import confirmation
+
+    project = shared.project_here()
+    budget = project.settings.confirm_minutes if minutes is None else minutes
+    with shared.lab_for(project, shared.database_for(project, db, create=False), given) as lab:
+        found = confirmation.confirm(lab, budget, ids or None)
+    print_alerts(found, as_json, "no alert is waiting to be confirmed")
+    sys.exit(any(change.standing.proven for alert in found for change in alert.changes))
+
+
+@click.command()
+@_channels
+@shared.db
+@shared.as_json
+def notify(webhook: str | None, digest: Path | None, db: str | None, as_json: bool) -> NoReturn:
+    """Send the alerts that nobody has heard of yet.
+
+    They are those that were confirmed, and those with strong evidence that cannot be.
+    """
+    from benchsys.workflows.tracking import confirmation, notification
+
+    project = shared.project_here()
+    channels, database = (
+        _channels_for(project, webhook, digest),
+        shared.database_for(project, db, False),
+    )
+    with shared.lab_for(project, database, {"address": None}) as lab:
+        confirmation.confirm(lab, 0.0)  # measures nothing, and marks what never can be
+    sent = notification.notify(database, project.settings.project, channels)
+    print_alerts(sent.alerts, as_json, "nothing to send", problems=sent.failures)
+    if sent.failures:
+        raise UnfinishedError("; ".join(sent.failures))
+    sys.exit(0)
+
+
+@click.command()
+@shared.choosing
+@click.option("--no-sweep", is_flag=True, help="Work on what is stored, as after an import.")
+@_channels
+@shared.db
+@shared.placing
+@shared.as_json
+def nightly(
+    no_sweep: bool,
+    webhook: str | None,
+    digest: Path | None,
+    db: str | None,
+    as_json: bool,
+    **given: Any,
+) -> NoReturn:
+    """Sweep, detect, confirm, bisect and notify: the one command for cron.
+
+    The suite is `nightly`, unless --suite names another.
+    """
+    from benchsys.report import documents, terminal
+    from benchsys.workflows.stored import run_and_store
+    from benchsys.workflows.sweep import Sweep
+    from benchsys.workflows.tracking import notification
+    from benchsys.workflows.tracking.night import investigate
+
+    project, sweeps, problems = shared.project_here(), list["Outcome"](), list[str]()
+    channels = _channels_for(project, webhook, digest, sweeps)
+    database = shared.database_for(project, db, create=not no_sweep)
+    with shared.lab_for(project, database, given | {"suite": given["suite"] or "nightly"}) as lab:
+        if not no_sweep:
+            try:
+                sweeps.append(
+                    run_and_store(Sweep(project, lab.placing, lab.observer), database, lab.address)
+                )
+            except UnfinishedError as error:  # what is stored can still be worked on
+                problems.append(f"no sweep: {error}")
+        if sweeps and sweeps[0].run.state == "interrupted":
+            raise KeyboardInterrupt
+        _detect(project, database)
+        problems += investigate(lab, next(iter(sweeps), None))
+    sent = notification.notify(database, project.settings.project, channels)
+    problems += sent.failures
+    if as_json:
+        from benchsys.report.alerts import fields
+
+        about = {"run": documents.run_fields(sweeps[0].run) if sweeps else None}
+        results = (documents.result_fields(r) for sweep in sweeps for r in sweep.results)
+        told = list(map(fields, sent.alerts))
+        documents.print_document("results", results, alerts=told, problems=problems, **about)
+    else:
+        terminal.show(line for sweep in sweeps for line in terminal.summary(sweep))
+        print_alerts(sent.alerts, False, "no new alert")
+    if problems:
+        raise UnfinishedError("; ".join(problems))
+    sys.exit(max([bool(sent.alerts), *(sweep.exit_code for sweep in sweeps)]))

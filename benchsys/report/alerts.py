@@ -1,0 +1,129 @@
+"""The sentences about an alert, worded once for every report; and its JSON."""
+
+import shlex
+from typing import Any
+
+from benchsys.report import numbers, verdicts
+from benchsys.spec.alert import Alert, Change, Standing, State
+from benchsys.spec.result import Commit
+
+_FIRST = ("torch", "nvidia-driver", "cuda", "mkl", "onednn", "triton", "python", "linux", "glibc")
+_VERSIONS_SHOWN = 4
+
+
+def state_word(alert: Alert) -> str:
+    """An open alert that cannot be measured again says so."""
+    stuck = {change.standing for change in alert.live_changes} == {Standing.UNCONFIRMED}
+    return "unconfirmed" if alert.state is State.OPEN and stuck else alert.state.value
+
+
+def size(change: Change) -> str:
+    """It holds no text of the user's."""
+    if change.series_id is None:
+        return change.status or "vanished"
+    return "from 0" if change.effect is None else verdicts.percent(change.effect)
+
+
+def what(change: Change) -> str:
+    if change.series_id is None:
+        happened = f"now {change.status}" if change.status else "no longer run"
+        return ": ".join(filter(None, [happened, change.message.partition("\n")[0]]))
+    before, after = (
+        numbers.with_unit(x or 0.0, change.unit) for x in (change.before, change.after)
+    )
+    if change.ratio and change.before:
+        after = numbers.with_unit(change.before * change.ratio, change.unit)
+    text = f"{verdicts.metric_name(change.metric)}: {before} to {after}, {size(change)}"
+    if change.low and change.high:
+        text += f" ({verdicts.percent(change.low)} to {verdicts.percent(change.high)})"
+    return text + ", as a slow drift" * (change.kind == "drift")
+
+
+def subject(change: Change) -> str:
+    return f"{change.benchmark.case.label} on {change.benchmark.hardware}"
+
+
+def commit_text(commit: Commit) -> str:
+    return f"{commit.sha[:10]} {commit.subject or ''}".strip()
+
+
+def commits(alert: Alert) -> str:
+    good, bad = alert.last_good, alert.first_bad
+    if alert.culprit:
+        return f"caused by {commit_text(alert.culprit)}"
+    if good is None or bad is None:
+        return "no commit is known"
+    if good.sha == bad.sha:
+        return f"at the same commit, {good.sha[:10]}"
+    return f"in {good.sha[:10]}..{bad.sha[:10]}"
+
+
+def versions(alert: Alert, limit: int | None = _VERSIONS_SHOWN) -> str:
+    names = sorted(
+        alert.versions, key=lambda n: (_FIRST.index(n) if n in _FIRST else len(_FIRST), n)
+    )
+    shown = [
+        f"{name} {alert.versions[name][0] or 'absent'} to {alert.versions[name][1] or 'absent'}"
+        for name in names[:limit]
+    ]
+    return ", ".join(shown) + f" and {len(names) - len(shown)} more" * (len(names) > len(shown))
+
+
+def cause(alert: Alert) -> list[str]:
+    """What changed between the two runs, and how sure that is."""
+    lead = alert.ranked[0]
+    lines = [commits(alert)]
+    if alert.versions and not alert.culprit:
+        lines.append(f"versions: {versions(alert)}")
+    if lead.standing is Standing.CONFIRMED:
+        lines.append("not yet bisected")
+    return [*lines, *[lead.remark] * bool(lead.remark)]
+
+
+def command(alert: Alert) -> str:
+    """It measures the gravest change again; empty if nothing can."""
+    lead, good, bad = alert.ranked[0], alert.last_good, alert.first_bad
+    case = lead.benchmark.case
+    if not (good and bad and good.sha != bad.sha and case.kind in ("kernel", "model")):
+        return ""
+    words = ["benchsys", "compare", good.sha[:12], bad.sha[:12], "-k", case.id]
+    return shlex.join([*words, *(["--suite", lead.suite] if lead.suite else [])])
+
+
+def change_fields(change: Change) -> dict[str, Any]:
+    case = change.benchmark.case
+    own = ("kind", "series_id", "metric", "unit", "before", "after", "low", "high", "strong")
+    return {
+        "case_id": case.id,
+        **{name: getattr(case, name) for name in ("job", "impl", "dtype", "params", "device")},
+        "hardware": change.benchmark.hardware,
+        **{name: getattr(change, name) for name in own},
+        "ratio": change.effect,
+        "state": change.standing.value,
+        "status": change.status or None,
+        "message": change.message,
+        "remark": change.remark,
+        "before_run": change.before_run,
+        "after_run": change.after_run,
+    }
+
+
+def fields(alert: Alert) -> dict[str, Any]:
+    named = {"last_good": alert.last_good, "first_bad": alert.first_bad, "culprit": alert.culprit}
+    return {
+        "id": alert.id,
+        "state": alert.state.value,
+        "summary": f"{subject(alert.ranked[0])}: {what(alert.ranked[0])}",
+        **{name: commit and commit.sha for name, commit in named.items()},
+        "culprit_subject": alert.culprit and alert.culprit.subject,
+        "versions": alert.versions,
+        "skipped_commits": alert.skipped,
+        "comparison": alert.comparison_id,
+        "opened": alert.opened_at.isoformat(),
+        "notified": alert.notified_at and alert.notified_at.isoformat(),
+        "changes": [change_fields(change) for change in alert.ranked],
+        "events": [
+            {"at": event.at.isoformat(), "state": event.state, "note": event.note}
+            for event in alert.events
+        ],
+    }

@@ -1,0 +1,63 @@
+"""The morning's alerts as Markdown."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from benchsys.report import alerts as words
+from benchsys.report import markdown, numbers, wording
+from benchsys.settings import Settings
+from benchsys.spec.alert import Alert
+from benchsys.spec.result import Outcome
+
+_CHANGES_SHOWN = 3
+_FAILURES_SHOWN = 20
+
+
+def digest(
+    settings: Settings, new: Sequence[Alert], standing: Sequence[Alert], sweep: Outcome | None
+) -> str:
+    """`standing` are the alerts that were told before, and that nobody has dealt with."""
+    news = numbers.plural(len(new), "new alert") if new else "no new alert"
+    parts = [f"# {markdown.code(settings.project)}, {datetime.now(UTC):%Y-%m-%d}: {news}"]
+    parts += [part for alert in new for part in _alert(alert, settings)]
+    if standing:
+        rows = (
+            f"| {_name(alert, settings)} | {words.size(alert.ranked[0])} "
+            f"| {markdown.cell(alert.ranked[0].benchmark.case.label)} "
+            f"| {markdown.cell(words.commits(alert))} |"
+            for alert in standing
+        )
+        header = ["| Alert | Change | Case | Cause |", "|---|--:|---|---|"]
+        parts += ["## Still open", "\n".join([*header, *rows])]
+    return "\n\n".join([*parts, *(_sweep(sweep) if sweep else ())]) + "\n"
+
+
+def _name(alert: Alert, settings: Settings) -> str:
+    link = settings.link(f"alerts/{alert.id}")
+    return f"[Alert {alert.id}]({link})" if link else f"Alert {alert.id}"
+
+
+def _alert(alert: Alert, settings: Settings) -> Iterator[str]:
+    changes = alert.live_changes
+    yield f"## {_name(alert, settings)}: {words.size(changes[0])}, {words.state_word(alert)}"
+    lines = [f"- {markdown.code(line)}" for line in words.cause(alert)]
+    lines += [
+        f"- {markdown.code(words.subject(change))}: {markdown.code(words.what(change))}"
+        for change in changes[:_CHANGES_SHOWN]
+    ]
+    lines += [f"- and {len(changes) - _CHANGES_SHOWN:,} more"] * (len(changes) > _CHANGES_SHOWN)
+    yield "\n".join(lines)
+    if command := words.command(alert):
+        yield markdown.block([], command)
+
+
+def _sweep(sweep: Outcome) -> Iterator[str]:
+    state = "" if sweep.run.state == "finished" else f", {sweep.run.state}"
+    tally = wording.tally_text(wording.count_statuses(sweep.results))
+    yield f"## Run {sweep.run.id}{state}: {tally}"
+    failing = [result for result in sweep.results if result.finding]
+    lines = [f"- {markdown.code(problem)}" for problem in sweep.problems]
+    lines += [f"- {r.status}: {markdown.code(r.case.label)}" for r in failing[:_FAILURES_SHOWN]]
+    lines += [f"- and {len(failing) - _FAILURES_SHOWN:,} more"] * (len(failing) > _FAILURES_SHOWN)
+    if lines:
+        yield "\n".join(lines)

@@ -1,0 +1,62 @@
+"""Alerts as one message to a Slack-compatible incoming webhook."""
+
+import html
+from collections.abc import Sequence
+
+import httpx
+
+from benchsys.errors import UnfinishedError, UsageError
+from benchsys.report import alerts as words
+from benchsys.report import numbers
+from benchsys.settings import Settings
+from benchsys.spec.alert import Alert
+
+PER_MESSAGE = 20
+"""Slack cuts a text at 40,000 characters, and Mattermost splits one at 16,383."""
+_TEXT = 160
+
+
+def check_address(url: str) -> None:
+    """The address is a secret, so no message shows it."""
+    try:
+        if httpx.URL(url).scheme in ("http", "https") and httpx.URL(url).host:
+            return
+    except httpx.InvalidURL:
+        pass
+    raise UsageError("the webhook must be an http:// or https:// address")
+
+
+def _code(text: str) -> str:
+    """Slack reads mentions and links in angle brackets, and other markup outside backticks."""
+    flat = " ".join(numbers.printable(text).replace("`", "'").split())
+    return f"`{html.escape(flat[:_TEXT] + '…' * (len(flat) > _TEXT), quote=False)}`"
+
+
+def message(settings: Settings, alerts: Sequence[Alert]) -> str:
+    entries = [
+        f"*benchsys*: {numbers.plural(len(alerts), 'new alert')} in {_code(settings.project)}"
+    ]
+    for alert in alerts[:PER_MESSAGE]:
+        link, (lead, *rest) = settings.link(f"alerts/{alert.id}"), alert.live_changes
+        name = f"<{link}|Alert {alert.id}>" if link else f"Alert {alert.id}"
+        more = f", and {len(rest):,} more" * bool(rest)
+        lines = [
+            f"*{name}*: {words.size(lead)}, {words.state_word(alert)}",
+            f"{_code(lead.benchmark.case.label)} {_code(words.what(lead))}{more}",
+            " ".join(map(_code, words.cause(alert))),
+        ]
+        entries.append("\n".join(lines))
+    if len(alerts) > PER_MESSAGE:
+        entries.append(
+            f"{len(alerts) - PER_MESSAGE:,} lesser ones are listed by `benchsys alerts`."
+        )
+    return "\n\n".join(entries)
+
+
+def send(url: str, settings: Settings, alerts: Sequence[Alert]) -> None:
+    try:
+        reply = httpx.post(url, json={"text": message(settings, alerts)}, timeout=30)
+    except httpx.HTTPError as error:
+        raise UnfinishedError(f"the webhook cannot be reached ({type(error).__name__})") from None
+    if not reply.is_success:
+        raise UnfinishedError(f"the webhook answered {reply.status_code} {reply.reason_phrase}")

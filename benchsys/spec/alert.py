@@ -1,0 +1,173 @@
+"""An alert: one cause, and the changes in the history that it brought about."""
+
+import math
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Literal
+
+from benchsys.spec.case import Case
+from benchsys.spec.result import Commit
+
+
+class State(StrEnum):
+    OPEN = "open"
+    CONFIRMED = "confirmed"
+    NOT_REPRODUCED = "not reproduced"
+    ACKNOWLEDGED = "acknowledged"
+    IGNORED = "ignored"
+    FIXED = "fixed"
+
+    @property
+    def live(self) -> bool:
+        return self in (State.OPEN, State.CONFIRMED, State.ACKNOWLEDGED)
+
+
+class Standing(StrEnum):
+    """How far one change has come."""
+
+    OPEN = "open"
+    UNCONFIRMED = "unconfirmed"
+    """It cannot be measured again."""
+    CONFIRMED = "confirmed"
+    LOCATED = "located"
+    """Confirmed, and bisected as far as it can be."""
+    NOT_REPRODUCED = "not reproduced"
+    FIXED = "fixed"
+
+    @property
+    def live(self) -> bool:
+        return self not in (Standing.NOT_REPRODUCED, Standing.FIXED)
+
+    @property
+    def proven(self) -> bool:
+        return self in (Standing.CONFIRMED, Standing.LOCATED)
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    id: int
+    case: Case
+    """Its identity alone: no file, and no marks."""
+    hardware: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """For the worse: in one series, or without one in a benchmark's status."""
+
+    benchmark: Benchmark
+    kind: Literal["step", "drift", "status", "vanished"]
+    before_run: int
+    after_run: int
+    series_id: int | None = None
+    metric: str | None = None
+    unit: str = ""
+    before: float | None = None
+    after: float | None = None
+    standing: Standing = Standing.OPEN
+    status: str = ""
+    """What the benchmark turned into."""
+    message: str = ""
+    suite: str = ""
+    strong: bool = False
+    """Whether the history alone is evidence enough to notify."""
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    """As paired rounds measured it, with a 95 % interval."""
+    remark: str = ""
+    """What came of measuring again."""
+    id: int | None = None
+
+    @property
+    def effect(self) -> float | None:
+        """The ratio of after to before, as well as it is known."""
+        if self.ratio is not None or not self.before or self.after is None:
+            return self.ratio
+        return self.after / self.before
+
+    @property
+    def severity(self) -> tuple[int, float]:
+        """Wrong results first, then lost accuracy, then costs by their size."""
+        if self.series_id is None:
+            return (3, float(self.status == "wrong")) if self.kind == "status" else (0, 0.0)
+        size = abs(math.log(self.effect)) if (self.effect or 0) > 0 and self.effect else math.inf
+        scored = self.benchmark.case.kind == "model" and self.unit not in ("s", "B")
+        return 1 + scored, size
+
+
+@dataclass(frozen=True)
+class Event:
+    at: datetime
+    state: State | None
+    note: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alert:
+    cause: str
+    """A key that no other alert of the project has."""
+    changes: tuple[Change, ...]
+    state: State = State.OPEN
+    opened_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    last_good: Commit | None = None
+    first_bad: Commit | None = None
+    """Bisection narrows the two, night after night."""
+    culprit: Commit | None = None
+    versions: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
+    """The packages and drivers that differ between the two runs."""
+    comparison_id: int | None = None
+    """The latest paired measurement that bears it out."""
+    lead: str = ""
+    """The case that bisection follows."""
+    skipped: tuple[str, ...] = ()
+    """The commits that bisection could not judge."""
+    delivered: tuple[str, ...] = ()
+    notified_at: datetime | None = None
+    """When it had reached every channel."""
+    events: tuple[Event, ...] = ()
+    id: int | None = None
+
+    @property
+    def ranked(self) -> list[Change]:
+        """The gravest first; those that are over come last."""
+        return sorted(self.changes, key=lambda c: (c.standing.live, c.severity), reverse=True)
+
+    @property
+    def live_changes(self) -> list[Change]:
+        return [change for change in self.ranked if change.standing.live]
+
+    @property
+    def severity(self) -> tuple[int, float]:
+        return self.ranked[0].severity
+
+    @property
+    def due(self) -> bool:
+        """Whether people should hear of it now."""
+        if self.notified_at or self.state not in (State.OPEN, State.CONFIRMED):
+            return False
+        return any(
+            c.standing.proven or (c.standing is Standing.UNCONFIRMED and c.strong)
+            for c in self.changes
+        )
+
+    def moved_to(self, state: State | None, note: str | None = None) -> "Alert":
+        state = None if state is self.state else state
+        if state is None and not note:
+            return self
+        event = Event(datetime.now(UTC), state, note or None)
+        return replace(self, state=state or self.state, events=(*self.events, event))
+
+    def with_changes(self, changes: tuple[Change, ...]) -> "Alert":
+        """Its state follows them, but never back from a closed one or from what a person set."""
+        alert = replace(self, changes=changes)
+        standings = {change.standing for change in changes}
+        if not self.state.live:
+            return alert
+        if not any(standing.live for standing in standings):
+            return alert.moved_to(
+                State.FIXED if Standing.FIXED in standings else State.NOT_REPRODUCED
+            )
+        proven = self.state is State.OPEN and any(standing.proven for standing in standings)
+        return alert.moved_to(State.CONFIRMED) if proven else alert

@@ -1,0 +1,109 @@
+"""Scanning every series and every status of a project."""
+
+import functools
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from benchsys.settings import Project
+from benchsys.spec.alert import Alert, Change, State
+from benchsys.store import alerts, bulk, histories
+from benchsys.store.database import Database
+from benchsys.workflows.lineage import arrange
+from benchsys.workflows.tracking import grouping, statuses
+from benchsys.workflows.tracking.timeline import Timeline
+from benchsys.workflows.tracking.trends import CONTROL, Sighting, Trend, is_watched
+
+_FRESH = 3  # runs in which a slow node is still news
+
+
+@dataclass(frozen=True)
+class Detected:
+    series: int
+    runs: int
+    new: list[Alert]
+    """Those that are over by now are recorded, and not listed here."""
+    fixed: list[Alert]
+    slow_nodes: Counter[str]
+    """By hardware class, the series that lately slowed down along with their control."""
+
+
+def detect(project: Project, database: Database) -> Detected:
+    arrange(project, database)
+    name = project.settings.project
+    live = alerts.load(database, name, states=[state for state in State if state.live])
+    watching = {c.benchmark.id for alert in live for c in alert.changes if c.series_id is None}
+    with bulk.snapshot(database) as connection:
+        timeline = Timeline(histories.runs(connection, name))
+        benchmarks = histories.benchmarks(connection, name)
+        every = histories.series(connection, name, benchmarks)
+        controls = {s.benchmark.id: s.series_id for s in every if s.metric == CONTROL}
+        watched = list(filter(is_watched, every))
+        wanted = {*controls.values(), *(series.series_id for series in watched)}
+        points = histories.points(connection, timeline.runs, wanted)
+        read = functools.partial(histories.entries, connection)
+        sightings = list(statuses.disappearances(timeline, benchmarks, read))
+        watching |= {sighting.change.benchmark.id for sighting in sightings}
+        outcomes = histories.outcomes(connection, name, watching)
+    # A case that some other selection has run since is not gone.
+    sightings = [s for s in sightings if not _status_over(s.change, outcomes, timeline)]
+    for number in outcomes.keys() & benchmarks.keys():
+        sightings += statuses.failures(benchmarks[number], outcomes[number])
+    trends = {
+        series.series_id: Trend(
+            series,
+            *points[series.series_id],
+            points.get(controls.get(series.benchmark.id, 0)) if series.unit == "s" else None,
+            project.settings.threshold,
+        )
+        for series in watched
+        if series.series_id in points
+    }
+    marks, slow_nodes = _scan(list(trends.values()), timeline, sightings)
+
+    def over(change: Change) -> bool:
+        if change.series_id is None:
+            return _status_over(change, outcomes, timeline)
+        trend = trends.get(change.series_id)
+        if trend is None or change.before is None or change.after is None:
+            return False
+        index = int(np.searchsorted(trend.places, timeline.place[change.after_run]))
+        return trend.recovered(index, change.before, change.after)
+
+    with alerts.editing(database, name) as book:
+        new = grouping.enter(book, timeline, sightings, over)
+        histories.save_change_points(book.connection, name, marks)
+    now = (book.alerts.get(alert.id or 0) for alert in live)
+    fixed = [alert for alert in now if alert and alert.state is State.FIXED]
+    return Detected(
+        len(trends), len(timeline.runs), [a for a in new if a.state.live], fixed, slow_nodes
+    )
+
+
+def _status_over(
+    change: Change, outcomes: dict[int, list[histories.Outcome]], timeline: Timeline
+) -> bool:
+    own = [o for o in outcomes.get(change.benchmark.id, ()) if o.run_id in timeline.place]
+    return statuses.recovered(change, own, timeline)
+
+
+def _scan(
+    trends: list[Trend], timeline: Timeline, sightings: list[Sighting]
+) -> tuple[list[dict[str, Any]], Counter[str]]:
+    marks, slow_nodes = [], Counter[str]()
+    for trend in trends:
+        sightings += trend.sightings(timeline, len(trends))
+        for found, of_the_node in trend.marks():
+            run, series = timeline.runs[trend.places[found.index]], trend.series
+            row = {"series_id": series.series_id, "run_id": run.id}
+            kind = "node" if of_the_node else found.kind
+            marks.append(row | {"kind": kind, "before": found.before, "after": found.after})
+            if (
+                of_the_node
+                and found.after > found.before
+                and found.index >= len(trend.raw) - _FRESH
+            ):
+                slow_nodes[series.benchmark.hardware] += 1
+    return marks, slow_nodes

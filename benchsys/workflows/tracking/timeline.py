@@ -1,0 +1,31 @@
+"""A project's runs in the history's order."""
+
+import itertools
+from collections.abc import Sequence
+
+from benchsys.spec.alert import Change
+from benchsys.store.histories import HistoryRun
+
+
+class Timeline:
+    def __init__(self, runs: Sequence[HistoryRun]) -> None:
+        self.runs = runs
+        self.place = {run.id: place for place, run in enumerate(runs)}
+        self.rank: dict[int, int] = {}
+        """By run, its commit's number among those measured. A run with no commit is one itself."""
+        commits = itertools.groupby(runs, lambda run: run.commit.sha if run.commit else run.id)
+        for rank, (_, own) in enumerate(commits):
+            self.rank |= {run.id: rank for run in own}
+
+    def __getitem__(self, run_id: int) -> HistoryRun:
+        return self.runs[self.place[run_id]]
+
+    def holds(self, change: Change) -> bool:
+        """Not so once its commits have been force-pushed away."""
+        return change.before_run in self.place and change.after_run in self.place
+
+    def span(self, change: Change) -> tuple[int, int]:
+        return self.place[change.before_run], self.place[change.after_run]
+
+    def commits_of(self, change: Change) -> tuple[int, int]:
+        return self.rank[change.before_run], self.rank[change.after_run]

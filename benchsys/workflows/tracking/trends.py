@@ -1,0 +1,178 @@
+"""What one series says: where it got worse, whether its node did, and whether it came back."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchsys.spec.alert import Change, Standing
+from benchsys.spec.metrics import Direction
+from benchsys.stats import changes as detector
+from benchsys.store.histories import Watched
+from benchsys.workflows.tracking.timeline import Timeline
+from benchsys.workflows.verdicts import memory_margin
+
+Points = tuple[NDArray[np.int32], NDArray[np.float64]]
+"""Places in the timeline, and values."""
+
+CONTROL = "control_seconds"
+_ROUNDING = ("error", "backward_error", "distance")
+_ROUNDING_FACTOR = 3.0  # a worst element's error varies twofold with the seed alone
+_ACCURACY_EFFECT = 0.002
+_WINDOW = 10  # points on each side of a change that a level is taken from
+_SHARP = 5.0  # noise units; a smaller step is often placed a point or two off
+_BACK = 4.0  # standard errors between the latest points and the worse level
+
+
+@dataclass(frozen=True)
+class Sighting:
+    change: Change
+    sharp: bool
+    """Whether its place is certain."""
+
+
+def is_watched(series: Watched) -> bool:
+    """Of our own metrics, not those that follow from another, or that no paired round can check."""
+    case, metric = series.benchmark.case, series.metric
+    if series.direction is Direction.NONE:
+        return False
+    if case.kind not in ("kernel", "model"):
+        return True
+    if series.unit == "s":
+        return metric in ("seconds", "backward_seconds")
+    derived = ("speedup", "gflops", "_per_second", "error_percent", "correct", "sigmas", "flipped")
+    return not metric.endswith(derived)
+
+
+def is_rounding(change: Change | Watched) -> bool:
+    own = change.benchmark.case.kind in ("kernel", "model")
+    return own and (change.metric or "").endswith(_ROUNDING)
+
+
+@dataclass(frozen=True)
+class Trend:
+    series: Watched
+    places: NDArray[np.int32]
+    raw: NDArray[np.float64]
+    control: Points | None
+    threshold: float
+
+    @cached_property
+    def steady(self) -> NDArray[np.float64] | None:
+        """The values as they would be if the node's speed had never changed."""
+        if self.control is None or not self.control[1].all():
+            return None
+        places, times = self.control
+        return self.raw / np.interp(self.places, places, times) * np.median(times)
+
+    @cached_property
+    def values(self) -> NDArray[np.float64]:
+        """The control has noise of its own, so it is divided out only where that helps."""
+        quieter = self.steady is not None and _noise(self.steady) < _noise(self.raw)
+        return self.steady if quieter and self.steady is not None else self.raw
+
+    @cached_property
+    def changes(self) -> list[detector.Change]:
+        return self._changes_in(self.values)
+
+    def _changes_in(self, values: NDArray[np.float64]) -> list[detector.Change]:
+        effect = _ACCURACY_EFFECT if self.series.unit == "fraction" else self.threshold / 2
+        return detector.detect_changes(values, min_effect=min(effect, detector.MIN_EFFECT))
+
+    def marks(self) -> Iterator[tuple[detector.Change, bool]]:
+        """For a chart of the raw values: each change, and whether it is the node's."""
+        own = [found for found in self.changes if not self.of_the_node(found)]
+        yield from ((found, False) for found in own)
+        for found in self.changes if self.values is self.raw else self._changes_in(self.raw):
+            if self.steady is not None and all(abs(found.index - o.index) > 2 for o in own):
+                yield found, True
+
+    def worse(self, before: float, after: float) -> float:
+        """By how much, in the series' units; negative for an improvement."""
+        return after - before if self.series.direction is Direction.LOWER else before - after
+
+    def of_the_node(self, found: detector.Change) -> bool:
+        """A kernel's change shows, by half at least, both in its time and beside the control."""
+        if self.steady is None or min(found.before, found.after) <= 0:
+            return False
+        bounds = [0, *(change.index for change in self.changes), len(self.raw)]
+        start = max(found.index - _WINDOW, *(b for b in bounds if b < found.index), 0)
+        stop = min(found.end + _WINDOW, *(b for b in bounds if b > found.end), len(self.raw))
+        other = self.raw if self.values is self.steady else self.steady
+        before, after = (
+            np.median(other[start : max(found.index, 1)]),
+            np.median(other[found.end : stop]),
+        )
+        return bool(np.log(after / before) / math.log(found.after / found.before) < 0.5)
+
+    def sightings(self, timeline: Timeline, watched: int) -> Iterator[Sighting]:
+        for found in self.changes:
+            if not self._counts(found) or self.of_the_node(found):
+                continue
+            first, last = (
+                timeline.runs[self.places[i]].id for i in (max(found.index - 1, 0), found.end)
+            )
+            change = Change(
+                benchmark=self.series.benchmark,
+                kind=found.kind,
+                before_run=first,
+                after_run=last,
+                series_id=self.series.series_id,
+                metric=self.series.metric,
+                unit=self.series.unit,
+                before=found.before,
+                after=found.after,
+                strong=detector.strong(found, watched),
+                standing=Standing.FIXED
+                if self.recovered(found.end, found.before, found.after)
+                else Standing.OPEN,
+            )
+            sharp = found.kind == "step" and abs(found.after - found.before) >= _SHARP * found.noise
+            yield Sighting(change, sharp)
+
+    def _counts(self, found: detector.Change) -> bool:
+        series, size = self.series, abs(found.before)
+        if is_rounding(series):
+            least = (_ROUNDING_FACTOR - 1) * size
+        elif series.unit == "B":
+            least = memory_margin(series.benchmark.case, series.metric, size, self.threshold)
+        else:
+            least = size * (_ACCURACY_EFFECT if series.unit == "fraction" else self.threshold)
+        return self.worse(found.before, found.after) >= max(
+            least, math.ulp(0)
+        ) and not self._undoes(found)
+
+    def _undoes(self, found: detector.Change) -> bool:
+        """The end of a few lucky points is no regression."""
+        earlier = [change for change in self.changes if change.index < found.index]
+        if not earlier or found.index - earlier[-1].index > 3:
+            return False
+        return (
+            self.worse(earlier[-1].before, found.after) < self.worse(found.before, found.after) / 4
+        )
+
+    def recovered(self, index: int, before: float, after: float) -> bool:
+        """Whether the series, worse from `index` on, has since won two thirds of that back."""
+        step = self.worse(before, after)
+        for later in self.changes:
+            back = self.worse(before, later.after) <= step / 3
+            improved = self.worse(later.before, later.after) <= -step / 2
+            if later.index > index and back and improved and not self.of_the_node(later):
+                return True
+        since = self.values[index + 1 :]
+        if len(self.values) < _WINDOW / 2:
+            return False  # too short to know its noise
+        for count in range(1, min(len(since), _WINDOW) + 1):
+            level = float(np.median(since[-count:]))
+            error = _noise(self.values) / math.sqrt(count) * (2 if count < 3 else 1)
+            if self.worse(before, level) <= step / 3 and self.worse(level, after) > _BACK * error:
+                return True
+        return False
+
+
+def _noise(values: NDArray[np.float64]) -> float:
+    """A robust standard deviation from differences, which a step disturbs only once."""
+    return float(np.median(np.abs(np.diff(values)))) * 1.048 if len(values) > 1 else 0.0
