@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -16,6 +16,7 @@ from sqlalchemy import (
     Select,
     Text,
     column,
+    func,
     or_,
     select,
     table,
@@ -49,6 +50,14 @@ TYPES = {
     "shapes": "json",
     "run_uid": "str",
 }
+_SHARED = {
+    "run": "commit time branch dirty pull_request committed_at ordinal run_uid".split(),
+    "series": (
+        "job impl dtype params metric unit direction hardware device threads kind version timer "
+        "shapes"
+    ).split(),
+}
+"""Fetched once for each run and series, and not with each of their values."""
 _IN_VIEW = {"commit": "commit_sha", "run": "run_id", "result": "result_id"}
 _SQL_TYPES: dict[str, Any] = {"int": BigInteger, "float": Double, "bool": Boolean, "time": UtcTime}
 _VIEW = table(
@@ -77,7 +86,27 @@ class Selection:
 def selected(database: Database, selection: Selection) -> Iterator[Iterator[Rows]]:
     """By time, which an index gives."""
     with bulk.snapshot(database) as connection:
-        yield bulk.batches(connection, "values", _query(connection, selection))
+        yield _widened(connection, bulk.batches(connection, "", _query(connection, selection)))
+
+
+def _column(name: str) -> ColumnElement[Any]:
+    if name == "series":  # a result without values is in no series, and stands for itself
+        return func.coalesce(_VIEW.c.series_id, -_VIEW.c.result_id).label(name)
+    return _VIEW.c[_IN_VIEW.get(name, name)].label(name)
+
+
+def _widened(connection: Connection, batches: Iterable[Rows]) -> Iterator[Rows]:
+    known: dict[str, dict[int, Sequence[Any]]] = {key: {} for key in _SHARED}
+    for batch in batches:
+        columns = batch.columns
+        for key, names in _SHARED.items():
+            examples = dict(zip(columns[key], columns["result"], strict=True))
+            new = {result for number, result in examples.items() if number not in known[key]}
+            query = select(*map(_column, (key, *names))).where(_VIEW.c.result_id.in_(new))
+            known[key] |= {row[0]: row[1:] for row in connection.execute(query)}
+            rows = map(known[key].__getitem__, columns[key])
+            columns = columns | dict(zip(names, zip(*rows, strict=True), strict=True))
+        yield Rows(batch.table, {name: columns[name] for name in TYPES})
 
 
 def _query(connection: Connection, selection: Selection) -> Select[Any]:
@@ -100,7 +129,8 @@ def _query(connection: Connection, selection: Selection) -> Select[Any]:
         conditions.append(view.in_history)
     if not selection.failures:
         conditions.append(view.value.is_not(None))
-    columns = (view[_IN_VIEW.get(name, name)].label(name) for name in TYPES)
+    shared = {name for names in _SHARED.values() for name in names}
+    columns = (_column(name) for name in ("series", *TYPES) if name not in shared)
     order = (view.time, view.run_id, view.result_id, view.series_id)
     return select(*columns).where(*conditions).order_by(*order)
 
