@@ -26,7 +26,7 @@ def run_commits(
     from benchsys.workflows.backfill import ALREADY_STORED, backfill, commits_in
 
     commits, database = commits_in(project, span, every), shared.database_for(project, db, True)
-    outcomes, skipped = [], {}
+    outcomes, skipped, lines = [], {}, []
     with ProgressView() as view:
         for commit, outcome in backfill(project, options, commits, database, address, view):
             if isinstance(outcome, str):
@@ -34,7 +34,8 @@ def run_commits(
             else:
                 outcomes.append(outcome)
                 said = wording.tally_text(wording.count_statuses(outcome.results))
-            click.echo(numbers.printable(f"{commit.sha[:10]}  {said}"), err=as_json)
+            lines.append(numbers.printable(f"{commit.sha[:10]}  {said}"))
+            view.note(f"commit {len(lines)} of {len(commits)} is done")
     if as_json:
         rows = (
             documents.result_fields(result)
@@ -44,5 +45,7 @@ def run_commits(
         )
         runs = [documents.run_fields(outcome.run) for outcome in outcomes]
         documents.print_document("results", rows, runs=runs, skipped=skipped)
+    else:
+        click.echo("\n".join(lines))
     nothing = 0 if ALREADY_STORED in skipped.values() else 3
     return max((outcome.exit_code for outcome in outcomes), default=nothing)

@@ -10,6 +10,8 @@ from benchsys.cli.alerts import print_alerts
 from benchsys.errors import UnfinishedError, UsageError
 
 if TYPE_CHECKING:
+    from benchsys.spec.comparison import Comparison
+    from benchsys.spec.culprit import Finding
     from benchsys.workflows.tracking.remeasuring import Lab
 
 _SHORTEST_HASH = 7
@@ -40,20 +42,23 @@ def bisect(
     from benchsys.workflows.tracking.culprits import bisect_alerts
 
     project = shared.project_here()
-    of_alerts = all(name.isdecimal() and len(name) < _SHORTEST_HASH for name in names)
-    database = shared.database_for(project, db, create=not of_alerts)
-    with shared.lab_for(project, database, given) as lab:
-        if not of_alerts:
-            sys.exit(_between(lab, names, threshold, as_json))
-        ids, settings = [int(name) for name in names] or None, project.settings
+    if not all(name.isdecimal() and len(name) < _SHORTEST_HASH for name in names):
+        with shared.lab_for(project, shared.database_for(project, db, create=True), given) as lab:
+            across, findings = _between(lab, names, threshold)
+        _print_findings(across, findings, as_json)
+        sys.exit(bool(findings))
+    ids, settings = [int(name) for name in names] or None, project.settings
+    with shared.lab_for(project, shared.database_for(project, db, create=False), given) as lab:
         confirm(lab, settings.confirm_minutes if minutes is None else minutes, ids)
         found = bisect_alerts(lab, settings.bisect_minutes if minutes is None else minutes, ids)
     print_alerts(found, as_json, "no confirmed alert is waiting to be bisected")
     sys.exit(bool(found))
 
 
-def _between(lab: "Lab", names: tuple[str, ...], threshold: float | None, as_json: bool) -> int:
-    from benchsys.report import culprits, documents, terminal, verdicts
+def _between(
+    lab: "Lab", names: tuple[str, ...], threshold: float | None
+) -> tuple["Comparison", list["Finding"]]:
+    from benchsys.report.verdicts import tally
     from benchsys.spec.culprit import Bracket
     from benchsys.workflows.checkouts import Revision
     from benchsys.workflows.compare import compare, stored
@@ -69,14 +74,18 @@ def _between(lab: "Lab", names: tuple[str, ...], threshold: float | None, as_jso
         lab.database, compare(lab.arena, Revision.at(good), Revision.at(bad), threshold)
     )
     suspects = bisector.suspects_in(across)
-    if across.exit_code and not suspects:
+    if across.exit_code > 1 or (across.exit_code and not suspects):
         causes = [*across.problems, *(row.message for row in across.rows if row.fails(False))]
-        raise UnfinishedError("; ".join([f"cannot bisect: {verdicts.tally(across)}", *causes]))
-    found = list(bisector.all_causes(whole, suspects))
+        raise UnfinishedError("; ".join([f"cannot bisect: {tally(across)}", *causes]))
+    return across, list(bisector.all_causes(whole, suspects))
+
+
+def _print_findings(across: "Comparison", findings: list["Finding"], as_json: bool) -> None:
+    from benchsys.report import culprits, documents, terminal, verdicts
+
     if as_json:
-        documents.print_document("results", map(culprits.fields, found), seed=across.head.seed)
-    elif found:
-        terminal.show(line for finding in found for line in culprits.lines(finding))
+        documents.print_document("results", map(culprits.fields, findings), seed=across.head.seed)
+    elif findings:
+        terminal.show(line for finding in findings for line in culprits.lines(finding))
     else:
         click.echo(f"nothing to bisect: {verdicts.tally(across)}")
-    return int(bool(found))

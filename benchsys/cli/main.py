@@ -12,6 +12,7 @@ from benchsys.cli.browsing import epochs, list_cases, nodes, show
 from benchsys.cli.comparing import compare, pr
 from benchsys.cli.exchange import export, import_files
 from benchsys.cli.running import check, repro, run
+from benchsys.cli.serving import report, serve
 from benchsys.cli.setting_up import doctor, init
 from benchsys.cli.tracking import confirm, detect, nightly, notify
 from benchsys.cli.upkeep import database_commands
@@ -56,5 +57,6 @@ for command in (
     database_commands,
     *(compare, pr, init, doctor),
     *(nightly, detect, confirm, bisect, notify, alerts),
+    *(serve, report),
 ):
     main.add_command(command)

@@ -58,6 +58,11 @@ def report(outcome: Outcome, verbose: bool = False) -> Iterator[Text]:
         [result for result in results if result.case.choices is None],
         lambda result: result.case.known * result.now_passes,
     )
+    yield from summary(outcome, verbose)
+
+
+def summary(outcome: Outcome, verbose: bool = False) -> Iterator[Text]:
+    """The findings and the count, without the table."""
     yield from _findings(outcome, verbose)
     for problem in outcome.problems:
         yield text(f"warning: {problem}", "yellow")

@@ -68,17 +68,19 @@ def _positioned(
 ) -> dict[int | None, StoredCommit]:
     """A commit that was force-pushed away loses its position.
 
-    A shallow clone sees only the end of the branch, so earlier commits keep theirs. So do all
-    commits if the repository knows none of them: it is some other one.
+    Those that a clone merely cannot see keep theirs: the earlier ones if it is shallow, the later
+    ones if it has not fetched them yet, and all if it is some other repository.
     """
     visible = {commit.sha: (place, commit) for place, commit in enumerate(chain)}
     found = {key: visible.get(full.get(commit.sha, "")) for key, commit in commits.items()}
-    kept = {
-        key: commit.position
-        for key, commit in commits.items()
-        if commit.position is not None and not found[key] and (shallow or not full)
+    unseen = {
+        key: c.position for key, c in commits.items() if c.position is not None and not found[key]
     }
-    first = max(kept.values(), default=-1) + 1
+    behind = all(
+        place >= len(chain) and commits[key].sha not in full for key, place in unseen.items()
+    )
+    kept = unseen if shallow or behind or not full else {}
+    first = max(kept.values(), default=-1) + 1 if shallow else 0
     positioned = {}
     for key, stored in commits.items():
         if place := found[key]:

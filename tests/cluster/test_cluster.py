@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from support.cluster import Cluster
+from support.library import jobs, library
 from support.postgres import PASSWORD
 from support.project import Project, finish, wait_for
 from support.sweeps import stored, waiting_job
@@ -74,6 +75,20 @@ def test_a_case_runs_once_on_each_class_that_suits_it(project):
         ("gpu", "gpu"),
     ]
     assert (done.code, len(stored(project))) == (0, 3)
+
+
+def test_bisection_builds_and_compares_on_the_nodes_of_each_class(project):
+    project.write("benchsys.toml", 'build = "cp template.txt mylib.py"')
+    jobs(project, "a")
+    commits = []
+    for number in range(4):
+        only_there = "import os\nif os.environ['TEST_NODE'] == 'narrow':\n    a = lambda x: x\n"
+        library(project, "template.txt", a=0.5)
+        with (project.root / "template.txt").open("a") as template:
+            template.write(only_there * (number >= 2) + f"# {number}")
+        commits.append(project.commit())
+    (found,) = project.json("bisect", commits[0], "--node", "a", "--node", "narrow").results
+    assert (found["culprit"], [c["node"] for c in found["changes"]]) == (commits[2], ["narrow"])
 
 
 def test_labels_narrow_a_pool_and_a_missing_required_one_exits_3(project):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from perf import checker, commands, detector, exchange, models, scale
+from perf import checker, commands, detector, exchange, models, scale, tracking, verdicts
 from support.project import Project
 
 BENCHMARKS = {
@@ -22,6 +22,10 @@ BENCHMARKS = {
     "detect_speed": detector.against_otava,
     "detect_length": detector.linearity,
     "detect_replay": detector.replay,
+    "detect_store": tracking.large_history,
+    "detect_nights": tracking.quiet_nights,
+    "culprits": tracking.culprits,
+    **verdicts.BENCHMARKS,
     "exchange": exchange.a_million_results,
 }
 

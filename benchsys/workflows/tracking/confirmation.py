@@ -16,6 +16,7 @@ from benchsys.workflows.tracking.timeline import Timeline
 
 _WIDER = 3  # commits on each side, for a step that noise has misplaced
 _NO_NODE = "no node of its hardware class is there now"
+_NO_COMMITS = "this clone lacks its commits: `git fetch --unshallow`"
 
 
 def timeline_of(lab: Lab) -> Timeline:
@@ -30,13 +31,17 @@ def confirm(lab: Lab, minutes: float, ids: Collection[int] | None = None) -> lis
     for alert in alerts.load(lab.database, name, ids):
         spans = defaultdict(list)
         for change in alert.ranked if alert.state.live else ():
-            if change.standing is Standing.OPEN or change.remark == _NO_NODE:
+            if change.standing is Standing.OPEN or _may_be_possible_now(change):
                 spans[change.before_run, change.after_run].append(change)
         for changes in spans.values():
             for found, comparison in _Attempt(lab, timeline, alert, deadline).on(changes):
                 alert = _record(lab, timeline, alert, found, comparison)
         seen += [alert] * bool(spans)
     return seen
+
+
+def _may_be_possible_now(change: Change) -> bool:
+    return change.standing is Standing.UNCONFIRMED and change.remark in (_NO_NODE, _NO_COMMITS)
 
 
 def _record(
@@ -91,7 +96,7 @@ class _Attempt:
         if not all(run.commit for run in runs):
             return "its runs name no commit"
         if len(commits := self._commits(change)) < 2:
-            return "this clone lacks its commits: `git fetch --unshallow`"
+            return _NO_COMMITS
         unchanged = commits[0] == commits[1] and self._new_environment and change.metric
         return "the environment changed, and the code did not" if unchanged else ""
 

@@ -5,8 +5,6 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from benchsys.settings import Project
 from benchsys.spec.alert import Alert, Change, State
 from benchsys.store import alerts, bulk, histories
@@ -67,10 +65,7 @@ def detect(project: Project, database: Database) -> Detected:
         if change.series_id is None:
             return _status_over(change, outcomes, timeline)
         trend = trends.get(change.series_id)
-        if trend is None or change.before is None or change.after is None:
-            return False
-        index = int(np.searchsorted(trend.places, timeline.place[change.after_run]))
-        return trend.recovered(index, change.before, change.after)
+        return trend is not None and trend.is_over(change, timeline)
 
     with alerts.editing(database, name) as book:
         new = grouping.enter(book, timeline, sightings, over)

@@ -106,11 +106,11 @@ def _refresh(
     for sighting in sightings:
         seen[_subject(sighting.change)].append(sighting)
     for alert in book.alerts.values():
-        for change in filter(timeline.holds, alert.changes):
+        for change in alert.changes:
             known[_subject(change)].append(change)
     updated: dict[int | None, Change] = {}
     for subject, changes in known.items():
-        unmatched = list(changes)
+        unmatched = list(filter(timeline.holds, changes))
         for same in (_same_place, _same_step):
             for change in list(unmatched):
                 if twins := [s for s in seen[subject] if same(change, s.change, timeline)]:
@@ -119,12 +119,15 @@ def _refresh(
                     unmatched.remove(change)
                     updated[change.id] = _revised(change, twin.change)
         updated |= {c.id: replace(c, strong=False) for c in unmatched if c.series_id}
+        for change in changes:  # a force-push that kept the fault has only moved it
+            lasting = [s for s in seen[subject] if s.change.standing.live]
+            if lasting and change.standing.live and not timeline.holds(change):
+                seen[subject].remove(twin := lasting[-1])
+                updated[change.id] = replace(twin.change, id=change.id, suite=change.suite)
     for alert in list(book.alerts.values()):
         changes = [updated.get(change.id, change) for change in alert.changes]
         ended = (
-            replace(c, standing=Standing.FIXED)
-            if c.standing.live and timeline.holds(c) and over(c)
-            else c
+            replace(c, standing=Standing.FIXED) if c.standing.live and over(c) else c
             for c in changes
         )
         book.put(alert.with_changes(tuple(ended)))

@@ -16,9 +16,15 @@ def investigate(lab: Lab, sweep: Outcome | None) -> list[str]:
     if sweep and sweep.run.id not in timeline_of(lab).place:
         why = "the tree is dirty" if sweep.run.dirty else "its commit is not on the tracked branch"
         lab.observer.warn(f"run {sweep.run.id} is not part of the history: {why}")
+
+    def screening() -> None:
+        """After confirmation, so that a false suspect cannot stand in for a real finding."""
+        if sweep and (found := screen(lab, sweep, settings.screen_minutes)):
+            confirm(lab, settings.confirm_minutes, [alert.id or 0 for alert in found])
+
     steps: dict[str, Callable[[], object]] = {
-        "screening": lambda: screen(lab, sweep, settings.screen_minutes) if sweep else [],
         "confirmation": lambda: confirm(lab, settings.confirm_minutes),
+        "screening": screening,
         "bisection": lambda: bisect_alerts(lab, settings.bisect_minutes),
     }
     for name, step in steps.items():

@@ -20,11 +20,11 @@ from benchsys.workflows.tracking.timeline import Timeline
 from benchsys.workflows.tracking.trends import CONTROL, Sighting
 
 PURPOSE = "screen"
-_REACH = 30  # measured commits that the first screening looks back
+_REACH = 100  # measured commits that the first screening looks back
 
 
 def screen(lab: Lab, tonight: Outcome, minutes: float) -> list[Alert]:
-    """The new alerts. They are open: confirmation measures them once more."""
+    """The alerts that got a change. It is open: confirmation measures it once more."""
     timeline, name = timeline_of(lab), lab.project.settings.project
     run_id = tonight.run.id or 0
     if not minutes or run_id not in timeline.place or not tonight.run.commit:
@@ -46,7 +46,9 @@ def screen(lab: Lab, tonight: Outcome, minutes: float) -> list[Alert]:
         changes = _changes(book, comparison, base.id, run_id, name)
         _close_undone(book, timeline, [c for c, row in changes if not row.fails(False)])
         worse = [c for c, row in changes if row.fails(False) and not _known(book, timeline, c)]
-        return grouping.add(book, timeline, [Sighting(change, sharp=True) for change in worse])
+        before = dict(book.alerts)
+        grouping.add(book, timeline, [Sighting(change, sharp=True) for change in worse])
+        return [alert for number, alert in book.alerts.items() if alert != before.get(number)]
 
 
 def _base(timeline: Timeline, run_id: int, screened: str | None) -> HistoryRun | None:

@@ -43,6 +43,8 @@ def failures(benchmark: Benchmark, outcomes: Sequence[Outcome]) -> Iterator[Sigh
 
 
 def recovered(change: Change, outcomes: Sequence[Outcome], timeline: Timeline) -> bool:
+    if not timeline.holds(change):  # its commits were force-pushed away
+        return any(o.run_id > change.after_run and o.status.timed for o in outcomes[-1:])
     since = timeline.place[change.after_run]
     later = [
         o for o in outcomes if timeline.place[o.run_id] > since and o.status is not Status.SKIPPED

@@ -47,9 +47,9 @@ def is_watched(series: Watched) -> bool:
     return not metric.endswith(derived)
 
 
-def is_rounding(change: Change | Watched) -> bool:
-    own = change.benchmark.case.kind in ("kernel", "model")
-    return own and (change.metric or "").endswith(_ROUNDING)
+def _is_rounding(series: Watched) -> bool:
+    own = series.benchmark.case.kind in ("kernel", "model")
+    return own and series.metric.endswith(_ROUNDING)
 
 
 @dataclass(frozen=True)
@@ -110,64 +110,78 @@ class Trend:
 
     def sightings(self, timeline: Timeline, watched: int) -> Iterator[Sighting]:
         for found in self.changes:
-            if not self._counts(found) or self.of_the_node(found):
+            if not self._counts(found) or self._undoes(found) or self.of_the_node(found):
                 continue
-            first, last = (
-                timeline.runs[self.places[i]].id for i in (max(found.index - 1, 0), found.end)
-            )
+            good = max(found.index - 1, 0)
+            over = self._recovered(good, found.end, found.before, found.after)
             change = Change(
                 benchmark=self.series.benchmark,
                 kind=found.kind,
-                before_run=first,
-                after_run=last,
+                before_run=timeline.runs[self.places[good]].id,
+                after_run=timeline.runs[self.places[found.end]].id,
                 series_id=self.series.series_id,
                 metric=self.series.metric,
                 unit=self.series.unit,
                 before=found.before,
                 after=found.after,
                 strong=detector.strong(found, watched),
-                standing=Standing.FIXED
-                if self.recovered(found.end, found.before, found.after)
-                else Standing.OPEN,
+                standing=Standing.FIXED if over else Standing.OPEN,
             )
             sharp = found.kind == "step" and abs(found.after - found.before) >= _SHARP * found.noise
             yield Sighting(change, sharp)
 
     def _counts(self, found: detector.Change) -> bool:
         series, size = self.series, abs(found.before)
-        if is_rounding(series):
+        if _is_rounding(series):
             least = (_ROUNDING_FACTOR - 1) * size
         elif series.unit == "B":
             least = memory_margin(series.benchmark.case, series.metric, size, self.threshold)
         else:
             least = size * (_ACCURACY_EFFECT if series.unit == "fraction" else self.threshold)
-        return self.worse(found.before, found.after) >= max(
-            least, math.ulp(0)
-        ) and not self._undoes(found)
+        step = self.worse(found.before, found.after)
+        return step > 0 and step >= least
 
     def _undoes(self, found: detector.Change) -> bool:
         """The end of a few lucky points is no regression."""
         earlier = [change for change in self.changes if change.index < found.index]
         if not earlier or found.index - earlier[-1].index > 3:
             return False
-        return (
-            self.worse(earlier[-1].before, found.after) < self.worse(found.before, found.after) / 4
-        )
+        left = self.worse(earlier[-1].before, found.after)
+        return left < self.worse(found.before, found.after) / 4
 
-    def recovered(self, index: int, before: float, after: float) -> bool:
-        """Whether the series, worse from `index` on, has since won two thirds of that back."""
+    def is_over(self, change: Change, timeline: Timeline) -> bool:
+        """Whether the series has won two thirds of a known change back."""
+        before, after = change.before or 0.0, change.after or 0.0
+        if not timeline.holds(change):  # its commits were force-pushed away
+            newer = timeline.runs[self.places[-1]].id > change.after_run
+            return newer and self.worse(before, self.values[-1]) <= self.worse(before, after) / 3
+        start, end = timeline.span(change)
+        good = int(np.searchsorted(self.places, start, side="right")) - 1
+        if good < 0:
+            return False
+        if change.kind == "step" and change.effect and before > 0:
+            # Paired rounds give a true ratio, but their levels are those of another hour.
+            before = float(np.median(self.values[self._level_start(good) : good + 1]))
+            after = before * change.effect
+        return self._recovered(good, int(np.searchsorted(self.places, end)), before, after)
+
+    def _level_start(self, index: int) -> int:
+        return max(index + 1 - _WINDOW, 0, *(c.end for c in self.changes if c.end <= index))
+
+    def _recovered(self, good: int, bad: int, before: float, after: float) -> bool:
         step = self.worse(before, after)
         for later in self.changes:
             back = self.worse(before, later.after) <= step / 3
             improved = self.worse(later.before, later.after) <= -step / 2
-            if later.index > index and back and improved and not self.of_the_node(later):
+            if later.index > bad and back and improved and not self.of_the_node(later):
                 return True
-        since = self.values[index + 1 :]
         if len(self.values) < _WINDOW / 2:
             return False  # too short to know its noise
+        since, known = self.values[bad + 1 :], good + 1 - self._level_start(good)
+        noise = _noise(self.values)
         for count in range(1, min(len(since), _WINDOW) + 1):
             level = float(np.median(since[-count:]))
-            error = _noise(self.values) / math.sqrt(count) * (2 if count < 3 else 1)
+            error = noise * math.sqrt(1 / count + 1 / known) * (2 if count < 3 else 1)
             if self.worse(before, level) <= step / 3 and self.worse(level, after) > _BACK * error:
                 return True
         return False

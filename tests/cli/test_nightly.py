@@ -1,0 +1,115 @@
+"""Nights on a real repository, with real measurements."""
+
+import pytest
+
+from benchsys.store import alerts
+
+from support.library import jobs, library
+from support.nights import Nights
+
+CASE = {"dtype": "float32", "shapes": [[4]]}
+
+
+@pytest.fixture
+def history(project):
+    """Commit 3 slows a, 4 and 5 do not import, 7 breaks b, and 9 slows c."""
+    jobs(project, "a", "b", "c")
+    commits = []
+    for number in range(11):
+        times = {"a": 1.5 if number >= 3 else 1, "b": 1, "c": 1.3 if number >= 9 else 1}
+        prelude = "def (" if number in (4, 5) else f"NUMBER = {number}"
+        library(project, wrong=["b"] * (number >= 7), prelude=prelude, **times)
+        commits.append(project.commit(f"commit {number}"))
+    return commits
+
+
+def test_two_nights_name_every_culprit_once(project, history, hosts):
+    project.env["BENCHSYS_WEBHOOK"] = f"{hosts.url}/hook"
+    first = project.json("run", "--commits", history[0])
+    assert (first.code, {row["commit"] for row in first.results}) == (0, {history[0]})
+
+    project.write("benchsys.toml", "bisect_minutes = 0.001")
+    (project.root / ".git/info/exclude").write_text("benchsys.toml")
+    done = project.json("nightly", "--suite", "quick")
+    (alert,) = done.document["alerts"]
+    assert (done.code, alert["state"], alert["culprit"]) == (1, "confirmed", None), done
+    assert [change["job"] for change in alert["changes"]] == ["b", "a", "c"]
+    assert alert["skipped_commits"] == [history[5]]
+
+    project.write("benchsys.toml", "")
+    done = project.cli("nightly", "--no-sweep")
+    assert history[5][:10] not in done.err.split("bisecting")[1]  # it goes on where it stopped
+    found = project.json("alerts").document["alerts"]
+    named = [([c["job"] for c in a["changes"]], a["culprit_subject"]) for a in found]
+    assert named == [(["b"], "commit 7"), (["a"], "commit 3"), (["c"], "commit 9")], done
+    assert len(hosts.messages) == 1
+
+    library(project, a=1, b=1, c=1.3)
+    project.commit("repairs")
+    assert project.cli("nightly", "--suite", "quick").code == 0
+    assert [a["culprit_subject"] for a in project.json("alerts").document["alerts"]] == ["commit 9"]
+    assert len(hosts.messages) == 1
+
+
+def test_what_does_not_reproduce_notifies_nobody(project, hosts):
+    jobs(project, "a", "b")
+    library(project, a=1, b=1)
+    commits = [project.commit() for _ in range(16)]
+    hardware = project.json("check").results[0]["hardware"]
+    nights = Nights(project)
+    for night, sha in enumerate(commits):
+        values = {"a": 2e-3 if night >= 8 else 1e-3, "b": "wrong" if night == 15 else 1e-3}
+        nights.add(values, sha, hardware=hardware, case=CASE)
+    done = project.cli("nightly", "--no-sweep", "--webhook", f"{hosts.url}/hook")
+    assert (done.code, hosts.messages) == (0, []), done
+    assert [state for state, _ in nights.alerts()] == ["not reproduced"] * 2
+    nights.database.close()
+
+
+def test_an_upgrade_is_sent_as_unconfirmed(project, hosts):
+    sha, nights = project.commit(), Nights(project)
+    for night in range(20):
+        packages = {"torch": "2.13" if night >= 12 else "2.12"}
+        nights.add(dict.fromkeys("abc", 2.0 if night >= 12 else 1.0), sha, packages=packages)
+    assert project.cli("nightly", "--no-sweep", "--webhook", f"{hosts.url}/hook").code == 1
+    (message,) = hosts.messages
+    assert all(words in message for words in ("1 new alert", "unconfirmed", "torch 2.12 to 2.13"))
+    assert len(alerts.load(nights.database, "default")[0].changes) == 3
+    nights.database.close()
+
+
+def test_bisect_gives_a_range_where_commits_do_not_build(project):
+    project.write("benchsys.toml", 'build = "test ! -e unbuildable"')
+    jobs(project, "a")
+    commits = []
+    for number in range(6):
+        library(project, wrong=["a"] * (number >= 3), a=1)
+        marker = project.write("unbuildable", "")
+        if number not in (2, 3):
+            marker.unlink()
+        commits.append(project.commit())
+    done = project.json("bisect", commits[0])
+    (found,) = done.results
+    assert (done.code, found["culprit"]) == (1, None)
+    assert (found["last_good"], found["first_bad"]) == (commits[1], commits[4])
+    assert project.cli("bisect", "HEAD", commits[0]).refused("no ancestor")
+
+
+def test_a_backfill_lends_the_jobs_skips_what_does_not_build_and_resumes(project):
+    project.write("benchsys.toml", 'build = "test ! -e unbuildable"')
+    library(project, a=0.1)
+    commits = [project.commit(), project.commit()]
+    project.write("unbuildable", "")
+    commits.append(project.commit())
+    (project.root / "unbuildable").unlink()
+    jobs(project, "a")
+    commits.append(project.commit())
+    done = project.json("run", "--commits", "HEAD~3..HEAD", "--rounds", "1")
+    assert [(row["commit"], row["status"]) for row in done.results] == [
+        (commits[1], "pass"),
+        (commits[3], "pass"),
+    ]
+    assert "the build failed" in done.document["skipped"][commits[2]]
+    again = project.cli("run", "--commits", "HEAD~3..HEAD", "--every", "2")
+    assert (again.code, again.out.count("already stored")) == (0, 2)
+    assert project.cli("run", "--commits", "HEAD..HEAD~").refused("older one comes first")

@@ -1,0 +1,88 @@
+"""Whole nights: naming culprits, staying quiet, and scanning a large store."""
+
+import os
+import random
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime, timedelta
+
+from perf import large_store, workloads
+from support.histories import history
+from support.hosts import Hosts
+from support.project import Project
+
+COMMITS, TRIALS, CLEAN = 64, 10, 3
+KERNELS = ["mm224", "conv36", "attention128", "linear256"]
+
+
+def _history(project, rng, faulty):
+    """Returns the commits, and those that brought the slowdown and the wrong result."""
+    slow, wrong = rng.sample(range(1, COMMITS), 2) if faulty else (COMMITS, COMMITS)
+    slowed, broken = rng.sample(KERNELS, 2)
+    project.job(workloads.JOBS)
+    commits = []
+    for number in range(COMMITS):
+        kept = f"{{name: COMPUTE[name] for name in {KERNELS}}}"
+        text = workloads.source(kept, {slowed: 0.08} if number >= slow else {})
+        fault = f"sound = KERNELS[{broken!r}]\nKERNELS[{broken!r}] = lambda *x: sound(*x) * 1.01\n"
+        project.write("mylib.py", f"{text}{fault * (number >= wrong)}# {number}\n")
+        commits.append(project.commit(f"commit {number}"))
+    return commits, {commits[n] for n in (slow, wrong) if faulty}
+
+
+def _nights(project, seed, faulty):
+    """Two nights only, at the first commit and the last: no history helps."""
+    commits, guilty = _history(project, random.Random(seed), faulty)
+    hosts = Hosts()
+    project.env["BENCHSYS_WEBHOOK"] = f"{hosts.url}/hook"
+    for sha in (commits[0], commits[-1]):
+        project.git("checkout", "-q", sha)
+        start = time.perf_counter()
+        assert (done := project.cli("nightly")).code in (0, 1), done
+    seconds = time.perf_counter() - start
+    hosts.close()
+    alerts = project.json("alerts", "--all").document["alerts"]
+    right = sorted(alert["culprit"] or "" for alert in alerts) == sorted(guilty)
+    return right and len(hosts.messages) == faulty, seconds
+
+
+def culprits(project):
+    with workloads.machine("busy"):
+        for faulty, count in ((True, TRIALS), (False, CLEAN)):
+            found = [
+                _nights(Project(project.root / f"{faulty}{n}"), n, faulty) for n in range(count)
+            ]
+            what = "named both commits and nothing else" if faulty else "raised nothing when clean"
+            right, seconds = map(sum, zip(*found, strict=True))
+            yield f"{what} in {right} of {count}; {seconds / count:.0f} s a night"
+
+
+def large_history(project):
+    """The whole command, with its own start, on a store that the system has cached."""
+    large_store.build(str(database := project.root / "large.db"))
+    command = [sys.executable, "-P", "-m", "benchsys", "detect", "--db", str(database)]
+    start = time.perf_counter()
+    process = subprocess.Popen(command, cwd=project.root, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(status) in (0, 1)
+    seconds = time.perf_counter() - start
+    yield f"{seconds:.0f} s (target 60), {usage.ru_maxrss / 1000:.0f} MB (target 1,000)"
+
+
+def quiet_nights(project, count=10_000, past=60, nights=20):
+    """Imported series, the hard case: nothing can be measured again to weed out false suspects."""
+    series = [history((7, number), past + nights) for number in range(count)]
+    hosts, first = Hosts(), datetime(2026, 1, 1, tzinfo=UTC)
+    project.env["BENCHSYS_WEBHOOK"] = f"{hosts.url}/hook"
+    for span in [range(past), *([night] for night in range(past, past + nights))]:
+        rows = (
+            f"job{number},{night + 1:040x},{first + timedelta(night):%F},{values[night]},s"
+            for night in span
+            for number, values in enumerate(series)
+        )
+        project.write("night.csv", "\n".join(["job,commit,time,value,unit", *rows]))
+        assert (done := project.cli("import", "night.csv")).code == 0, done
+        assert (done := project.cli("nightly", "--no-sweep")).code in (0, 1), done
+    hosts.close()
+    yield f"{len(hosts.messages)} of {nights + 1} nights notified (target 1 in 20)"
