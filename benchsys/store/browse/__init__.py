@@ -1,0 +1,1 @@
+"""The dashboard's queries. Each reads one page's worth, however large the store is."""

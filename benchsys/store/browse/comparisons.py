@@ -1,0 +1,156 @@
+"""Comparisons, counted in the database and read a page at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, case, exists, func, select
+
+from benchsys.errors import NotStoredError
+from benchsys.spec.comparison import BASE, HEAD, Comparison, Row, Verdict
+from benchsys.spec.result import Status
+from benchsys.store import reading, tables
+from benchsys.store.browse import runs
+from benchsys.store.browse.paging import Page, Window
+from benchsys.store.browse.search import matching
+from benchsys.store.database import Database
+
+_JUDGED = (Status.PASS, Status.IMPRECISE, Status.WRONG)
+_RESULT_ID = func.coalesce(tables.Verdict.head_result_id, tables.Verdict.base_result_id)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counted(Comparison):
+    """A comparison that knows its totals without holding its rows."""
+
+    totals: Counter[str]
+    judged: bool
+
+    @property
+    def counts(self) -> Counter[str]:
+        return self.totals
+
+    @property
+    def measured(self) -> bool:
+        return self.judged or bool(self.totals["broken"] or self.totals["slower"])
+
+    @property
+    def exit_code(self) -> int:
+        failing = ("broken", "slower", *["inconclusive"] * self.strict)
+        return super().exit_code or int(any(self.totals[word] for word in failing))
+
+
+def _word() -> ColumnElement[str]:
+    """`Row.word`, which a test holds this to."""
+    verdict, result = tables.Verdict.verdict, tables.Result.__table__.alias()
+    status = select(result.c.status).where(result.c.id == _RESULT_ID).scalar_subquery()
+    excused = case(
+        {Verdict.SLOWER.value: "accepted", Verdict.BROKEN.value: "known"},
+        value=verdict,
+        else_="already broken",
+    )
+    return case(
+        ((verdict == Verdict.INCONCLUSIVE) & (status == Status.SKIPPED), "skipped"),
+        (tables.Verdict.details["excuse"].as_string() != "", excused),
+        else_=verdict,
+    )
+
+
+def _totals(connection: Connection, ids: Collection[int]) -> dict[int, Counter[str]]:
+    owner = tables.Verdict.comparison_id
+    words = select(owner, _word().label("word")).where(owner.in_(ids)).subquery()
+    found: dict[int, Counter[str]] = defaultdict(Counter)
+    for number, word, count in connection.execute(select(words, func.count()).group_by(*words.c)):
+        found[number][word] = count
+    return found
+
+
+def _counted(database: Database, ids: Collection[int], with_nodes: bool) -> list[Counted]:
+    table, result = tables.Comparison, tables.Result
+    judged = exists().where(result.run_id == table.head_run_id, result.status.in_(_JUDGED))
+    query = select(table, judged.label("judged")).where(table.id.in_(ids))
+    with database.transaction() as connection:
+        found = connection.execute(query.order_by(table.id.desc())).all()
+        totals = _totals(connection, ids)
+    sides = runs.by_id(database, [n for row in found for n in (row.base_run_id, row.head_run_id)])
+
+    def counted(row: Any) -> Counted:
+        own = {BASE: row.base_run_id, HEAD: row.head_run_id}
+        return Counted(
+            id=row.id,
+            base=sides[row.base_run_id],
+            head=sides[row.head_run_id],
+            rows=[],
+            nodes={side: reading.nodes(database, own[side]) for side in own if with_nodes},
+            purpose=row.purpose,
+            totals=totals[row.id],
+            judged=bool(row.judged),
+            **row.details,
+        )
+
+    return list(map(counted, found))
+
+
+def one(database: Database, number: int) -> Counted:
+    if found := _counted(database, [number], with_nodes=True):
+        return found[0]
+    raise NotStoredError(f"there is no comparison {number}")
+
+
+def listed(
+    database: Database, project: str, purposes: Collection[str] | None, window: Window
+) -> Page[Counted]:
+    """The latest first."""
+    table = tables.Comparison
+    query = select(table.id).join(tables.Run, tables.Run.id == table.head_run_id)
+    query = query.where(tables.Run.project == project)
+    if purposes is not None:
+        query = query.where(table.purpose.in_(purposes))
+    ids, total = runs.ids_on_page(database, query, window, table.id.desc())
+    return window.page(_counted(database, ids, with_nodes=False), total)
+
+
+def rows(
+    database: Database, number: int, words: Sequence[str], text: str, window: Window
+) -> Page[tuple[int, Row]]:
+    """Those with one of these words, in their order and then by size; each with its id."""
+    verdict = tables.Verdict
+    rank = case({word: place for place, word in enumerate(words)}, value=_word())
+    query = select(verdict.id).where(verdict.comparison_id == number, rank.is_not(None))
+    if text:
+        query = query.join(tables.Result, tables.Result.id == _RESULT_ID).join(tables.Benchmark)
+        query = query.where(*matching(text, func.coalesce(verdict.metric, "")))
+    size = func.abs(func.coalesce(verdict.ratio, 1) - 1)
+    ids, total = runs.ids_on_page(database, query, window, rank, size.desc(), verdict.id)
+    shown = verdict.id.in_(ids) if window.size else verdict.comparison_id == number
+    found = _rows(database, shown)
+    return window.page([(n, found[n]) for n in ids], total)
+
+
+def row_of(database: Database, number: int, benchmark_id: int, metric: str) -> Row | None:
+    """What a comparison says of one series: of its metric, or else of its whole case."""
+    verdict = tables.Verdict
+    own = select(tables.Result.id).filter_by(benchmark_id=benchmark_id)
+    about = verdict.head_result_id.in_(own) | verdict.base_result_id.in_(own)
+    found = _rows(database, (verdict.comparison_id == number) & about).values()
+    return next((row for name in (metric, None) for row in found if row.metric == name), None)
+
+
+def _rows(database: Database, condition: ColumnElement[bool]) -> dict[int, Row]:
+    with database.transaction() as connection:
+        found = connection.execute(select(tables.Verdict).where(condition)).all()
+    ids = {n for row in found for n in (row.base_result_id, row.head_result_id) if n}
+    results = {result.id: result for result in runs.results(database, list(ids))}
+    figures = ("metric", "threshold", "ratio", "low", "high")
+    return {
+        row.id: Row(
+            results.get(row.base_result_id),
+            results.get(row.head_result_id),
+            Verdict(row.verdict),
+            samples=tuple(row.samples or ()),
+            **{name: getattr(row, name) for name in figures},
+            **row.details,
+        )
+        for row in found
+    }

@@ -1,0 +1,158 @@
+"""Runs, and their results a page at a time."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import Select, case, func, select
+
+from benchsys.errors import NotStoredError
+from benchsys.spec.result import Result, Run, Status
+from benchsys.store import reading, tables
+from benchsys.store.browse.paging import Page, Window
+from benchsys.store.browse.search import matching
+from benchsys.store.database import Database
+
+_GRAVEST_FIRST = (Status.WRONG, Status.CRASH, Status.ERROR, Status.TIMEOUT, Status.IMPRECISE)
+_IDS_PER_QUERY = 10_000
+
+
+class Stop(NamedTuple):
+    """A run as a place on a chart."""
+
+    id: int
+    ordinal: int
+    started: datetime
+    sha: str | None
+    subject: str | None
+    committed_at: datetime | None
+
+
+def by_id(database: Database, ids: Collection[int]) -> dict[int | None, Run]:
+    return {run.id: run for run in reading._runs(database, tables.Run.id.in_(ids), len(ids))}
+
+
+def one(database: Database, number: int) -> Run:
+    if run := by_id(database, [number]).get(number):
+        return run
+    raise NotStoredError(f"there is no run {number}")
+
+
+def listed(database: Database, project: str, window: Window) -> Page[Run]:
+    """The latest first, without the sides of comparisons."""
+    own = select(tables.Run.id).where(
+        tables.Run.project == project, tables.Run.kind != "comparison"
+    )
+    ids, total = ids_on_page(database, own, window, tables.Run.id.desc())
+    return window.page(list(by_id(database, ids).values()), total)
+
+
+def latest_sweep(database: Database, project: str) -> Run | None:
+    """Of the tracked branch, or still running; failing that, any run that is not a comparison's."""
+    run = tables.Run
+    tracked = run.ordinal.is_not(None) | (run.state == "running")
+    query = select(run.id).where(run.project == project, run.kind != "comparison")
+    query = query.order_by((run.kind == "sweep").desc(), tracked.desc(), run.id.desc())
+    with database.transaction() as connection:
+        number = connection.scalar(query.limit(1))
+    return None if number is None else one(database, number)
+
+
+def stops(database: Database, project: str, first: int, last: int) -> list[Stop]:
+    """The runs between two places in the history, with both."""
+    run, commit = tables.Run, tables.Commit
+    query = select(run.id, run.ordinal, run.started_at)
+    query = query.add_columns(commit.sha, commit.subject, commit.committed_at).outerjoin(commit)
+    query = query.where(run.project == project, run.ordinal.between(first, last))
+    with database.transaction() as connection:
+        return list(map(Stop._make, connection.execute(query.order_by(run.ordinal))))
+
+
+def ordinals(database: Database, ids: Collection[int]) -> dict[int, int | None]:
+    query = select(tables.Run.id, tables.Run.ordinal).where(tables.Run.id.in_(ids))
+    with database.transaction() as connection:
+        return {number: ordinal for number, ordinal in connection.execute(query)}
+
+
+def results(database: Database, ids: Sequence[int]) -> list[Result]:
+    """In the order of the ids."""
+    found = {
+        result.id: result
+        for start in range(0, len(ids), _IDS_PER_QUERY)
+        for result in reading._results(
+            database, tables.Result.id.in_(ids[start : start + _IDS_PER_QUERY])
+        )
+    }
+    return [found[number] for number in ids]
+
+
+def owners(database: Database, ids: Collection[int]) -> dict[int | None, tuple[int, int]]:
+    """The run and the benchmark of each result."""
+    result = tables.Result
+    query = select(result.id, result.run_id, result.benchmark_id).where(result.id.in_(ids))
+    with database.transaction() as connection:
+        return {number: (run, benchmark) for number, run, benchmark in connection.execute(query)}
+
+
+def _own(run: Run, text: str) -> Select[Any]:
+    query = select(tables.Result.id).filter_by(run_id=run.id).join(tables.Benchmark)
+    return query.where(*matching(text))
+
+
+def ids_on_page(
+    database: Database, query: Select[Any], window: Window, *order: Any
+) -> tuple[Sequence[int], int]:
+    with database.transaction() as connection:
+        total = connection.scalar(select(func.count()).select_from(query.subquery())) or 0
+        return connection.scalars(window.cut(query.order_by(*order))).all(), total
+
+
+def failures(database: Database, run: Run, text: str, window: Window) -> Page[Result]:
+    """Findings before known failures, and wrong results first."""
+    result = tables.Result
+    gravity = case({s.value: n for n, s in enumerate(_GRAVEST_FIRST)}, value=result.status)
+    query = _own(run, text).where(result.status.in_(_GRAVEST_FIRST))
+    ids, total = ids_on_page(database, query, window, result.known, gravity, result.id)
+    return window.page(results(database, ids), total)
+
+
+def skip_reasons(database: Database, run: Run, limit: int | None) -> list[tuple[str, int]]:
+    """With their counts, the commonest first."""
+    message = tables.Result.message
+    query = select(message, func.count()).filter_by(run_id=run.id, status=Status.SKIPPED)
+    query = query.group_by(message).order_by(func.count().desc(), message).limit(limit)
+    with database.transaction() as connection:
+        return [(reason, count) for reason, count in connection.execute(query)]
+
+
+def measured(database: Database, run: Run, text: str, window: Window) -> Page[Result]:
+    """The grid's results, models first. A page ends with a job, unless one job fills it."""
+    benchmark = tables.Benchmark
+    query = _own(run, text).where(~benchmark.drawn, benchmark.kind != "file")
+    query = query.where(tables.Result.status != Status.SKIPPED)
+    is_model = func.max(case((benchmark.kind == "model", 1), else_=0))
+    jobs = query.with_only_columns(benchmark.job, func.count(tables.Result.id))
+    jobs = jobs.group_by(benchmark.job).order_by(is_model.desc(), benchmark.job)
+    with database.transaction() as connection:
+        sizes = {job: count for job, count in connection.execute(jobs)}
+        pages = _packed(sizes, window.size)
+        names, part = pages[min(window.number, len(pages)) - 1]
+        if window.size:
+            query = query.where(benchmark.job.in_(names))
+        order = (benchmark.kind != "model", benchmark.job, benchmark.hardware, benchmark.id)
+        ids = connection.scalars(Window(part, window.size).cut(query.order_by(*order))).all()
+    return Page(results(database, ids), sum(sizes.values()), window.number, len(pages))
+
+
+def _packed(sizes: dict[str, int], room: int | None) -> list[tuple[list[str], int]]:
+    """For each page, its jobs and which part of them it shows."""
+    pages: list[tuple[list[str], int]] = []
+    left = 0
+    for job, size in sizes.items():
+        if pages and (room is None or size <= left):
+            pages[-1][0].append(job)
+            left -= size
+        else:
+            pages += [([job], n) for n, _ in enumerate(range(0, size, room or size), 1)]
+            left = (room or 0) - size
+    return pages or [([], 1)]

@@ -1,0 +1,195 @@
+"""Series: finding them, and reading the history of one."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select
+
+from benchsys.errors import NotStoredError
+from benchsys.spec.alert import Benchmark
+from benchsys.spec.result import Status
+from benchsys.store import tables
+from benchsys.store.alerts import benchmark_of
+from benchsys.store.browse.paging import Page, Window
+from benchsys.store.browse.search import matching
+from benchsys.store.database import Database
+from benchsys.store.reading import LARGEST_ID
+from benchsys.store.tables import Measurement, Result, Run
+
+MAIN_METRICS = ("seconds", "backward_seconds", "accuracy", "samples_per_second")
+_OVERLAID = 7  # more lines than this cannot be told apart
+
+
+@dataclass(frozen=True)
+class Series:
+    id: int
+    project: str
+    benchmark: Benchmark
+    metric: str
+    unit: str
+    direction: str
+
+
+class Point(NamedTuple):
+    """A result in the history. It has no value if it failed."""
+
+    result_id: int
+    run_id: int
+    ordinal: int
+    environment_id: int | None
+    status: str
+    known: bool
+    message: str
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+class Mark(NamedTuple):
+    """A change that detection stored, with the alert that it belongs to."""
+
+    run_id: int
+    kind: str
+    before: float
+    after: float
+    alert_id: int | None
+
+
+def _described() -> Select[Any]:
+    own = (tables.Series.metric, tables.Series.unit, tables.Series.direction)
+    return select(tables.Benchmark, tables.Series.id.label("series"), *own).join(tables.Series)
+
+
+def _series(database: Database, query: Select[Any]) -> list[Series]:
+    with database.transaction() as connection:
+        return [
+            Series(row.series, row.project, benchmark_of(row), row.metric, row.unit, row.direction)
+            for row in connection.execute(query)
+        ]
+
+
+def one(database: Database, number: int) -> Series:
+    if found := _series(database, _described().where(tables.Series.id == number)):
+        return found[0]
+    raise NotStoredError(f"there is no series {number}")
+
+
+def of_benchmarks(database: Database, ids: Collection[int]) -> list[Series]:
+    query = _described().where(tables.Benchmark.id.in_(ids))
+    return _series(database, query.order_by(tables.Series.id))
+
+
+def main_ones(every: Collection[Series]) -> dict[int, Series]:
+    """By benchmark, the series that stands for it."""
+    rank = {metric: place for place, metric in enumerate(MAIN_METRICS)}
+    ranked = sorted(every, key=lambda one: (rank.get(one.metric, len(rank)), one.id), reverse=True)
+    return {one.benchmark.id: one for one in ranked}
+
+
+def peers(database: Database, series: Series, differing: str) -> list[Series]:
+    """The same metric at the same point, with another `impl` or on other `hardware`."""
+    case = series.benchmark.case
+    query = _described().where(tables.Series.metric == series.metric, tables.Series.id != series.id)
+    same = {"project": series.project, "drawn": False}
+    same |= {name: getattr(case, name) for name in ("job", "version", "dtype", "threads")}
+    same |= {"hardware": series.benchmark.hardware} if differing == "impl" else {"impl": case.impl}
+    query = query.where(*(getattr(tables.Benchmark, name) == same[name] for name in same))
+    return [
+        other
+        for other in _series(database, query.order_by(tables.Series.id))
+        if (other.benchmark.case.params, other.benchmark.case.shapes) == (case.params, case.shapes)
+    ][:_OVERLAID]
+
+
+def search(
+    database: Database, project: str, text: str, metric: str | None, window: Window
+) -> Page[Series]:
+    """`metric` is a name, empty for all, or None for the main ones and whatever was imported."""
+    benchmark, named = tables.Benchmark, tables.Series.metric
+    wanted: list[ColumnElement[bool]] = [benchmark.project == project, ~benchmark.drawn]
+    wanted += matching(text, named)
+    if metric is None:
+        wanted.append(named.in_(MAIN_METRICS) | benchmark.kind.not_in(("kernel", "model")))
+    elif metric:
+        wanted.append(named == metric)
+    order = (benchmark.job, benchmark.id, tables.Series.id)
+    found = select(tables.Series.id).join(benchmark).where(*wanted)
+    with database.transaction() as connection:
+        total = connection.scalar(found.with_only_columns(func.count(tables.Series.id))) or 0
+        ids = connection.scalars(window.cut(found.order_by(*order))).all()
+    shown = _described().where(tables.Series.id.in_(ids)).order_by(*order)
+    return window.page(_series(database, shown), total)
+
+
+def metrics(database: Database, project: str) -> list[str]:
+    query = select(tables.Series.metric).join(tables.Benchmark).filter_by(project=project)
+    with database.transaction() as connection:
+        return sorted(connection.scalars(query.distinct()))
+
+
+# The inner query reads an index alone, so only the results that are shown are fetched.
+_LATEST = (
+    select(Result.id, Run.ordinal)
+    .join(Run)
+    .where(Result.benchmark_id == bindparam("benchmark"), Run.ordinal + 0 <= bindparam("until"))
+    .order_by(Run.ordinal.desc())
+    .limit(bindparam("last"))
+    .subquery()
+)
+_POINTS = (
+    select(Result.id, Result.run_id, _LATEST.c.ordinal, Result.environment_id, Result.status)
+    .add_columns(Result.known, Result.message, Measurement.value, Measurement.low, Measurement.high)
+    .join_from(_LATEST, Result, Result.id == _LATEST.c.id)
+    .outerjoin(
+        Measurement,
+        (Measurement.result_id == Result.id)
+        & (Measurement.series_id == bindparam("series"))
+        & Result.status.in_([status.value for status in Status if status.timed]),
+    )
+    .order_by(_LATEST.c.ordinal)
+)
+
+
+class Stretch(NamedTuple):
+    """The `last` results of a benchmark, up to the place `until` in the history."""
+
+    benchmark_id: int
+    series_id: int | None
+    last: int | None = None
+    until: int | None = None
+
+
+def histories(database: Database, stretches: Collection[Stretch]) -> list[list[Point]]:
+    with database.transaction() as connection:
+        return [_points(connection, stretch) for stretch in stretches]
+
+
+def _points(connection: Connection, stretch: Stretch) -> list[Point]:
+    given = {"benchmark": stretch.benchmark_id, "series": stretch.series_id or 0}
+    given["last"] = stretch.last or LARGEST_ID
+    given["until"] = LARGEST_ID if stretch.until is None else stretch.until
+    points = map(Point._make, connection.execute(_POINTS, given).all())
+    return [point for point in points if point.value is not None or Status(point.status).failed]
+
+
+def marks(database: Database, series: Series) -> list[Mark]:
+    point, change = tables.ChangePoint, tables.Change
+    query = select(point.run_id, point.kind, point.before, point.after).join(Run)
+    query = query.where(point.series_id == series.id).order_by(Run.ordinal)
+    raised = select(change.after_run_id, change.alert_id).where(
+        change.benchmark_id == series.benchmark.id, change.series_id == series.id
+    )
+    with database.transaction() as connection:
+        alerts = {run: alert for run, alert in connection.execute(raised)}
+        return [Mark._make([*row, alerts.get(row.run_id)]) for row in connection.execute(query)]
+
+
+def alert_states(database: Database, series: Series) -> dict[int, str]:
+    """The alerts about the series, or about its benchmark's status."""
+    change = tables.Change
+    query = select(tables.Alert.id, tables.Alert.state).join(change).order_by(tables.Alert.id)
+    query = query.where(change.benchmark_id == series.benchmark.id)
+    query = query.where(change.series_id.is_(None) | (change.series_id == series.id))
+    with database.transaction() as connection:
+        return {number: state for number, state in connection.execute(query)}

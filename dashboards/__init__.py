@@ -1,0 +1,1 @@
+"""The web app, and the self-contained HTML report."""

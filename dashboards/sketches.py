@@ -1,0 +1,109 @@
+"""The geometry of the small charts. They are drawn as plain SVG, so a page of fifty needs no script."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from benchsys.report import numbers
+from benchsys.store.browse.series import Point
+
+_PADDING = 7
+_LABELS = 62  # the room for a value at the left
+_APART = 26  # and for a point that is not in the history, at the right
+_LEAST_SPAN = 0.1  # of the values, so that a steady series looks flat
+
+
+@dataclass(frozen=True)
+class Sketch:
+    width: int
+    height: int
+    left: float
+    description: str
+    line: str = ""
+    band: str = ""
+    dots: list[tuple[float, float]] = field(default_factory=list)
+    failures: list[tuple[float, float]] = field(default_factory=list)
+    ticks: list[tuple[float, str]] = field(default_factory=list)
+    change: float | None = None
+    extra: tuple[float, float] | None = None
+
+
+def _scale(values: Sequence[float], start: float, stop: float) -> Callable[[float], float]:
+    low, high = min(values, default=0.0), max(values, default=0.0)
+    span = max(high - low, _LEAST_SPAN * abs(high)) or 1.0
+    middle = (low + high) / 2
+    return lambda value: round(start + (0.5 + (value - middle) / span) * (stop - start), 1)
+
+
+def _path(points: Sequence[tuple[float, float]]) -> str:
+    return " ".join(f"{x},{y}" for x, y in points)
+
+
+def history(
+    points: Sequence[Point],
+    unit: str,
+    width: int,
+    height: int,
+    *,
+    labelled: bool = False,
+    change_run: int | None = None,
+    extra: float | None = None,
+) -> Sketch:
+    """A dashed line goes before `change_run`. `extra` is a value to set beside the history."""
+    left = _LABELS if labelled else _PADDING
+    right = width - _PADDING - _APART * (extra is not None)
+    step = (right - left) / max(len(points) - 1, 1)
+    placed = [(round(right - step * (len(points) - 1 - n), 1), p) for n, p in enumerate(points)]
+    timed = [(x, p.value, p) for x, p in placed if p.value is not None]
+    values = [value for _, value, _ in timed]
+    shown = values + ([] if extra is None else [extra])
+    y = _scale(shown, height - _PADDING - 2 * labelled, _PADDING + 2 * labelled)
+    line = [(x, y(value)) for x, value, _ in timed]
+    bounded = [(x, p.low, p.high) for x, _, p in timed if labelled and p.low and p.high]
+    band = [(x, y(high)) for x, _, high in bounded] + [(x, y(low)) for x, low, _ in bounded[::-1]]
+    failures, level = [], line[0][1] if line else height / 2
+    for x, point in placed:  # a failure has no value, so it goes where the line last was
+        if point.value is None:
+            failures.append((x, level))
+        else:
+            level = y(point.value)
+    ends = sorted({min(shown), max(shown)}) if shown and labelled else []
+    ends = ends[-1:] if ends and y(ends[0]) - y(ends[-1]) < 12 else ends
+    changed = [x - step / 2 for x, point in placed[1:] if point.run_id == change_run]
+    return Sketch(
+        width,
+        height,
+        left,
+        _described(values, len(failures), unit),
+        _path(line),
+        _path(band),
+        dots=line[-1:],
+        failures=failures,
+        ticks=[(y(value), numbers.with_unit(value, unit)) for value in ends],
+        change=round(changed[0], 1) if changed else None,
+        extra=None if extra is None else (width - _PADDING, y(extra)),
+    )
+
+
+def _described(values: Sequence[float], failures: int, unit: str) -> str:
+    ends = " to ".join(numbers.with_unit(value, unit) for value in (*values[:1], *values[-1:]))
+    parts = [f"{numbers.plural(len(values), 'value')}, from {ends}"] * bool(values)
+    return ", ".join(parts + [numbers.plural(failures, "failure")] * bool(failures))
+
+
+def trace(values: Sequence[float], unit: str, width: int, height: int) -> Sketch:
+    points = [Point(0, 0, 0, None, "pass", False, "", value, None, None) for value in values]
+    return history(points, unit, width, height, labelled=True)
+
+
+def across(values: Sequence[float], start: float, stop: float) -> Callable[[float], float]:
+    """A scale for samples in a row, which fills its width however close they are."""
+    low, high = min(values), max(values)
+    if low == high:
+        return lambda value: (start + stop) / 2
+    return lambda value: round(start + (value - low) / (high - low) * (stop - start), 1)
+
+
+def ratio_place(ratio: float) -> float:
+    """On an axis 140 wide with 1 in the middle. It is finest there, and any ratio fits it."""
+    return round(70 + 66 * math.tanh(2.5 * math.log(max(ratio, 1e-9))), 1)

@@ -1,0 +1,68 @@
+// What every page does: keep its state in the address, copy commands, follow a run's progress.
+"use strict";
+
+const POLL_MS = 2000;
+
+/** Changes parameters of the address without adding to the browser's history. */
+function remember(changes, address = new URL(location.href)) {
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) address.searchParams.set(name, value);
+    else address.searchParams.delete(name);
+  }
+  if (location.protocol !== "file:") history.replaceState(null, "", address);
+}
+
+function keepOpenRows() {
+  const rows = [...document.querySelectorAll("details.row")];
+  const wanted = (new URL(location.href).searchParams.get("open") ?? "").split(" ");
+  for (const row of rows) {
+    row.open = wanted.includes(row.id);
+    row.addEventListener("toggle", () =>
+      remember({ open: rows.filter((other) => other.open).map((other) => other.id).join(" ") }));
+  }
+}
+
+async function copy(button) {
+  const code = button.previousElementSibling;
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+    button.textContent = "Copied";
+  } catch {  // there is no clipboard over plain HTTP
+    getSelection().selectAllChildren(code);
+    button.textContent = "Selected";
+  }
+  setTimeout(() => (button.textContent = "Copy"), 1500);
+}
+
+async function follow(panel) {
+  const status = panel.querySelector("[role=status]");
+  try {
+    const run = await (await fetch(panel.dataset.progress)).json();
+    const counted = `${run.done.toLocaleString("en")} of ${run.planned.toLocaleString("en")} cases`;
+    Object.assign(panel.querySelector("progress"), { max: run.planned || 1, value: run.done });
+    status.textContent = counted + (run.tally && `: ${run.tally}`);
+    const typing = [...document.querySelectorAll("input[name=note]")].some((input) => input.value);
+    if (run.state !== "running" && !typing) return location.reload();
+  } catch {
+    status.textContent = "The server does not answer; trying again";
+  }
+  setTimeout(follow, POLL_MS, panel);
+}
+
+keepOpenRows();
+for (const panel of document.querySelectorAll("[data-progress]")) setTimeout(follow, POLL_MS, panel);
+
+document.addEventListener("click", ({ target }) => {
+  if (target.matches("[data-copy]")) copy(target);
+  if (target.matches(".triage button")) target.form.note.required = "needs" in target.dataset;
+  for (const menu of document.querySelectorAll("details.menu[open]")) menu.open = menu.contains(target);
+});
+
+document.addEventListener("keydown", (event) => {
+  const search = document.querySelector("input[type=search]");
+  if (event.key === "/" && search && !event.target.matches("input, select")) {
+    event.preventDefault();
+    search.select();
+  }
+  if (event.key === "Escape") document.querySelector("details.menu[open]")?.removeAttribute("open");
+});

@@ -1,0 +1,64 @@
+"""Headless Chromium, and a dashboard for it to visit."""
+
+import contextlib
+import re
+import shutil
+import signal
+
+from playwright.sync_api import sync_playwright
+
+from support.project import finish
+
+_QUIET = (
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+)
+
+
+def executable():
+    return shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+@contextlib.contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=executable(), args=list(_QUIET))
+        with contextlib.closing(browser):
+            yield browser
+
+
+@contextlib.contextmanager
+def serving(project, *arguments):
+    """The address of a real `benchsys serve`, which must stop quietly."""
+    process = project.start("serve", "--port", 0, *arguments)
+    try:
+        address = re.search(r"(http://\S+)/", process.stdout.readline())
+        assert address, finish(process)
+        yield address[1]
+    finally:
+        process.send_signal(signal.SIGINT)
+    done = finish(process)
+    assert (done.code, done.err) == (0, ""), done
+
+
+class Visitor:
+    """A tab that notes errors, and refuses and notes any request to another host."""
+
+    def __init__(self, browser, address, **options):
+        self.address, self.problems = address, []
+        self.context = browser.new_context(**options)
+        self.context.set_default_timeout(20_000)
+        self.page = self.context.new_page()
+        self.page.on("console", lambda m: m.type == "error" and self.problems.append(m.text))
+        self.page.on("pageerror", lambda error: self.problems.append(str(error)))
+        self.page.on("dialog", lambda dialog: (self.problems.append("a dialog"), dialog.dismiss()))
+        self.context.route(lambda url: not url.startswith(address), self._refuse)
+
+    def _refuse(self, route):
+        self.problems.append(f"a request to {route.request.url}")
+        route.abort()
+
+    def open(self, path):
+        self.page.goto(self.address + path)
+        self.page.locator("[data-chart]:not([data-drawn])").first.wait_for(state="detached")
+        return self.page
