@@ -17,6 +17,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[peers]'
 	$(BIN)/python tests/perf/main.py $(ARGS)
 
 install: $(VENV)/installed

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from benchsys.report.hosts.host import Host
     from benchsys.settings import Project
     from benchsys.spec.comparison import Comparison
+    from benchsys.store.database import Database
     from benchsys.workflows.checkouts import Revision
 
 _comparing = shared.together(
@@ -39,23 +40,18 @@ def print_comparison(comparison: "Comparison", as_json: bool, verbose: bool) -> 
 
 
 def _measured(
-    project: "Project",
-    sides: tuple["Revision", "Revision"],
-    given: dict[str, Any],
-    host: "Host | None" = None,
-) -> "Comparison":
+    project: "Project", sides: tuple["Revision", "Revision"], given: dict[str, Any]
+) -> tuple["Database", "Comparison"]:
     from benchsys.report.progress import ProgressView
-    from benchsys.workflows.compare import measure, stored
+    from benchsys.workflows.compare import measure
 
     db, address, threshold, strict = map(given.pop, ("db", "address", "threshold", "strict"))
     database, options = shared.database_for(project, db, create=True), shared.options_from(given)
     address = address or project.settings.address
     with ProgressView() as view:
-        found = measure(project, options, sides, database, address, view, threshold, strict)
-    if host:
-        head = replace(found.head, pull_request=str(host.number))
-        found = _accepted(replace(found, head=head, purpose="pull request"), project, host)
-    return stored(database, found)
+        return database, measure(
+            project, options, sides, database, address, view, threshold, strict
+        )
 
 
 @click.command()
@@ -78,12 +74,12 @@ def compare(
 
     HEAD is by default the working tree. `main...` takes the commit at which it left main.
     """
-    from benchsys.workflows.compare import revisions
+    from benchsys.workflows.compare import revisions, stored
     from benchsys.workflows.interpreters import interpreter
 
     project = shared.project_here()
     sides = revisions(project, base, head, (interpreter(base_python), interpreter(head_python)))
-    print_comparison(comparison := _measured(project, sides, given), as_json, verbose)
+    print_comparison(comparison := stored(*_measured(project, sides, given)), as_json, verbose)
     sys.exit(comparison.exit_code)
 
 
@@ -118,7 +114,7 @@ def pr(
     from benchsys.report import saved
     from benchsys.report.hosts.publishing import Publication, find_host
     from benchsys.report.progress import ProgressView
-    from benchsys.workflows.compare import pull_request_revisions, revisions
+    from benchsys.workflows.compare import revisions, stored
 
     project, warn, latest = shared.project_here(), ProgressView().warn, True
     if base and not dry_run:
@@ -127,12 +123,12 @@ def pr(
     if report:
         host, comparison, latest = _vouched_for(report, project, dry_run)
     elif base:
-        comparison = _measured(project, revisions(project, f"{base}...", None, ("", "")), given)
+        sides = revisions(project, f"{base}...", None, ("", ""))
+        comparison = stored(*_measured(project, sides, given))
     else:
         host = find_host(os.environ)
-        commits = host.head, host.tested, host.targets, host.fork_point
         host.has_token &= not dry_run
-        comparison = _measured(project, pull_request_revisions(project, *commits), given, host)
+        comparison, latest = _of_pull_request(host, project, given)
     publication = Publication(comparison, project.settings, name)
     if as_json:
         views.print_json(comparison, comment=publication.text())
@@ -145,18 +141,30 @@ def pr(
         )
     delivered = True
     if host and not dry_run:
+        if not latest:
+            warn(f"no comment: {host.head[:10]} is not that pull request's head")
         publication.write_summary(host, warn)
         delivered = no_post or publication.post(host, warn, with_comment=latest)
     sys.exit(comparison.exit_code if delivered else 3)
 
 
-def _accepted(comparison: "Comparison", project: "Project", host: "Host") -> "Comparison":
-    from benchsys.report.hosts.host import labels_now
+def _of_pull_request(
+    host: "Host", project: "Project", given: dict[str, Any]
+) -> tuple["Comparison", bool]:
+    """Its comparison, and whether the commit that was measured is still the latest."""
+    from benchsys.report.hosts.host import as_it_is_now
+    from benchsys.workflows.compare import pull_request_revisions, stored
 
+    sides = pull_request_revisions(project, host.head, host.tested, host.targets, host.fork_point)
+    database, found = _measured(project, sides, given)
+    now, head = as_it_is_now(host), replace(found.head, pull_request=str(host.number))
+    found = _accepted(replace(found, head=head, purpose="pull request"), project, now.labels)
+    return stored(database, found), now.head == host.head
+
+
+def _accepted(comparison: "Comparison", project: "Project", labels: list[str]) -> "Comparison":
     label = project.settings.accept_label
-    if comparison.counts["slower"] and label in labels_now(host):
-        return comparison.accepting(f"accepted with the label {label}")
-    return comparison
+    return comparison.accepting(f"accepted with the label {label}" * (label in labels))
 
 
 def _vouched_for(
@@ -175,6 +183,5 @@ def _vouched_for(
     if not host.has_token:
         raise UsageError(f"there is no token to post with: {host.token_advice}")
     # The number came from the file. It counts only if that pull request's head is our commit.
-    if not (latest := host.current().head == host.head):
-        click.echo(f"no comment: {host.head[:10]} is not that pull request's head", err=True)
-    return host, _accepted(found.comparison, project, host) if latest else found.comparison, latest
+    latest = (now := host.current()).head == host.head
+    return host, _accepted(found.comparison, project, now.labels * latest), latest

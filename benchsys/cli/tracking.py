@@ -32,9 +32,13 @@ _channels = shared.together(
 
 
 def _channels_for(
-    project: "Project", url: str | None, path: Path | None, sweeps: Sequence["Outcome"] = ()
+    project: "Project",
+    url: str | None,
+    path: Path | None,
+    sweeps: Sequence["Outcome"] = (),
+    problems: Sequence[str] = (),
 ) -> dict[str, "Channel"]:
-    """`sweeps` may be filled in later: the digest tells of the last."""
+    """`sweeps` and `problems` may be filled in later: the digest tells of them."""
     from benchsys.report import webhook
     from benchsys.report.digest import digest
 
@@ -43,7 +47,7 @@ def _channels_for(
     def write(new: Sequence["Alert"], standing: Sequence["Alert"]) -> None:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            text = digest(settings, new, standing, sweeps[-1] if sweeps else None)
+            text = digest(settings, new, standing, sweeps[-1] if sweeps else None, problems)
             target.write_text(text, encoding="utf-8")
         except OSError as error:
             raise UnfinishedError(f"cannot write {target}: {error.strerror}") from None
@@ -160,14 +164,14 @@ def nightly(
     from benchsys.workflows.tracking.night import investigate
 
     project, sweeps, problems = shared.project_here(), list["Outcome"](), list[str]()
-    channels = _channels_for(project, webhook, digest, sweeps)
+    channels = _channels_for(project, webhook, digest, sweeps, problems)
     database = shared.database_for(project, db, create=not no_sweep)
     with shared.lab_for(project, database, given | {"suite": given["suite"] or "nightly"}) as lab:
         if not no_sweep:
+            sweep = Sweep(project, lab.placing, lab.observer)
+            sweep.unattended = True
             try:
-                sweeps.append(
-                    run_and_store(Sweep(project, lab.placing, lab.observer), database, lab.address)
-                )
+                sweeps.append(run_and_store(sweep, database, lab.address))
             except UnfinishedError as error:  # what is stored can still be worked on
                 problems.append(f"no sweep: {error}")
         if sweeps and sweeps[0].run.state == "interrupted":

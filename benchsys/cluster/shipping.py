@@ -79,10 +79,19 @@ def every_file(root: Path) -> Iterator[Entry]:
 
 
 def _shippable(root: Path, paths: Iterable[Path]) -> Iterator[Entry]:
+    """A link to a folder of the project becomes a copy of what is shipped of that folder."""
+    kept, links = [], []
     for path in paths:
         parts = path.relative_to(root).parts
         if not set(parts) & set(_NEVER) and not path.name.startswith(".env."):
+            links += [path] * (path.is_symlink() and path.is_dir())
+            kept.append(path)
             yield "/".join(parts), path
+    for link in links:
+        target, name = link.resolve(), link.relative_to(root)
+        if not link.is_relative_to(target):
+            inside = (path for path in kept if path.is_relative_to(target))
+            yield from (((name / path.relative_to(target)).as_posix(), path) for path in inside)
 
 
 def matching(root: Path, patterns: Sequence[str], top: Path) -> Iterator[Entry]:

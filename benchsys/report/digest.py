@@ -14,11 +14,20 @@ _FAILURES_SHOWN = 20
 
 
 def digest(
-    settings: Settings, new: Sequence[Alert], standing: Sequence[Alert], sweep: Outcome | None
+    settings: Settings,
+    new: Sequence[Alert],
+    standing: Sequence[Alert],
+    sweep: Outcome | None,
+    problems: Sequence[str],
 ) -> str:
     """`standing` are the alerts that were told before, and that nobody has dealt with."""
     news = numbers.plural(len(new), "new alert") if new else "no new alert"
     parts = [f"# {markdown.code(settings.project)}, {datetime.now(UTC):%Y-%m-%d}: {news}"]
+    if problems:
+        parts += [
+            "## The night did not finish",
+            *(markdown.block(p.splitlines()) for p in problems),
+        ]
     parts += [part for alert in new for part in _alert(alert, settings)]
     if standing:
         rows = (

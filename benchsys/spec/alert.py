@@ -78,6 +78,8 @@ class Change:
     """As paired rounds measured it, with a 95 % interval."""
     remark: str = ""
     """What came of measuring again."""
+    told: bool = False
+    """Whether it was part of its alert when that was sent."""
     id: int | None = None
 
     @property
@@ -124,6 +126,8 @@ class Alert:
     skipped: tuple[str, ...] = ()
     """The commits that bisection could not judge."""
     delivered: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+    """The channels that it has reached, and those that it has failed to at some time."""
     notified_at: datetime | None = None
     """When it had reached every channel."""
     events: tuple[Event, ...] = ()

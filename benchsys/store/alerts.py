@@ -19,7 +19,7 @@ from benchsys.store.writing import commit_id
 
 MAX_NOTE = 10_000
 _COMMITS = ("last_good", "first_bad", "culprit")
-_CHANGE_DETAILS = ("status", "message", "suite", "strong", "ratio", "low", "high", "remark")
+_CHANGE_DETAILS = ("status", "message", "suite", "strong", "ratio", "low", "high", "remark", "told")
 _IDENTITY = ("job", "kind", "version", "impl", "params", "shapes", "dtype", "device", "threads")
 
 
@@ -97,7 +97,9 @@ class Book:
         for name in _COMMITS:
             commit = getattr(alert, name)
             row[f"{name}_commit_id"] = commit and commit_id(self.connection, self._project, commit)
-        details = {n: getattr(alert, n) for n in ("versions", "lead", "skipped", "delivered")}
+        details = {
+            n: getattr(alert, n) for n in ("versions", "lead", "skipped", "delivered", "failed")
+        }
         return row | {"project": self._project, "state": alert.state.value, "details": details}
 
 
@@ -161,6 +163,7 @@ def _load(
             lead=row.details.get("lead", ""),
             skipped=tuple(row.details.get("skipped", ())),
             delivered=tuple(row.details.get("delivered", ())),
+            failed=tuple(row.details.get("failed", ())),
         )
         for row in rows
         if changes[row.id]

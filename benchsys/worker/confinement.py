@@ -19,9 +19,10 @@ _DEPTHS = ("", "*/", "*/*/")  # at which a package may lie in a project: src/, b
 class Confinement:
     """An import finder that turns every other copy of the project into this one."""
 
-    def __init__(self, own: Path, origin: Path, cache: Path) -> None:
-        """`origin` is the user's working tree; `cache` holds the other revisions."""
-        self._own, self._origin, self._cache = own, origin, cache
+    def __init__(self, own: Path, origins: Sequence[Path], cache: Path) -> None:
+        """`origins` are the user's working trees; `cache` holds the other revisions."""
+        self._own, self._cache = own, cache
+        self._origins = sorted(origins, reverse=True)  # one may lie within another
 
     def install(self) -> None:
         sys.path[:] = [str(self._ours(Path(entry)) or entry) for entry in sys.path]
@@ -60,12 +61,12 @@ class Confinement:
             return None
         if path.is_relative_to(self._cache):
             return self._own.joinpath(*path.relative_to(self._cache).parts[2:])
-        if not path.is_relative_to(self._origin):
+        if not (origin := next(filter(path.is_relative_to, self._origins), None)):
             return None
-        inside = path.relative_to(self._origin)
+        inside = path.relative_to(origin)
         prefixes = {Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve()}
         in_environment = any(part.endswith("-packages") for part in inside.parts) or any(
-            path.is_relative_to(prefix) and self._origin in prefix.parents for prefix in prefixes
+            path.is_relative_to(prefix) and origin in prefix.parents for prefix in prefixes
         )
         return None if in_environment else self._own / inside
 

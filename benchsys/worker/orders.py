@@ -25,8 +25,8 @@ class Workspace:
     build: str = ""
     folder: str = ""
     """The project's root within the archive."""
-    origin: str = ""
-    """The working tree of which this is one revision. Nothing may be imported from there."""
+    origins: tuple[str, ...] = ()
+    """The working trees of which this is one revision. Nothing may be imported from there."""
     python: str = ""
     """The interpreter, if it is not the worker's own."""
     packages: str = ""

@@ -43,12 +43,12 @@ class Slot:
     def surroundings(self) -> tuple[dict[str, str], Confinement | None]:
         """A child's environment variables, and what holds it to its revision."""
         workspace, variables = self.orders.workspace, {"CUDA_VISIBLE_DEVICES": self.claim.gpu or ""}
-        if not workspace.origin:
+        if not workspace.origins:
             return variables, None
         top = workspaces.top_of(workspace, self.root)
         # torch files its extensions by name alone, so two revisions would rebuild them in turn.
         variables["TORCH_EXTENSIONS_DIR"] = str(top.parent / "extensions")
-        return variables, Confinement(top, Path(workspace.origin), workspaces.cache())
+        return variables, Confinement(top, list(map(Path, workspace.origins)), workspaces.cache())
 
     @contextlib.contextmanager
     def child(self, service: str, *args: Any, threads: int = 1) -> Iterator[Child]:

@@ -93,7 +93,7 @@ class Arena:
             nodes = facts_under(self.scheduler, revision.python)
             packages = fingerprint([facts["packages"] for facts in nodes.values()])
             workspace = replace(workspace, packages=packages)
-        workspace = workspace if confined else replace(workspace, origin="")
+        workspace = workspace if confined else replace(workspace, origins=())
         side = Side(revision, workspace, checkout.borrowed, nodes, checkout.warnings)
         try:
             listings = discover_all(self.scheduler, checkout.files, request, workspace)

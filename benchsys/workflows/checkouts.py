@@ -14,7 +14,8 @@ from benchsys.spec.loading import BUILTIN
 from benchsys.spec.result import Commit
 from benchsys.worker.orders import Workspace
 from benchsys.workflows import sources
-from benchsys.workflows.git import GitError, Repository
+from benchsys.workflows.ancestry import require
+from benchsys.workflows.git import Repository
 
 _CODE = (".py", ".so", ".pyd", ".dylib")
 
@@ -82,7 +83,7 @@ def check_out(
         digest=shipment.digest,
         build=own.settings.build,
         folder=folder.as_posix(),
-        origin=str(origin),
+        origins=tuple({str(origin), *Repository(origin).working_trees()}),
         python=revision.python,
     )
     warnings = [
@@ -121,8 +122,10 @@ def _export(repository: Repository, sha: str, part: Path, target: Path) -> None:
         facts, _, name = line.partition("\t")
         if facts.startswith("160000") and (part / name / ".git").exists():
             submodule, pinned = Repository(part / name), facts.split()[2]
-            if not submodule.find(pinned):
-                raise GitError(f"the submodule {name} lacks {pinned[:10]}: run `git fetch` in it")
+            try:
+                require(submodule, pinned)
+            except UsageError as error:
+                raise UsageError(f"the submodule {name}: {error}") from None
             _export(submodule, pinned, part / name, target / name)
 
 

@@ -60,6 +60,10 @@ class Repository:
     def shallow(self) -> bool:
         return self.ask("rev-parse", "--is-shallow-repository") == "true"
 
+    def working_trees(self) -> list[str]:
+        lines = self.ask("worktree", "list", "--porcelain").split("\n")
+        return [line.partition(" ")[2] for line in lines if line.startswith("worktree ")]
+
     def find(self, revision: str) -> str:
         """The commit's full hash; empty if there is none."""
         name = f"{revision}^{{commit}}"

@@ -42,6 +42,8 @@ class Sweep:
         self.project, self.options, self.observer, self._past = project, options, observer, past
         self.files = [] if past else list(options.files) or job_files(project, options.paths)
         self._selected = any_of(options.select)
+        self.unattended = False
+        """Whether job files that all fail to import are a result to store, and not bad input."""
         self.run = Run(
             project=project.settings.project,
             suite=options.suite_in(project.settings),
@@ -74,7 +76,8 @@ class Sweep:
         past = self.scheduler.orders.workspace if self._past else None  # it may not build
         listings = discover_all(self.scheduler, self.files, request, past)
         agenda = make_agenda(listings, self.fleet, self._selected)
-        refuse_empty(agenda, listings, request, self.options.select)
+        if not (self.unattended and agenda.settled):
+            refuse_empty(agenda, listings, request, self.options.select)
         self.run = replace(self.run, planned=agenda.size)
         return agenda
 

@@ -17,9 +17,9 @@ NASTY = "<!channel> `@here` [x](y) & <b>"
 def cli(project, hosts, monkeypatch):
     monkeypatch.chdir(project.root)
 
-    def run(*arguments):
+    def run(*arguments, webhook=f"{hosts.url}/hook"):
         done = CliRunner().invoke(
-            main, arguments, env={"BENCHSYS_WEBHOOK": f"{hosts.url}/hook"}, catch_exceptions=False
+            main, arguments, env={"BENCHSYS_WEBHOOK": webhook}, catch_exceptions=False
         )
         return Finished(done.exit_code, done.stdout, done.stderr)
 
@@ -57,6 +57,7 @@ def test_a_failed_delivery_is_tried_again_on_that_channel_alone(cli, nights, hos
     assert "500" in failed.err
     assert "/hook" not in failed.err + failed.out
     assert "1 new alert" in (project.root / ".benchsys/digest.md").read_text()
+    assert "nothing to send" in cli("notify", webhook=None).out
     assert (cli("notify").code, cli("notify").code, len(hosts.messages)) == (0, 0, 1)
     assert "no new alert" in (project.root / ".benchsys/digest.md").read_text()
 

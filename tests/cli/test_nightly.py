@@ -51,6 +51,43 @@ def test_two_nights_name_every_culprit_once(project, history, hosts):
     assert len(hosts.messages) == 1
 
 
+def test_a_commit_that_breaks_every_import_is_named(project, hosts):
+    jobs(project, "a")
+    library(project, a=0.1)
+    project.commit()
+    project.cli("nightly", "--suite", "quick")
+    project.commit()
+    project.write("mylib.py", "def (")
+    project.commit("a typo")
+    project.commit()
+    done = project.json("nightly", "--suite", "quick", "--webhook", f"{hosts.url}/hook")
+    assert [alert["culprit_subject"] for alert in done.document["alerts"]] == ["a typo"], done
+    assert (done.code, len(hosts.messages)) == (1, 1)
+
+
+def test_a_second_cause_that_is_seen_late_is_sent_too(project, hosts):
+    jobs(project, "a", "b")
+    commits = []
+    for number in range(3):
+        library(project, wrong=["a"] * (number > 0), a=1, b=2 if number > 1 else 1)
+        commits.append(project.commit(f"commit {number}"))
+    hardware, nights = project.json("check").results[0]["hardware"], Nights(project)
+
+    def night():
+        found = project.json("nightly", "--no-sweep", "--webhook", f"{hosts.url}/hook")
+        return [alert["culprit_subject"] for alert in found.document["alerts"]]
+
+    for sha, values in [(commits[0], {"a": 1e-3, "b": 1e-3})] * 10 + [
+        (commits[2], {"a": "wrong", "b": 2e-3})
+    ]:
+        nights.add(values, sha, hardware=hardware, case=CASE)
+    assert night() == ["commit 1"]
+    for _ in range(3):
+        nights.add({"a": "wrong", "b": 2e-3}, commits[2], hardware=hardware, case=CASE)
+    assert (night(), len(hosts.messages)) == (["commit 2"], 2)
+    nights.database.close()
+
+
 def test_what_does_not_reproduce_notifies_nobody(project, hosts):
     jobs(project, "a", "b")
     library(project, a=1, b=1)

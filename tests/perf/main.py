@@ -6,7 +6,19 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from perf import checker, commands, detector, exchange, models, scale, tracking, verdicts
+from perf import (
+    checker,
+    commands,
+    dashboard,
+    detector,
+    exchange,
+    models,
+    peers,
+    scale,
+    soak,
+    tracking,
+    verdicts,
+)
 from support.project import Project
 
 BENCHMARKS = {
@@ -26,7 +38,10 @@ BENCHMARKS = {
     "detect_nights": tracking.quiet_nights,
     "culprits": tracking.culprits,
     **verdicts.BENCHMARKS,
+    "peers": peers.head_to_head,
+    "soak": soak.soak,
     "exchange": exchange.a_million_results,
+    "dashboard": dashboard.pages,
 }
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ import sys, importlib.util
 from pathlib import Path
 from benchsys.worker.confinement import Confinement
 {installation}
-Confinement(Path({str(own.root)!r}), Path({str(tree.root)!r}), Path({str(cache)!r})).install()
+Confinement(Path({str(own.root)!r}), [Path({str(tree.root)!r})], Path({str(cache)!r})).install()
 import {name}
 print({name}.WHOSE)
 """

@@ -101,6 +101,20 @@ def test_three_dots_take_the_merge_base(origin):
     assert (base.commit.subject, head.commit.subject) == ("fork", "head")
 
 
+def test_a_checkout_holds_linked_folders_and_knows_every_working_tree(project, tmp_path):
+    project.write("python/mylib/kernel.py", "code")
+    project.write("jobs/job.py", "")
+    (project.root / "mylib").symlink_to("python/mylib")
+    (project.root / "python/loop").symlink_to("..")
+    project.commit()
+    project.git("worktree", "add", "-q", str(tmp_path / "linked"))
+    linked = find_project(tmp_path / "linked")
+    for revision in revisions(linked, "HEAD", None, ("", "")):
+        checkout = check_out(linked, revision, (), True, ())
+        assert zipfile.ZipFile(io.BytesIO(checkout.archive)).read("mylib/kernel.py") == b"code"
+        assert set(checkout.workspace.origins) == {str(project.root), str(linked.root)}
+
+
 def test_a_checkout_holds_its_submodules_and_what_lies_beside_the_project(tmp_path):
     inner, outer = Project(tmp_path / "inner"), Project(tmp_path / "outer")
     inner.write("kernel.py", "old")

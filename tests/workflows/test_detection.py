@@ -6,6 +6,7 @@ import pytest
 from benchsys.spec.alert import Standing
 from benchsys.store import alerts
 
+from support.histories import history
 from support.nights import Nights
 
 
@@ -47,6 +48,21 @@ def test_one_alert_for_each_cause(nights):
     assert nights.alerts() == [("open", ["a", "b", "d"]), ("open", ["c"])]
 
 
+def test_a_cause_that_moves_many_noisy_series_is_one_alert(nights):
+    series = {f"job{n}": history(n, 60, steps={30: 1.25}).tolist() for n in range(300)}
+    nights.extend(**series, other=noisy((31, 1), (29, 3)))
+    strong = [[c for c in alert.changes if c.strong] for alert in nights.detect().new]
+    assert sorted(len(own) > 280 for own in strong if own) == [False, True]
+
+
+def test_a_suspect_that_later_points_do_not_bear_out_is_withdrawn(nights):
+    values = noisy((30, 1), (4, 1.045), (20, 1), noise=0.012, seed=1)
+    nights.extend(a=values[:34])
+    assert nights.alerts() == [("open", ["a"])]
+    nights.extend(a=values[34:])
+    assert nights.alerts()[0][0] in ("not reproduced", "fixed")
+
+
 def test_an_alert_turns_fixed_and_is_never_reopened(nights):
     values = noisy((20, 1), (8, 1.2), (8, 1), (8, 1.2))
     nights.extend(a=values[:28])
@@ -56,6 +72,26 @@ def test_an_alert_turns_fixed_and_is_never_reopened(nights):
     assert [alert.id for alert in nights.detect().fixed] == [1]
     nights.extend(a=values[36:])
     assert nights.alerts() == nights.alerts() == [("fixed", ["a"]), ("open", ["a"])]
+
+
+@pytest.mark.parametrize("gap", [1, 2, 3])
+def test_a_fault_that_lands_again_soon_after_its_revert_is_a_new_alert(nights, gap):
+    values = noisy((20, 1), (8, 1.3), (gap, 1), (10, 1.3), noise=0.002)
+    nights.extend(a=values[:27])
+    for value in values[27:]:
+        nights.extend(a=[value])
+        nights.detect()
+    assert nights.alerts() == [("fixed", ["a"]), ("open", ["a"])]
+
+
+def test_an_ignored_alert_hides_no_other_kernel_that_could_be_bisected(nights, commits):
+    for night, sha in enumerate(commits):
+        nights.add({"a": 1.0 if night < 8 else 1.5}, sha)
+    nights.detect()
+    nights.triage(1, "ignored")
+    for night, sha in enumerate(commits):
+        nights.add({"b": 1.0 if night < 8 else 1.1}, sha, options={"select": ["b"]})
+    assert nights.alerts() == [("ignored", ["a"]), ("open", ["b"])]
 
 
 def test_an_ignored_alert_stays_so_and_takes_in_what_is_seen_late(nights):

@@ -56,7 +56,9 @@ def keep_comment(host: Host, marker: str, body: str, create: bool) -> None:
         attempt()  # it looks first: the comment may exist although its reply was lost
 
 
-def labels_now(host: Host) -> list[str]:
+def as_it_is_now(host: Host) -> Current:
+    """From the host if it tells, and else from the job's event."""
     with contextlib.suppress(HostError, KeyError, TypeError):
-        return host.current().labels if host.has_token else host.labels
-    return host.labels
+        if host.has_token:
+            return host.current()
+    return Current(host.head, host.labels)

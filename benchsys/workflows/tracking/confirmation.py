@@ -115,7 +115,7 @@ class _Attempt:
         return wider if len(self._commits(wider)) == 2 else change
 
     def _measure(self, changes: list[Change]) -> tuple[list[Change], Comparison | None]:
-        """Without those that the deadline cut off."""
+        """Without those that the deadline or a lost node cut off."""
         if not changes or time.monotonic() >= self._deadline:
             return [], None
         lab, commits = self._lab, self._commits(changes[0])
@@ -129,11 +129,12 @@ class _Attempt:
             )
         except UsageError as error:
             return [_unconfirmed(change, str(error)) for change in changes], None
-        rows, late = lab.rows(comparison), time.monotonic() >= self._deadline
+        unbuilt = any(lab.side(commit, options).unbuilt for commit in commits)
+        rows, cut_short = lab.rows(comparison), comparison.head.state != "finished" and not unbuilt
         return [
             self._judged(change, *answer(suspect, rows.get(suspect.key, []), False), comparison)
             for change, suspect in zip(changes, suspects, strict=True)
-            if suspect.key in rows or not late
+            if suspect.key in rows or not cut_short
         ], comparison
 
     def _judged(self, change: Change, found: Answer, row: Row | None, whole: Comparison) -> Change:

@@ -101,7 +101,9 @@ def _conclude(
     results = []
     if others:
         rest = grouping.opened(others[0], timeline, alert.versions)
-        rest = replace(rest, delivered=alert.delivered, notified_at=alert.notified_at)
+        if all(change.told for change in others):
+            sent = ("delivered", "failed", "notified_at")
+            rest = replace(rest, **{name: getattr(alert, name) for name in sent})
         rest = grouping.with_free_cause(rest, book).with_changes(tuple(others))
         results.append(book.put(rest.moved_to(None, f"split from alert {alert.id}")))
     if finding.explained:
@@ -117,7 +119,8 @@ def _merged(book: Book, alert: Alert) -> Alert:
         if same and other.id != alert.id and (other.state.live or other.state is State.IGNORED):
             notes = tuple(replace(event, state=None) for event in alert.events if event.note)
             other = replace(other, events=(*other.events, *notes))
-            other = replace(other, notified_at=other.notified_at or alert.notified_at)
+            if alert.notified_at and all(change.told for change in alert.changes):
+                other = replace(other, notified_at=other.notified_at or alert.notified_at)
             merged = book.put(other.with_changes((*other.changes, *alert.changes)))
             book.remove(alert)
             return merged

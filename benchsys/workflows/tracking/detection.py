@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchsys.settings import Project
-from benchsys.spec.alert import Alert, Change, State
+from benchsys.spec.alert import Alert, Change, Standing, State
 from benchsys.store import alerts, bulk, histories
 from benchsys.store.database import Database
 from benchsys.workflows.lineage import arrange
-from benchsys.workflows.tracking import grouping, statuses
+from benchsys.workflows.tracking import grouping, recognition, statuses
 from benchsys.workflows.tracking.timeline import Timeline
 from benchsys.workflows.tracking.trends import CONTROL, Sighting, Trend, is_watched
 
@@ -68,13 +68,32 @@ def detect(project: Project, database: Database) -> Detected:
         return trend is not None and trend.is_over(change, timeline)
 
     with alerts.editing(database, name) as book:
-        new = grouping.enter(book, timeline, sightings, over)
+        known = [change for alert in book.alerts.values() for change in alert.changes]
+        sightings += _relapses(known, sightings, trends, timeline)
+        new = grouping.add(book, timeline, recognition.refresh(book, timeline, sightings, over))
         histories.save_change_points(book.connection, name, marks)
     now = (book.alerts.get(alert.id or 0) for alert in live)
     fixed = [alert for alert in now if alert and alert.state is State.FIXED]
     return Detected(
         len(trends), len(timeline.runs), [a for a in new if a.state.live], fixed, slow_nodes
     )
+
+
+def _relapses(
+    known: list[Change], sightings: list[Sighting], trends: dict[int, Trend], timeline: Timeline
+) -> list[Sighting]:
+    """For each series whose latest change is over, and that the detector has nothing newer on."""
+    seen = [sighting.change for sighting in sightings]
+    fixed = [c for c in (*seen, *known) if c.standing is Standing.FIXED and timeline.holds(c)]
+    latest: dict[int | None, Change] = {
+        c.series_id: c for c in sorted(fixed, key=timeline.span) if c.series_id in trends
+    }
+    for change in seen:
+        last = latest.get(change.series_id)
+        if last and change.standing.live and timeline.span(change)[0] >= timeline.span(last)[1]:
+            del latest[change.series_id]
+    found = (trends[number or 0].relapse(change, timeline) for number, change in latest.items())
+    return list(filter(None, found))
 
 
 def _status_over(

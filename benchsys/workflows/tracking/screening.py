@@ -101,6 +101,7 @@ def _changes(
                 metric=series.metric,
                 unit=series.unit,
                 before=before,
+                ratio=row.ratio,
                 after=before * row.ratio if row.ratio else row.head.metrics[series.metric],
             )
             found.append((change, row))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,7 @@ _ROUNDING_FACTOR = 3.0  # a worst element's error varies twofold with the seed a
 _ACCURACY_EFFECT = 0.002
 _WINDOW = 10  # points on each side of a change that a level is taken from
 _SHARP = 5.0  # noise units; a smaller step is often placed a point or two off
+_RELAPSE_POINTS = 3  # as for any large step; twice as many are strong evidence
 _BACK = 4.0  # standard errors between the latest points and the worse level
 
 
@@ -127,8 +128,13 @@ class Trend:
                 strong=detector.strong(found, watched),
                 standing=Standing.FIXED if over else Standing.OPEN,
             )
-            sharp = found.kind == "step" and abs(found.after - found.before) >= _SHARP * found.noise
-            yield Sighting(change, sharp)
+            yield Sighting(change, self._sharp(found))
+
+    def _sharp(self, found: detector.Change) -> bool:
+        """An outlier beside a step can pass for its first point, and move it."""
+        step, edge = abs(found.after - found.before), self.values[found.index - 1 : found.index + 1]
+        clean = np.abs(edge - [found.before, found.after]).max() <= max(3 * found.noise, step / 8)
+        return found.kind == "step" and step >= _SHARP * found.noise and bool(clean)
 
     def _counts(self, found: detector.Change) -> bool:
         series, size = self.series, abs(found.before)
@@ -155,15 +161,54 @@ class Trend:
         if not timeline.holds(change):  # its commits were force-pushed away
             newer = timeline.runs[self.places[-1]].id > change.after_run
             return newer and self.worse(before, self.values[-1]) <= self.worse(before, after) / 3
+        levels = self._in_history(change, timeline)
+        return levels is not None and self._recovered(*levels)
+
+    def relapse(self, change: Change, timeline: Timeline) -> Sighting | None:
+        """A fault that comes back within a few runs of its fix is no new step to the detector."""
+        if not timeline.holds(change) or not (levels := self._in_history(change, timeline)):
+            return None
+        _, bad, before, after = levels
+        step, noise = self.worse(before, after), _noise(self.values)
+        sound = [
+            i
+            for i in range(bad, len(self.values))
+            if self.worse(before, self.values[i]) <= step / 3
+        ]
+        since = self.values[sound[-1] + 1 :] if sound else self.values[:0]
+        if len(since) < _RELAPSE_POINTS or step < _SHARP * noise:
+            return None
+        again = replace(
+            change,
+            id=None,
+            before_run=timeline.runs[self.places[sound[-1]]].id,
+            after_run=timeline.runs[self.places[sound[-1] + 1]].id,
+            before=before,
+            after=float(np.median(since)),
+            standing=Standing.OPEN,
+            strong=len(since) >= 2 * _RELAPSE_POINTS,
+        )
+        unmeasured = replace(
+            again, kind="step", ratio=None, low=None, high=None, remark="", told=False
+        )
+        return Sighting(unmeasured, sharp=True)
+
+    def _in_history(
+        self, change: Change, timeline: Timeline
+    ) -> tuple[int, int, float, float] | None:
+        """The indices of its last good and its first bad point, and the two levels."""
         start, end = timeline.span(change)
         good = int(np.searchsorted(self.places, start, side="right")) - 1
+        before, after = change.before or 0.0, change.after or 0.0
         if good < 0:
-            return False
+            return None
         if change.kind == "step" and change.effect and before > 0:
             # Paired rounds give a true ratio, but their levels are those of another hour.
-            before = float(np.median(self.values[self._level_start(good) : good + 1]))
+            window = self.values[self._level_start(good) : good + 1]
+            alike = np.abs(window - window[-1]) <= abs(window[-1] * (change.effect - 1)) / 2
+            before = float(np.median(window[alike]))
             after = before * change.effect
-        return self._recovered(good, int(np.searchsorted(self.places, end)), before, after)
+        return good, int(np.searchsorted(self.places, end)), before, after
 
     def _level_start(self, index: int) -> int:
         return max(index + 1 - _WINDOW, 0, *(c.end for c in self.changes if c.end <= index))

@@ -1,0 +1,89 @@
+"""Sweeps for half an hour, while workers and nodes are killed at random."""
+
+import contextlib
+import itertools
+import os
+import random
+import signal
+import statistics
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from support.cluster import Cluster
+from support.project import finish
+from support.sweeps import stored
+
+MINUTES = float(os.environ.get("SOAK_MINUTES", 30))
+CASES = 40
+
+
+def _ours(mark):
+    """The /proc folders of the processes that this soak started: they inherit its mark."""
+    for environ in Path("/proc").glob("[0-9]*/environ"):
+        with contextlib.suppress(OSError):
+            if mark in environ.read_bytes() and environ.parent.name != str(os.getpid()):
+                yield environ.parent
+
+
+def _kill_a_worker(mark, rng):
+    busy = []
+    for process in _ours(mark):
+        with contextlib.suppress(OSError):
+            busy += [process] * (b"_supervise" in (process / "cmdline").read_bytes())
+    with contextlib.suppress(ProcessLookupError, IndexError):
+        os.kill(int(rng.choice(busy).name), signal.SIGKILL)
+        return True
+    return False
+
+
+def _census(mark, scratch):
+    counts = Counter(folders=len(list(scratch.rglob("benchsys-*"))))
+    for process in _ours(mark):
+        with contextlib.suppress(OSError):
+            pages = int((process / "statm").read_text().split()[1])
+            counts.update(processes=1, files=len([*(process / "fd").iterdir()]), MB=pages // 256)
+    return counts
+
+
+def soak(project):
+    project.job(f"""
+        job = kernel(name="neg", inputs=[Input(64)], grid={{"n": range({CASES})}})(torch.neg)
+        job.impl("mine")(torch.neg)
+    """)
+    rng, kills, censuses, faults = random.Random(0), Counter(), [], []
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        scratch, mark = Path(folder), f"TMPDIR={folder}\0".encode()
+        os.environ["TMPDIR"] = project.env["TMPDIR"] = folder
+        stack.callback(os.environ.pop, "TMPDIR")
+        cluster = stack.enter_context(contextlib.closing(Cluster(project.root.parent / "nodes")))
+        project.env |= cluster.env
+        names = (f"node{number}" for number in itertools.count())
+        for name in (nodes := list(itertools.islice(names, 3))):
+            cluster.add(name)
+        deadline = time.monotonic() + 60 * MINUTES
+        while time.monotonic() < deadline:
+            sweep = project.start("run", "--rounds", 2)
+            while time.sleep(rng.uniform(3, 9)) or sweep.poll() is None:
+                if rng.random() < 0.3:
+                    cluster.kill(nodes.pop(rng.randrange(3)))
+                    nodes.append(next(names))
+                    cluster.add(nodes[-1])
+                    kills["nodes"] += 1
+                else:
+                    kills["workers"] += _kill_a_worker(mark, rng)
+            done, number = finish(sweep), len(censuses) + 1
+            rows = [(case, status) for _, run, case, status in stored(project) if run == number]
+            if done.code or sorted(Counter(rows).values()) != [1] * CASES:
+                faults.append(f"sweep {number} stored {len(rows)} results: {done}")
+            censuses.append(_census(mark, scratch))
+    yield f"{len(censuses)} sweeps in {MINUTES:g} minutes; killed {dict(kills)}"
+    yield f"{len(faults)} sweeps lost, doubled or failed a result"
+    yield from faults
+    third = max(len(censuses) // 3, 1)
+    for name in ("processes", "files", "folders", "MB"):
+        early, late = (
+            statistics.median(c[name] for c in own) for own in (censuses[:third], censuses[-third:])
+        )
+        yield f"{name} between sweeps: {early:g} in the first third, {late:g} in the last"
