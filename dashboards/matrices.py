@@ -1,4 +1,4 @@
-"""A run's results, arranged: kernels as matrices of speed-ups, models by accuracy and throughput."""
+"""A run's kernels as matrices of speed-ups, and its models by accuracy and throughput."""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""The geometry of the small charts. They are drawn as plain SVG, so a page of fifty needs no script."""
+"""The geometry of the small charts. They are plain SVG, so a page of fifty needs no script."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -48,10 +48,11 @@ def history(
     labelled: bool = False,
     change_run: int | None = None,
     extra: float | None = None,
+    extra_failed: bool = False,
 ) -> Sketch:
-    """A dashed line goes before `change_run`. `extra` is a value to set beside the history."""
+    """A dashed line goes before `change_run`. Beside the history goes `extra`, or a failure."""
     left = _LABELS if labelled else _PADDING
-    right = width - _PADDING - _APART * (extra is not None)
+    right = width - _PADDING - _APART * (extra is not None or extra_failed)
     step = (right - left) / max(len(points) - 1, 1)
     placed = [(round(right - step * (len(points) - 1 - n), 1), p) for n, p in enumerate(points)]
     timed = [(x, p.value, p) for x, p in placed if p.value is not None]
@@ -78,7 +79,7 @@ def history(
         _path(line),
         _path(band),
         dots=line[-1:],
-        failures=failures,
+        failures=failures + [(width - _PADDING, level)] * extra_failed,
         ticks=[(y(value), numbers.with_unit(value, unit)) for value in ends],
         change=round(changed[0], 1) if changed else None,
         extra=None if extra is None else (width - _PADDING, y(extra)),

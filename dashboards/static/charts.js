@@ -119,6 +119,15 @@ function historyMarks(data, place) {
   };
 }
 
+/** At 1, 2 and 5 of each decade, in full. A narrow or very wide range is left to plotly. */
+function logTicks(traces, unit) {
+  const powers = traces.flatMap((trace) => trace.y).filter((y) => y > 0).map(Math.log10).sort((a, b) => a - b);
+  const [low, span] = [Math.floor(powers[0]), powers.at(-1) - powers[0]];
+  if (!(span > 0.7 && span < 4)) return {};
+  const tickvals = [0, 1, 2, 3, 4, 5].flatMap((decade) => [1, 2, 5].map((digit) => Number(`${digit}e${low + decade}`)));
+  return { tickvals, ticktext: tickvals.map((value) => plain(`${value} ${unit}`)) };
+}
+
 function describeRun(data, run) {
   const commit = run.commit && element(run.url ? "a" : "span", run.url ? { href: run.url, rel: "noreferrer" } : {},
     element("code", {}, run.commit.slice(0, 10)), ` ${run.subject ?? ""}`);
@@ -168,7 +177,7 @@ function historyChart(figure, plot, data) {
     const cursor = { type: "line", x0: selected, x1: selected, yref: "paper", y0: 0, y1: 1, layer: "below", line: { color: faded(colour("accent"), 0.16), width: 10 } };
     return frame(
       { ...ticks(first, final), showgrid: false, showline: true, ...(zoomed && { range: [first - 0.5, final + 0.5] }) },
-      { type: data.log ? "log" : "linear", ticksuffix: unit && ` ${plain(unit)}`, minorloglabels: "complete", gridcolor: colour("border") },
+      { type: data.log ? "log" : "linear", ...(data.log && logTicks(traces, unit)), ticksuffix: unit && ` ${plain(unit)}`, ticklabelstandoff: 4, gridcolor: colour("border") },
       { ...marks, shapes: [...marks.shapes, cursor], showlegend: data.series.length > 1, hovermode: data.series.length > 1 ? "closest" : "x" },
     );
   }
@@ -228,8 +237,8 @@ function frontierChart(figure, plot, data) {
     const [low, high] = [Math.min(...scores), Math.max(...scores)];
     const margin = Math.max((high - low) / 4, Math.abs(high) / 200, 1e-9);
     const layout = frame(
-      { title: { text: "samples per second" }, rangemode: "tozero", hoverformat: ",.0f", fixedrange: true },
-      { title: { text: data.score }, tickformat: percent ? ".1%" : "", hoverformat: percent ? ".2%" : ".4g", range: [low - margin, high + margin] },
+      { title: { text: "samples per second", standoff: 8 }, rangemode: "tozero", hoverformat: ",.0f", fixedrange: true },
+      { title: { text: data.score, standoff: 12 }, tickformat: percent ? ".1%" : "", hoverformat: percent ? ".2%" : ".4g", range: [low - margin, high + margin] },
       { showlegend: true, margin: { l: 76, r: 24, t: 8, b: 52 } },
     );
     Object.assign(layout.legend, { y: 1.02, yanchor: "bottom" });

@@ -51,16 +51,16 @@ def build(address, series=10_000, points=500, *, project="default", controlled=3
         Step(points * 3 // 4, 1.5, range(count // 2 + 1, count + 1, 50)),
         Step(points * 19 // 20, 2.0, range(count, count + 1)),
     ]
-    with contextlib.closing(Database(str(address), Path.cwd())) as database:
-        with bulk.loading(database) as connection:
+    database = Database(str(address), Path.cwd())
+    with contextlib.closing(database), bulk.loading(database) as connection:
 
-            def append(model, rows):
-                columns = {name: [row[name] for row in rows] for name in rows[0]}
-                bulk.append(connection, bulk.table_of(model), columns)
+        def append(model, rows):
+            columns = {name: [row[name] for row in rows] for name in rows[0]}
+            bulk.append(connection, bulk.table_of(model), columns)
 
-            _identities(append, project, cases)
-            _runs(append, project, points, count, upgrade=steps[0].night)
-            _results(connection, cases, _times(count, points, steps), steps[0].night, controlled)
+        _identities(append, project, cases)
+        _runs(append, project, points, count, upgrade=steps[0].night)
+        _results(connection, cases, _times(count, points, steps), steps[0].night, controlled)
     return steps
 
 

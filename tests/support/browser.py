@@ -3,7 +3,6 @@
 import contextlib
 import re
 import shutil
-import signal
 
 from playwright.sync_api import sync_playwright
 
@@ -36,7 +35,7 @@ def serving(project, *arguments):
         assert address, finish(process)
         yield address[1]
     finally:
-        process.send_signal(signal.SIGINT)
+        process.terminate()
     done = finish(process)
     assert (done.code, done.err) == (0, ""), done
 

@@ -12,7 +12,7 @@ from benchsys.spec.comparison import BASE, HEAD, Comparison, Row, Verdict
 from benchsys.spec.result import Status
 from benchsys.store import reading, tables
 from benchsys.store.browse import runs
-from benchsys.store.browse.paging import Page, Window
+from benchsys.store.browse.paging import Page, Window, ids_on_page
 from benchsys.store.browse.search import matching
 from benchsys.store.database import Database
 
@@ -107,7 +107,7 @@ def listed(
     query = query.where(tables.Run.project == project)
     if purposes is not None:
         query = query.where(table.purpose.in_(purposes))
-    ids, total = runs.ids_on_page(database, query, window, table.id.desc())
+    ids, total = ids_on_page(database, query, window, table.id.desc())
     return window.page(_counted(database, ids, with_nodes=False), total)
 
 
@@ -122,7 +122,7 @@ def rows(
         query = query.join(tables.Result, tables.Result.id == _RESULT_ID).join(tables.Benchmark)
         query = query.where(*matching(text, func.coalesce(verdict.metric, "")))
     size = func.abs(func.coalesce(verdict.ratio, 1) - 1)
-    ids, total = runs.ids_on_page(database, query, window, rank, size.desc(), verdict.id)
+    ids, total = ids_on_page(database, query, window, rank, size.desc(), verdict.id)
     shown = verdict.id.in_(ids) if window.size else verdict.comparison_id == number
     found = _rows(database, shown)
     return window.page([(n, found[n]) for n in ids], total)

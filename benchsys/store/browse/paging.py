@@ -1,12 +1,14 @@
 """A page of a long list."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import Select
+from sqlalchemy import Select, func, select
 
 from benchsys.errors import NotStoredError
+from benchsys.store.database import Database
 
 T = TypeVar("T")
 
@@ -39,3 +41,14 @@ class Page(Generic[T]):
     def __post_init__(self) -> None:
         if self.number > self.pages:
             raise NotStoredError(f"there is no page {self.number}: the last is {self.pages}")
+
+
+def ids_on_page(
+    database: Database, query: Select[Any], window: Window, *order: Any
+) -> tuple[Sequence[int], int]:
+    """With the count of all that the query selects."""
+    counting = query.add_columns(func.count().over()).order_by(*order)
+    with database.transaction() as connection:
+        if rows := connection.execute(window.cut(counting)).all():
+            return [row[0] for row in rows], rows[0][1]
+        return [], connection.scalar(select(func.count()).select_from(query.subquery())) or 0

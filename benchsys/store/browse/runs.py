@@ -9,7 +9,7 @@ from sqlalchemy import Select, case, func, select
 from benchsys.errors import NotStoredError
 from benchsys.spec.result import Result, Run, Status
 from benchsys.store import reading, tables
-from benchsys.store.browse.paging import Page, Window
+from benchsys.store.browse.paging import Page, Window, ids_on_page
 from benchsys.store.browse.search import matching
 from benchsys.store.database import Database
 
@@ -97,14 +97,6 @@ def owners(database: Database, ids: Collection[int]) -> dict[int | None, tuple[i
 def _own(run: Run, text: str) -> Select[Any]:
     query = select(tables.Result.id).filter_by(run_id=run.id).join(tables.Benchmark)
     return query.where(*matching(text))
-
-
-def ids_on_page(
-    database: Database, query: Select[Any], window: Window, *order: Any
-) -> tuple[Sequence[int], int]:
-    with database.transaction() as connection:
-        total = connection.scalar(select(func.count()).select_from(query.subquery())) or 0
-        return connection.scalars(window.cut(query.order_by(*order))).all(), total
 
 
 def failures(database: Database, run: Run, text: str, window: Window) -> Page[Result]:

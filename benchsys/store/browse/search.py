@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from sqlalchemy import ColumnElement, Text, cast, func, select
+from sqlalchemy import ColumnElement, Text, cast, func, or_, select
 
 from benchsys.spec.case import ID_LENGTH
 from benchsys.store.tables import Benchmark, Result
@@ -20,14 +20,18 @@ def matching(text: str, *also: Any) -> list[ColumnElement[bool]]:
         params = func.replace(params, old, new, type_=Text)
     label: Any = "threads=" + cast(Benchmark.threads, Text)
     named = (Benchmark.job, Benchmark.impl, Benchmark.dtype, Benchmark.device, Benchmark.hardware)
-    for column in (*named, params, *also):
+    for column in (*named, params):
         label = label + " " + column
 
     def holds(word: str) -> ColumnElement[bool]:
         start = " " * (word == "float16")  # which must not select bfloat16
-        found: ColumnElement[bool] = label.icontains(start + word, autoescape=True)
+        # As a subquery, a label is built once and not for each of its benchmark's rows.
+        owners = [select(Benchmark.id).where(label.icontains(start + word, autoescape=True))]
         if _CASE_ID.fullmatch(word):
-            return found | Benchmark.id.in_(select(Result.benchmark_id).filter_by(case_id=word))
-        return found
+            owners.append(select(Result.benchmark_id).filter_by(case_id=word))
+        return or_(
+            *(Benchmark.id.in_(query.correlate(None)) for query in owners),
+            *(column.icontains(word, autoescape=True) for column in also),
+        )
 
     return [~holds(w[1:]) if w[1:] and w[0] == "-" else holds(w) for w in text.split()]

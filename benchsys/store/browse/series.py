@@ -4,14 +4,14 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, select
 
 from benchsys.errors import NotStoredError
 from benchsys.spec.alert import Benchmark
 from benchsys.spec.result import Status
 from benchsys.store import tables
 from benchsys.store.alerts import benchmark_of
-from benchsys.store.browse.paging import Page, Window
+from benchsys.store.browse.paging import Page, Window, ids_on_page
 from benchsys.store.browse.search import matching
 from benchsys.store.database import Database
 from benchsys.store.reading import LARGEST_ID
@@ -115,9 +115,7 @@ def search(
         wanted.append(named == metric)
     order = (benchmark.job, benchmark.id, tables.Series.id)
     found = select(tables.Series.id).join(benchmark).where(*wanted)
-    with database.transaction() as connection:
-        total = connection.scalar(found.with_only_columns(func.count(tables.Series.id))) or 0
-        ids = connection.scalars(window.cut(found.order_by(*order))).all()
+    ids, total = ids_on_page(database, found, window, *order)
     shown = _described().where(tables.Series.id.in_(ids)).order_by(*order)
     return window.page(_series(database, shown), total)
 
@@ -132,7 +130,7 @@ def metrics(database: Database, project: str) -> list[str]:
 _LATEST = (
     select(Result.id, Run.ordinal)
     .join(Run)
-    .where(Result.benchmark_id == bindparam("benchmark"), Run.ordinal + 0 <= bindparam("until"))
+    .where(Result.benchmark_id == bindparam("benchmark"), Run.ordinal <= bindparam("until"))
     .order_by(Run.ordinal.desc())
     .limit(bindparam("last"))
     .subquery()

@@ -1,0 +1,40 @@
+import os
+import shutil
+
+import pytest
+
+from support import browser as browsers
+from support.dashboard import World, client_for
+
+
+@pytest.fixture(scope="session")
+def world(tmp_path_factory):
+    return World(tmp_path_factory.mktemp("world") / "project")
+
+
+@pytest.fixture
+def database(world, desk):
+    """A copy of the world's store, to write to."""
+    shutil.copy(world.file, desk.root / "copy.db")
+    with desk.store("copy.db") as database:
+        yield database
+
+
+@pytest.fixture
+def client(database):
+    return client_for(database)
+
+
+@pytest.fixture
+def empty(desk):
+    with desk.store() as database:
+        yield database
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For a module only: playwright keeps an event loop running in the thread."""
+    if browsers.executable() is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    with browsers.chromium() as browser:
+        yield browser
