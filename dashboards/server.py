@@ -4,7 +4,7 @@ import logging
 import socket
 from collections.abc import Callable, Collection
 
-import waitress
+from waitress.server import create_server
 
 from benchsys.errors import UsageError
 
@@ -36,7 +36,7 @@ def serve(site: Site, guard: Guard, port: int, announce: Callable[[str], None]) 
     app = create_app(site, guard)
     for name in app.jinja_env.list_templates():
         app.jinja_env.get_template(name)
-    server = waitress.create_server(app, sockets=[listener], ident="benchsys")
+    server = create_server(app, sockets=[listener], ident="benchsys")
     shown = socket.gethostname() if host in ("0.0.0.0", "::") else host
     announce(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/")
     server.run()

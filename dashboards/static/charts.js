@@ -211,6 +211,7 @@ function historyChart(figure, plot, data) {
     else return;
     event.preventDefault();
   });
+  plot.replaceChildren();
   const drawn = draw(true);
   plot.on("plotly_click", ({ points }) => Number.isInteger(points[0].x) && select(points[0].x));
   plot.on("plotly_relayout", (change) => {

@@ -53,7 +53,7 @@ def _charted(changes: Sequence[Change]) -> list[Charted]:
     places = runs.ordinals(database, {change.after_run for change in changes})
     ends = (places[change.after_run] for change in changes)
     stretches = [
-        Stretch(change.benchmark.id, one and one.id, _POINTS, end and end + _RUNS_AFTER)
+        Stretch(change.benchmark.id, one.id if one else None, _POINTS, end and end + _RUNS_AFTER)
         for change, one, end in zip(changes, shown, ends, strict=True)
     ]
     return list(map(Charted, changes, shown, series.histories(database, stretches)))

@@ -1,5 +1,6 @@
 """The list of comparisons, and one comparison."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -51,7 +52,7 @@ def _histories(rows: Sequence[Row]) -> list[tuple[Series | None, list[Point]]]:
         for number, row in zip(benchmarks, rows, strict=True)
     ]
     stretches = [
-        Stretch(number, one and one.id, _POINTS)
+        Stretch(number, one.id if one else None, _POINTS)
         for number, one in zip(benchmarks, shown, strict=True)
     ]
     return list(zip(shown, series.histories(database, stretches), strict=True))
@@ -66,10 +67,8 @@ def comparison(number: int) -> Response:
         site.database(), number, [word] if word else verdicts.WORDS, text, window
     )
     charted = _histories([row for _, row in page.items[:_CHARTED]])
-    rows = [
-        (key, row, *(charted[place] if place < _CHARTED else (None, None)))
-        for place, (key, row) in enumerate(page.items)
-    ]
+    pairs = itertools.zip_longest(page.items, charted, fillvalue=(None, None))
+    rows: list[Any] = [(*row, *history) for row, history in pairs]
     return site.respond(
         "comparison.html",
         lambda: {

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Select, case, func, select
+from sqlalchemy import Connection, case, func, select
 
 from benchsys.errors import NotStoredError
 from benchsys.spec.alert import Alert, Event, Standing, State
@@ -27,7 +27,7 @@ class Summary:
     """Of all its changes."""
 
 
-def _gravity() -> Select[Any]:
+def _gravity() -> Any:
     """Changes with the keys of `Alert.ranked`, which a test holds these to."""
     live = Change.state.in_([standing.value for standing in Standing if standing.live])
     status = Change.series_id.is_(None)

@@ -47,8 +47,9 @@ def ids_on_page(
     database: Database, query: Select[Any], window: Window, *order: Any
 ) -> tuple[Sequence[int], int]:
     """With the count of all that the query selects."""
-    counting = query.add_columns(func.count().over()).order_by(*order)
+    counting: Any = query.add_columns(func.count().over()).order_by(*order)
     with database.transaction() as connection:
-        if rows := connection.execute(window.cut(counting)).all():
+        rows: Sequence[Any] = connection.execute(window.cut(counting)).all()
+        if rows:
             return [row[0] for row in rows], rows[0][1]
         return [], connection.scalar(select(func.count()).select_from(query.subquery())) or 0

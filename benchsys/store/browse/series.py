@@ -56,7 +56,7 @@ class Mark(NamedTuple):
     alert_id: int | None
 
 
-def _described() -> Select[Any]:
+def _described() -> Any:
     own = (tables.Series.metric, tables.Series.unit, tables.Series.direction)
     return select(tables.Benchmark, tables.Series.id.label("series"), *own).join(tables.Series)
 
