@@ -11,6 +11,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_claims(tmp_path_factory):
+    """Tests that run side by side must not wait for each other's cores."""
+    os.environ["BENCHSYS_CLAIMS"] = str(tmp_path_factory.mktemp("claims"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch

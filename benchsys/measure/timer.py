@@ -25,14 +25,15 @@ class Block:
         while elapsed < warm_up_seconds:
             run(calls + 1)
             calls, elapsed = 2 * calls + 1, time.perf_counter() - start
-        self._each = elapsed / calls
+        self.each = elapsed / calls
+        """Roughly the seconds of a call. It decides the shape of the block."""
         self.last: Any = None
 
     def time(self) -> float:
         self.last = None
-        if self._each < _COLD_MATTERS_BELOW:
+        if self.each < _COLD_MATTERS_BELOW:
             self._run(1)
-        seconds, self.last = self._run(max(1, round(_BLOCK_SECONDS / self._each)))
+        seconds, self.last = self._run(max(1, round(_BLOCK_SECONDS / self.each)))
         return seconds
 
 
@@ -47,11 +48,11 @@ class Timer:
         def forward(count: int) -> tuple[float, Any]:
             return clock.each(passes.forward, count) if impl.in_place else clock.block(call, count)
 
-        self._blocks = {"seconds": Block(forward, clock.warm_up_seconds)}
+        self.blocks = {"seconds": Block(forward, clock.warm_up_seconds)}
         if isinstance(clock, CudaClock):
             clock.watch_other_streams(passes.forward)
         if passes.has_backward:
-            self._blocks["backward_seconds"] = Block(
+            self.blocks["backward_seconds"] = Block(
                 lambda count: clock.each(passes.backward, count), clock.warm_up_seconds
             )
 
@@ -59,13 +60,13 @@ class Timer:
     def turn(self) -> dict[str, float]:
         gc.disable()
         try:  # forward comes last, so that its output is still there to be checked
-            return {name: block.time() for name, block in reversed(self._blocks.items())}
+            return {name: block.time() for name, block in reversed(self.blocks.items())}
         finally:
             gc.enable()
 
     def verify(self) -> Verdict:
         """Judge the output of the last timed call."""
         passes = self._passes
-        outputs = passes.candidate.outputs(self._blocks["seconds"].last)
+        outputs = passes.candidate.outputs(self.blocks["seconds"].last)
         got = {name: y.detach().cpu() for name, y in outputs.items()}
         return passes.bench.judge(passes.probe, got, passes.candidate.impl.tf32, briefly=True)

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -37,6 +38,13 @@ class Trace:
     peak_bytes: int
     """The most that torch's allocator held for the call, outputs included and inputs not."""
     returned: Any
+
+
+def calibrate_mkl() -> None:
+    """MKL's first verbose line spins for up to a second to time the clock. Forks inherit that."""
+    library = Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"
+    with contextlib.suppress(OSError, AttributeError):  # a build without MKL, or linked otherwise
+        ctypes.CDLL(str(library)).mkl_serv_get_clocks_frequency()
 
 
 def trace(call: Call, device: str) -> Trace:

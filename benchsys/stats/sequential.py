@@ -10,7 +10,7 @@ ALPHA = 0.05
 LOOKS = (7, 12, 20, 32, 48)
 """Rounds at each look. Seven is the most that loses only one from each end to trimming."""
 _CONFIRMING = 5  # fresh rounds that a finding must repeat on
-_LEAN_SECONDS = 8.0  # a case that took this long gets no further look merely to become `same`
+_LEAN_SECONDS = 5.0  # a case that took this long gets no further look merely to become `same`
 _LONG_SECONDS = 120.0  # and after this long, none but to confirm a finding
 
 

@@ -17,7 +17,7 @@ from benchsys.worker.child import ChildError
 from benchsys.worker.rounds import SPARE_ROUNDS, Round, Starter, Timings, with_timings
 from benchsys.worker.slot import Slot
 
-_ROUND_SECONDS = {"kernel": 0.05, "model": 0.3}  # for each side; a model's process costs more
+_ROUND_SECONDS = {"kernel": 0.07, "model": 0.3}  # for each side; a model's process costs more
 
 
 class Plan(Protocol):
@@ -98,7 +98,7 @@ def _paired(slot: Slot, pair: Pair, base_folder: Path, head_folder: Path) -> Rou
     timings, start, spoiled = rounds.timings, time.monotonic(), 0
     wanted = pair.plan.more_rounds({}, 0.0)
     while wanted and spoiled <= SPARE_ROUNDS:
-        one = Round(slot, timings.failures, with_control=False)
+        one = Round(slot, timings.failures, duel=True)
         turns = one.run(starters, _ROUND_SECONDS[pair.head.kind])
         if timings.failures:
             return Rounds(timings=Timings(failures=timings.failures))
@@ -107,11 +107,19 @@ def _paired(slot: Slot, pair: Pair, base_folder: Path, head_folder: Path) -> Rou
             continue
         for metric in turns[HEAD][0].keys() & turns[BASE][0].keys():
             times = {side: [turn[metric] for turn in turns[side]] for side in starters}
-            ratios = (h / b for b, h in zip(times[BASE], times[HEAD], strict=True))
-            rounds.ratios[metric].append(statistics.median(ratios))
+            rounds.ratios[metric].append(_ratio(times, first=next(iter(turns))))
             for side in starters:
                 timings.samples[side][metric].append(statistics.median(times[side]))
         wanted = wanted - 1 or pair.plan.more_rounds(rounds.ratios, time.monotonic() - start)
     notes = ["another process kept using the GPU"] * (spoiled > SPARE_ROUNDS)
     samples = {side: dict(own) for side, own in timings.samples.items()}
     return replace(rounds, timings=Timings(samples, notes=notes))
+
+
+def _ratio(times: Mapping[str, list[float]], first: str) -> float:
+    """The median over every two neighbouring turns, whichever came first: a trend cancels."""
+    base, head = times[BASE], times[HEAD]
+    across = (
+        zip(base[1:], head, strict=False) if first == BASE else zip(base, head[1:], strict=False)
+    )
+    return statistics.median(h / b for b, h in (*zip(base, head, strict=True), *across))

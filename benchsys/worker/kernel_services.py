@@ -1,6 +1,7 @@
 """What children do for a kernel case: run its oracle, check it, time it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -105,11 +106,17 @@ class Check(_KernelService):
 
 
 class Timing(_KernelService):
-    def start(self) -> None:
+    def start(self) -> dict[str, float]:
+        """Returns each pass's rough time."""
         announce("while being timed")
         steady_allocator()
         passes = Passes(self.bench(), Candidate(self.impl, self.problem.values))
         self._timer = Timer(passes, graph=self.case.timer == "cuda-graph")
+        return {metric: block.each for metric, block in self._timer.blocks.items()}
+
+    def pace(self, seconds: Mapping[str, float]) -> None:
+        for metric, block in self._timer.blocks.items():
+            block.each = seconds[metric]
 
     def turn(self) -> dict[str, float]:
         return self._timer.turn()

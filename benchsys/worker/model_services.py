@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -127,7 +127,7 @@ class Evaluator(_ModelService):
 
 
 class Timing(_ModelService):
-    def start(self) -> None:
+    def start(self) -> dict[str, float]:
         announce("while being timed")
         steady_allocator()
         shift_heap()
@@ -139,7 +139,13 @@ class Timing(_ModelService):
             return Block(functools.partial(clock.each, prepare), clock.warm_up_seconds)
 
         with torch.inference_mode():
-            self._blocks: Iterator[Block] = itertools.cycle(list(map(block, self._inputs())))
+            self._each_batch = list(map(block, self._inputs()))
+        self._blocks = itertools.cycle(self._each_batch)
+        return {"seconds": max(block.each for block in self._each_batch)}
+
+    def pace(self, seconds: Mapping[str, float]) -> None:
+        for block in self._each_batch:
+            block.each = seconds["seconds"]
 
     def peak_bytes(self) -> int:
         """What torch's allocator holds for one batch: exact, unlike the size of a process."""

@@ -17,7 +17,7 @@ from benchsys.worker.orders import Effort
 from benchsys.worker.slot import Slot
 
 Starter = Callable[[], AbstractContextManager[Child]]
-"""Starts a child whose service has `start`, `turn` and `verify`."""
+"""Starts a child whose service has `start`, `pace`, `turn` and `verify`."""
 
 MIN_ROUNDS = 3
 _ENOUGH_SECONDS = 60.0  # a point this slow stops after MIN_ROUNDS
@@ -78,24 +78,29 @@ def _summary(own: Turns, base: Turns | None) -> Iterator[tuple[str, float]]:
 
 
 class Round:
-    def __init__(
-        self, slot: Slot, failures: dict[str, ChildError], with_control: bool = True
-    ) -> None:
-        self._slot, self._failures = slot, failures
-        self._control = Control() if with_control else None
+    def __init__(self, slot: Slot, failures: dict[str, ChildError], duel: bool = False) -> None:
+        """In a `duel`, two sides strictly alternate, with nothing in between."""
+        self._slot, self._failures, self._duel = slot, failures, duel
+        self._control = None if duel else Control()
         self._children: dict[str, Child] = {}
 
     def run(self, starters: Mapping[str, Starter], seconds: float) -> dict[str, Turns] | None:
-        """Each survivor's turns; None if the GPU was not ours alone."""
+        """Each survivor's turns, in the order of starting; None if the GPU was not ours alone."""
         if self._foreign_process():
             time.sleep(1)
             return None
         with contextlib.ExitStack() as stack:
+            paces: dict[str, float] = defaultdict(float)
             for name in random.sample(list(starters), len(starters)):
                 with self._blaming(name):
                     child = stack.enter_context(starters[name]())
-                    child.call("start")
+                    for metric, seconds_each in child.call("start").items():
+                        paces[metric] = max(paces[metric], seconds_each)
                     self._children[name] = child
+            # Blocks of one shape: a side that chose more calls, or a warming one, would gain by it.
+            for name, child in list(self._children.items()) if self._duel else ():
+                with self._blaming(name):
+                    child.call("pace", paces)
             turns = self._take_turns(seconds)
             if self._foreign_process(ours=len(starters)):
                 return None
@@ -112,7 +117,8 @@ class Round:
             self._slot.share()
             start = time.monotonic()
             control = {"control_seconds": self._control.time()} if self._control else {}
-            for name in random.sample(list(self._children), len(self._children)):
+            names = list(self._children)
+            for name in names if self._duel else random.sample(names, len(names)):
                 with self._blaming(name):
                     times = self._children[name].call("turn", timed=True)
                     turns[name].append(times | control)

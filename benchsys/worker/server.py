@@ -16,6 +16,7 @@ import socket
 import sys
 from multiprocessing.connection import Connection
 from pathlib import Path
+from threading import Thread
 
 _PRELOAD = (
     "benchsys.worker.serving",
@@ -64,8 +65,11 @@ def _preload(descriptor: int) -> None:
     fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | os.O_ASYNC)
     if select.select([descriptor], [], [], 0)[0]:
         sys.exit()
+    calibration = Thread(target=importlib.import_module("benchsys.measure.trace").calibrate_mkl)
+    calibration.start()
     for module in _PRELOAD:
         importlib.import_module(module)
+    calibration.join()
     fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
     signal.signal(signal.SIGIO, signal.SIG_DFL)
 

@@ -38,7 +38,12 @@ class Kernels:
     def time_call(self, name):
         mylib.KERNELS[name](*self.inputs)
 """
-_COPY = "import shutil, sysconfig; shutil.copy('mylib.py', sysconfig.get_path('purelib'))"
+INSTALL = f"""
+import pathlib, shutil, sysconfig
+
+shutil.copy("mylib.py", site := sysconfig.get_path("purelib"))
+pathlib.Path(site, "torch.pth").write_text({sysconfig.get_path("purelib")!r})
+"""
 
 
 def pytest_benchmark(project, slowdowns, seconds):
@@ -67,17 +72,18 @@ def asv(project, slowdowns, seconds):
         "branches": ["main"],
         "environment_type": "virtualenv",
         "build_command": [],
-        "install_command": [f'in-dir={{build_dir}} python -c "{_COPY}"'],
+        "install_command": ["in-dir={build_dir} python {conf_dir}/install.py"],
         "uninstall_command": [],
     }
     project.write("asv.conf.json", json.dumps(settings))
     project.write("benchmarks/__init__.py", ASV)
+    project.write("install.py", INSTALL)
     commits = []
     for side in ({}, slowdowns):
         project.write("mylib.py", workloads.source(KIND, side))
         project.git("commit", "-qm", "a side", "--allow-empty", "mylib.py")
         commits.append(project.git("rev-parse", "HEAD"))
-    home = {"HOME": str(project.root.parent), "ASV_PYTHONPATH": sysconfig.get_path("purelib")}
+    home = {"HOME": str(project.root.parent)}
 
     def run(*arguments):
         command = [sys.executable, "-m", "asv", *arguments]

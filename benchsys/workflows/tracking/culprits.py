@@ -24,7 +24,7 @@ def bisect_alerts(lab: Lab, minutes: float, ids: Collection[int] | None = None) 
     waiting = [
         a for a in alerts.load(lab.database, name, ids) if a.state.live and _pending(a, timeline)
     ]
-    while waiting and time.monotonic() < deadline:
+    while waiting and minutes and (not touched or time.monotonic() < deadline):
         waiting.sort(key=lambda alert: _pending(alert, timeline)[0].severity)
         (alert,) = alerts.load(lab.database, name, [waiting.pop().id or 0])
         changes = [c for c in _pending(alert, timeline) if lab.has(c.benchmark.hardware)]
@@ -53,9 +53,8 @@ def _bisect(
     following = f"{suspects[lead.id].key[1][:16]} {lead.metric}"
     located = alert.culprit is not None
     # A change that joins a bisected alert is first tried on the culprit that is known.
-    if (located or alert.lead == following) and len(
-        kept := lab.commits([alert.last_good, alert.first_bad])
-    ) == 2:
+    kept = lab.commits([alert.last_good, alert.first_bad])
+    if (located or alert.lead == following) and len(kept) == 2:
         bracket = Bracket(kept[0], kept[1], alert.skipped)
     bisector = Bisector(lab, lab.options_like(lead.after_run))
     lab.observer.note(f"bisecting alert {alert.id}: {lead.benchmark.case.label}")
