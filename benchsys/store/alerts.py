@@ -138,7 +138,7 @@ def _load(
     rows = connection.execute(select(tables.Alert).where(*wanted).order_by(tables.Alert.id)).all()
     if states is None and (missing := set(ids or ()) - {row.id for row in rows}):
         raise NotStoredError(f"the project {project!r} has no alert {min(missing)}")
-    changes, events = _changes(connection, wanted), defaultdict(list)
+    changes, events = changes_where(connection, wanted), defaultdict(list)
     noted = select(tables.AlertEvent).join(tables.Alert).where(*wanted)
     for row in connection.execute(noted.order_by(tables.AlertEvent.id)):
         events[row.alert_id].append(Event(row.at, row.state and State(row.state), row.note))
@@ -170,7 +170,9 @@ def _load(
     }
 
 
-def _changes(connection: Connection, wanted: list[ColumnElement[bool]]) -> dict[int, list[Change]]:
+def changes_where(
+    connection: Connection, wanted: list[ColumnElement[bool]]
+) -> dict[int, list[Change]]:
     moved = select(tables.Change.benchmark_id).join(tables.Alert).where(*wanted)
     rows = connection.execute(select(tables.Benchmark).where(tables.Benchmark.id.in_(moved)))
     benchmarks = {row.id: benchmark_of(row) for row in rows}

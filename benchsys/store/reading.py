@@ -20,7 +20,7 @@ _RECENT_RUNS = 30
 def runs(database: Database, project: str, limit: int) -> list[Run]:
     """The latest first, without the sides of comparisons."""
     own = (tables.Run.project == project) & (tables.Run.kind != "comparison")
-    return _runs(database, own, limit)
+    return runs_where(database, own, limit)
 
 
 def run(database: Database, project: str, run_id: int | None) -> Run:
@@ -28,14 +28,14 @@ def run(database: Database, project: str, run_id: int | None) -> Run:
     if run_id is None:
         found = runs(database, project, 1)
     else:
-        found = _runs(database, tables.Run.id == min(run_id, LARGEST_ID), 1)
+        found = runs_where(database, tables.Run.id == min(run_id, LARGEST_ID), 1)
     if not found:
         wanted = f"of the project {project!r}" if run_id is None else run_id
         raise NotStoredError(f"{database.name} has no run {wanted}")
     return found[0]
 
 
-def _runs(database: Database, condition: ColumnElement[bool], limit: int) -> list[Run]:
+def runs_where(database: Database, condition: ColumnElement[bool], limit: int) -> list[Run]:
     commit = tables.Commit
     query = (
         select(tables.Run, commit.sha, commit.first_parent, commit.subject, commit.committed_at)
@@ -86,7 +86,7 @@ def nodes(database: Database, run_id: int | None) -> dict[str, dict[str, Any]]:
 
 
 def results(database: Database, run_id: int | None) -> list[Result]:
-    return _results(database, tables.Result.run_id == run_id)
+    return results_where(database, tables.Result.run_id == run_id)
 
 
 def latest_result(database: Database, project: str, name: str) -> tuple[int, Result]:
@@ -100,14 +100,14 @@ def latest_result(database: Database, project: str, name: str) -> tuple[int, Res
         row = connection.execute(query.order_by(tables.Result.id.desc()).limit(1)).first()
     if row is None:
         raise NotStoredError(f"{database.name} has no result {name}")
-    return row.run_id, _results(database, tables.Result.id == row.id)[0]
+    return row.run_id, results_where(database, tables.Result.id == row.id)[0]
 
 
 def is_result_id(name: str) -> bool:
     return name.isdecimal() and len(name) < ID_LENGTH
 
 
-def _results(database: Database, condition: ColumnElement[bool]) -> list[Result]:
+def results_where(database: Database, condition: ColumnElement[bool]) -> list[Result]:
     measured: dict[int, dict[str, Any]] = defaultdict(lambda: defaultdict(dict))
     measurements = (
         select(tables.Measurement, tables.Series.metric)

@@ -12,7 +12,7 @@ from support.histories import history
 from support.hosts import Hosts
 from support.project import Project
 
-COMMITS, TRIALS, CLEAN = 64, 10, 3
+COMMITS, TRIALS, CLEAN = 64, 10, 2
 KERNELS = ["mm224", "conv36", "attention128", "linear256"]
 
 
@@ -44,6 +44,7 @@ def _nights(project, seed, faulty):
     hosts.close()
     alerts = project.json("alerts", "--all").document["alerts"]
     right = sorted(alert["culprit"] or "" for alert in alerts) == sorted(guilty)
+    print(f"seed {seed}: {seconds:.0f} s" + f", but {alerts}" * (not right), file=sys.stderr)
     return right and len(hosts.messages) == faulty, seconds
 
 

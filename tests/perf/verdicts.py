@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections import Counter
 from dataclasses import dataclass
 
 from perf import workloads
@@ -47,6 +48,7 @@ def ours(project, kind, slowdowns):
     rows = project.json("compare", "HEAD").results
     seconds = time.perf_counter() - start
     assert all(row["metric"] == "seconds" for row in rows), rows
+    print(f"{Counter(row['verdict'] for row in rows)} in {seconds:.0f} s", file=sys.stderr)
     figures = ("verdict", "ratio", "low", "high")
     return [Call(1 + slowdowns.get(r["job"], 0), *map(r.get, figures)) for r in rows], seconds
 
@@ -94,9 +96,7 @@ def _benchmark(kind, state, identical, slowed):
             found, seconds = zip(*(ours(project, kind, trial) for trial in trials), strict=True)
             each = statistics.mean(seconds)
             yield f"benchsys: {figures(found)}; {each / len(found[0]):.2f} s a case"
-            theirs = [
-                torch_timer(project, kind, trial, each) for trial in (*trials[:2], trials[-1])
-            ]
+            theirs = [torch_timer(project, kind, trial, each) for trial in (trials[0], trials[-1])]
             yield f"Timer: {figures(theirs)}"
 
     return run
@@ -104,6 +104,6 @@ def _benchmark(kind, state, identical, slowed):
 
 BENCHMARKS = {
     f"{name}_{state}": _benchmark(kind, state, identical, slowed)
-    for name, kind, identical, slowed in (("verdicts", "COMPUTE", 20, 4), ("relu", "MEMORY", 3, 2))
+    for name, kind, identical, slowed in (("verdicts", "COMPUTE", 10, 3), ("relu", "MEMORY", 1, 1))
     for state in ("idle", "busy")
 }

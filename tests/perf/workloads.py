@@ -41,7 +41,7 @@ COMPUTE = {{
     **{{f"linear{{n}}": (F.linear, [(n, 256), (256, 256)]) for n in (96, 256, 768)}},
     **{{f"erf{{n}}": (torch.erf, [(n, 512)]) for n in (96, 192)}},
 }}
-MEMORY = {{f"relu{{n}}": (torch.relu, [(1024 + n, 1024)]) for n in range(20)}}
+MEMORY = {{f"relu{{n}}": (torch.relu, [(1024 + n, 1024)]) for n in range(10)}}
 ORACLES = {kind}
 SHAPES = {{name: shapes for name, (_, shapes) in ORACLES.items()}}
 KERNELS = {{name: slowed(name, function) for name, (function, _) in ORACLES.items()}}

@@ -31,13 +31,19 @@ class UncertainError(HostError):
 class Api:
     def __init__(self, root: str, headers: Mapping[str, str]) -> None:
         self._root, self._headers = root.rstrip("/"), {"User-Agent": "benchsys", **headers}
+        self._tls = httpx.create_ssl_context()  # loading the certificates is slow, so once
 
     def request(self, method: str, path: str, once: bool = False, **content: Any) -> Any:
         """`once` is for what must not happen twice."""
         for attempt in itertools.count(1):
             try:
                 reply = httpx.request(
-                    method, self._root + path, headers=self._headers, timeout=30, **content
+                    method,
+                    self._root + path,
+                    headers=self._headers,
+                    timeout=30,
+                    verify=self._tls,
+                    **content,
                 )
                 if reply.is_success:
                     return reply.json() if reply.content else None

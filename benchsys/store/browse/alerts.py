@@ -11,7 +11,7 @@ from benchsys.errors import NotStoredError
 from benchsys.spec.alert import Alert, Event, Standing, State
 from benchsys.spec.result import Commit
 from benchsys.store import tables
-from benchsys.store.alerts import _changes
+from benchsys.store.alerts import changes_where
 from benchsys.store.browse.paging import Page, Window
 from benchsys.store.database import Database
 from benchsys.store.tables import Change
@@ -100,12 +100,12 @@ def one(database: Database, number: int, window: Window) -> tuple[Summary, Page[
         if not lead:
             raise NotStoredError(f"there is no alert {number}")
         summary = _summaries(connection, lead)[number]
-        found = {c.id: c for c in _changes(connection, [Change.id.in_(ids)])[number]}
+        found = {c.id: c for c in changes_where(connection, [Change.id.in_(ids)])[number]}
     return summary, window.page([found[n] for n in ids], summary.standings.total())
 
 
 def _summaries(connection: Connection, change_ids: Sequence[int]) -> dict[int, Summary]:
-    changes = _changes(connection, [Change.id.in_(change_ids)])
+    changes = changes_where(connection, [Change.id.in_(change_ids)])
     rows = connection.execute(select(tables.Alert).where(tables.Alert.id.in_(changes))).all()
     standings: dict[int, Counter[Standing]] = defaultdict(Counter)
     counted = select(Change.alert_id, Change.state, func.count()).where(

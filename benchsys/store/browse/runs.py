@@ -29,7 +29,7 @@ class Stop(NamedTuple):
 
 
 def by_id(database: Database, ids: Collection[int]) -> dict[int | None, Run]:
-    return {run.id: run for run in reading._runs(database, tables.Run.id.in_(ids), len(ids))}
+    return {run.id: run for run in reading.runs_where(database, tables.Run.id.in_(ids), len(ids))}
 
 
 def one(database: Database, number: int) -> Run:
@@ -79,7 +79,7 @@ def results(database: Database, ids: Sequence[int]) -> list[Result]:
     found = {
         result.id: result
         for start in range(0, len(ids), _IDS_PER_QUERY)
-        for result in reading._results(
+        for result in reading.results_where(
             database, tables.Result.id.in_(ids[start : start + _IDS_PER_QUERY])
         )
     }

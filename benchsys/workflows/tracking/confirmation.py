@@ -1,5 +1,6 @@
 """Measuring each suspected change again: the last good commit against the first bad one."""
 
+import functools
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -77,14 +78,15 @@ class _Attempt:
             return
         if time.monotonic() >= self._deadline:
             return
-        here = [change for change in changes if self._lab.has(change.benchmark.hardware)]
-        yield [_unconfirmed(change, _NO_NODE) for change in changes if change not in here], None
-        found, comparison = self._measure(here)
-        absent = [c for c in found if c.standing is not Standing.CONFIRMED and c.metric]
-        wider = [self._widened(change) for change in absent]
-        if wider and self._commits(wider[0]) != self._commits(absent[0]):
-            yield [change for change in found if change not in absent], comparison
-            found, comparison = self._measure(wider)
+        has = functools.cache(self._lab.has)
+        yield [_unconfirmed(c, _NO_NODE) for c in changes if not has(c.benchmark.hardware)], None
+        found, comparison = self._measure([c for c in changes if has(c.benchmark.hardware)])
+        absent = {c.id: c for c in found if c.standing is not Standing.CONFIRMED and c.metric}
+        if absent and (wider := self._wider(changes[0])):
+            yield [change for change in found if change.id not in absent], comparison
+            found, comparison = self._measure(
+                [replace(c, before_run=wider[0], after_run=wider[1]) for c in absent.values()]
+            )
         yield found, comparison
 
     def _obstacle(self, change: Change) -> str:
@@ -104,15 +106,18 @@ class _Attempt:
         ends = (change.before_run, change.after_run)
         return self._lab.commits(self._timeline[run].commit for run in ends)
 
-    def _widened(self, change: Change) -> Change:
+    def _wider(self, change: Change) -> tuple[int, int] | None:
+        """Two runs further out, if they have other commits."""
         rank, (start, end) = self._timeline.rank, self._timeline.commits_of(change)
         near = [
             run.id
             for run in self._timeline.runs
             if start - _WIDER <= rank[run.id] <= end + _WIDER and run.kind == "sweep" and run.commit
         ]
-        wider = replace(change, before_run=near[0], after_run=near[-1])
-        return wider if len(self._commits(wider)) == 2 else change
+        commits = self._commits(replace(change, before_run=near[0], after_run=near[-1]))
+        return (
+            (near[0], near[-1]) if len(commits) == 2 and commits != self._commits(change) else None
+        )
 
     def _measure(self, changes: list[Change]) -> tuple[list[Change], Comparison | None]:
         """Without those that the deadline or a lost node cut off."""
