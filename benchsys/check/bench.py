@@ -58,7 +58,7 @@ class Bench:
         return self._get("plan", self._make_plan)
 
     def _make_plan(self) -> Plan:
-        plan = Plan()
+        plan = Plan(terms=self.problem.terms)
         for pair in references(self.problem, plan):
             torch.save(pair, self.folder / pair[0].kind)
         return plan
@@ -68,6 +68,22 @@ class Bench:
             raise FileNotFoundError(self.folder / kind)
 
         return self._get(kind, missing)
+
+    def suits(self) -> bool:
+        """Whether the references that another revision left in the folder hold for this one too.
+
+        They do if its oracle gives the very same results, which takes a ninth of the work.
+        """
+        if not (self.folder / "plan").exists() or self.plan.terms != self.problem.terms:
+            return False
+        for probe, theirs in map(self._pair, self.plan.kinds):
+            ours = clean_run(self.problem, probe).expected
+            if ours.keys() != theirs.expected.keys() or not all(
+                y.shape == ours[name].shape and torch.allclose(y, ours[name], 0, 0, equal_nan=True)
+                for name, y in theirs.expected.items()
+            ):
+                return False
+        return True
 
     def probe(self, kind: str) -> Probe:
         return self._pair(kind)[0]

@@ -33,6 +33,8 @@ class Plan:
     flops: int = 0
     chunk_rows: int = 0
     """If not 0, the oracle runs on this many rows at a time."""
+    terms: str = ""
+    """Those of the problem, if its references are all stored."""
 
 
 def wanted_kinds(problem: Problem) -> list[str]:

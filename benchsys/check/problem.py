@@ -50,6 +50,13 @@ class Problem:
     def tolerance(self) -> tuple[float, float] | None:
         return self.job.pinned_tolerance(str(self.dtype).removeprefix("torch."))
 
+    @property
+    def terms(self) -> str:
+        """All but the oracle that decides its probes and their references."""
+        job = self.job
+        declared = job.out_dtypes, job.nonfinite, job.statistics, job.observes, type(job)
+        return repr((self.seed, self.inputs, self.tolerance, declared))
+
     @cached_property
     def names(self) -> list[str]:
         """The inputs' names, as the oracle calls them."""

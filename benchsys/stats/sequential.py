@@ -7,10 +7,11 @@ from benchsys.spec.comparison import Verdict
 from benchsys.stats.ratios import estimate
 
 ALPHA = 0.05
-LOOKS = (7, 12, 20, 32, 48)
+LOOKS = (7, 9, 12, 14, 19, 24, 32, 44)
 """Rounds at each look. Seven is the most that loses only one from each end to trimming."""
+_CHANCES = 4  # in simulation, the looks raise false alarms about as four independent tests would
 _CONFIRMING = 5  # fresh rounds that a finding must repeat on
-_LEAN_SECONDS = 5.0  # a case that took this long gets no further look merely to become `same`
+_LEAN_SECONDS = 8.0  # a case that took this long gets no further look merely to become `same`
 _LONG_SECONDS = 120.0  # and after this long, none but to confirm a finding
 
 
@@ -58,16 +59,13 @@ class Plan:
 
     def _suspected(self, ratios: Sequence[float]) -> Verdict | None:
         """Past the threshold, by an interval that Bonferroni's rule has widened."""
-        found = estimate(ratios, 1 - ALPHA / self.comparisons)
+        found = estimate(ratios, 1 - ALPHA / (_CHANCES * self.comparisons))
         if found.interval is None or self._within(found.value):
             return None
         return _side(found.interval)
 
     def _repeated(self, ratios: Sequence[float], verdict: Verdict) -> bool:
-        """Whether the earlier rounds and the fresh ones since each point that way by themselves.
-
-        That is what keeps several looks from giving several chances of a false alarm.
-        """
+        """Whether the earlier rounds and the fresh ones since each point that way alone."""
         splits = [look for look in LOOKS if look <= len(ratios) - _CONFIRMING]
         return any(
             all(

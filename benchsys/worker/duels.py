@@ -54,10 +54,16 @@ def duel_kernels(slot: Slot, pairs: tuple[Pair, ...]) -> list[Fought]:
     rival = slot.rival
     assert rival is not None
     with rival.folder() as base_folder, slot.folder() as head_folder:
+        heads = kernels.check(slot, [pair.head for pair in pairs], head_folder)
         bases = list({pair.base.impl: pair.base for pair in pairs if pair.base}.values())
+        if (
+            bases
+            and rival.server is slot.server
+            and kernels.shares_oracle(rival, bases[0], head_folder)
+        ):
+            base_folder = head_folder
         checked = kernels.check(rival, bases, base_folder) if bases else []
         by_impl = {result.case.impl: result for result in checked}
-        heads = kernels.check(slot, [pair.head for pair in pairs], head_folder)
         fought: list[Fought] = []
         for pair, head in zip(pairs, heads, strict=True):
             base, rounds = by_impl[pair.base.impl] if pair.base else None, Rounds()
@@ -96,10 +102,11 @@ def _paired(slot: Slot, pair: Pair, base_folder: Path, head_folder: Path) -> Rou
     }
     rounds = Rounds(timings=Timings({side: defaultdict(list) for side in starters}))
     timings, start, spoiled = rounds.timings, time.monotonic(), 0
-    wanted = pair.plan.more_rounds({}, 0.0)
+    wanted, looked = pair.plan.more_rounds({}, 0.0), False
     while wanted and spoiled <= SPARE_ROUNDS:
         one = Round(slot, timings.failures, duel=True)
-        turns = one.run(starters, _ROUND_SECONDS[pair.head.kind])
+        # A case that the first look left open is noisy: longer rounds lose less to starting.
+        turns = one.run(starters, _ROUND_SECONDS[pair.head.kind] * (2 if looked else 1))
         if timings.failures:
             return Rounds(timings=Timings(failures=timings.failures))
         if turns is None:
@@ -110,6 +117,7 @@ def _paired(slot: Slot, pair: Pair, base_folder: Path, head_folder: Path) -> Rou
             rounds.ratios[metric].append(_ratio(times, first=next(iter(turns))))
             for side in starters:
                 timings.samples[side][metric].append(statistics.median(times[side]))
+        looked |= wanted == 1
         wanted = wanted - 1 or pair.plan.more_rounds(rounds.ratios, time.monotonic() - start)
     notes = ["another process kept using the GPU"] * (spoiled > SPARE_ROUNDS)
     samples = {side: dict(own) for side, own in timings.samples.items()}

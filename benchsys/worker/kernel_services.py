@@ -52,6 +52,9 @@ class Oracle(_KernelService):
             _require_memory(chunks.elements(problem) * _ORACLE_BYTES_PER_ELEMENT)
         _ = bench.plan
 
+    def suited(self) -> bool:
+        return Bench(self.problem, self.folder).suits()
+
 
 def _require_memory(needed: int) -> None:
     if needed > (available := memory()[1]):

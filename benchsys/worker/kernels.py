@@ -68,6 +68,15 @@ def check(
     return [_check_one(slot, case, folder, trace=like is None) for case in cases]
 
 
+def shares_oracle(slot: Slot, case: Case, folder: Path) -> bool:
+    """Whether the case can be checked against what another revision's oracle left in the folder."""
+    try:
+        with _child(slot, "Oracle", case, folder) as child:
+            return bool(child.call("suited"))
+    except ChildError:
+        return False
+
+
 def _check_one(slot: Slot, case: Case, folder: Path, trace: bool) -> Result:
     result = None
     try:

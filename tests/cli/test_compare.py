@@ -18,7 +18,7 @@ def changed(tmp_path_factory):
     names = dict.fromkeys(["kept", "slowed", "breaks", "healed", "hopeless", "gone", "fresh"], 1)
     lib = "src/mylib/__init__.py"
 
-    def declare(*names, old_name, size):
+    def declare(*names, old_name, size, oracle):
         jobs(project, *names)
         project.job(
             f"""
@@ -28,6 +28,7 @@ def changed(tmp_path_factory):
             neg(name="reshaped", inputs=[Input({size})]).impl("mine")(mylib.kept)
             neg(name="tolerant", inputs=[Input(4)], threshold=0.9).impl("mine")(mylib.slowed)
             neg(name="hungry", inputs=[Input(4)]).impl("mine")(mylib.hungry)
+            kernel(name="redefined", inputs=[Input(4)], threshold=0.9)({oracle}).impl("a")({oracle})
             neg(name="absent", inputs=[Input(4)]).impl("mine", requires="nothing_so")(torch.neg)
             """,
             "jobs/more.py",
@@ -36,7 +37,7 @@ def changed(tmp_path_factory):
     hungry = "def hungry(x):\n    spin(2)\n    x.new_empty({})\n    return -x\n"
     library(project, lib, ["healed", "hopeless"], hungry.format(1), **names, sped=2)
     common = ["kept", "slowed", "breaks", "healed", "hopeless"]
-    declare(*common, "gone", old_name='name="old"', size=4)
+    declare(*common, "gone", old_name='name="old"', size=4, oracle="lambda x: mylib.kept(x)")
     project.write(".gitattributes", "src export-ignore\n")
     project.commit()
     library(
@@ -47,7 +48,13 @@ def changed(tmp_path_factory):
         **names | {"slowed": 1.5},
         sped=1,
     )
-    declare(*common, "fresh", old_name='name="sped", former_names=["old"]', size=8)
+    declare(
+        *common,
+        "fresh",
+        old_name='name="sped", former_names=["old"]',
+        size=8,
+        oracle="lambda x: mylib.kept(x).clamp(max=9)",
+    )
     before = project.git("status", "--porcelain", "--ignored"), project.git("diff")
     done = project.json("compare", "HEAD")
     after = project.git("status", "--porcelain", "--ignored"), project.git("diff")
@@ -60,6 +67,7 @@ def test_each_kind_of_change_gets_its_verdict(changed):
     assert verdicts == {
         ("kept", "seconds", "same"),
         ("slowed", "seconds", "slower"),
+        ("redefined", "seconds", "same"),
         ("tolerant", "seconds", "same"),
         ("sped", "seconds", "faster"),
         ("hungry", "seconds", "same"),

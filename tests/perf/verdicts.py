@@ -104,6 +104,6 @@ def _benchmark(kind, state, identical, slowed):
 
 BENCHMARKS = {
     f"{name}_{state}": _benchmark(kind, state, identical, slowed)
-    for name, kind, identical, slowed in (("verdicts", "COMPUTE", 10, 3), ("relu", "MEMORY", 1, 1))
+    for name, kind, identical, slowed in (("verdicts", "COMPUTE", 8, 2), ("relu", "MEMORY", 1, 1))
     for state in ("idle", "busy")
 }
