@@ -178,6 +178,8 @@ class Trend:
         since = self.values[sound[-1] + 1 :] if sound else self.values[:0]
         if len(since) < _RELAPSE_POINTS or step < _SHARP * noise:
             return None
+        if self.worse(before, float(np.median(since))) < 2 * step / 3:
+            return None
         again = replace(
             change,
             id=None,
@@ -186,7 +188,7 @@ class Trend:
             before=before,
             after=float(np.median(since)),
             standing=Standing.OPEN,
-            strong=len(since) >= 2 * _RELAPSE_POINTS,
+            strong=change.strong and len(since) >= 2 * _RELAPSE_POINTS,  # a burst may recur too
         )
         unmeasured = replace(
             again, kind="step", ratio=None, low=None, high=None, remark="", told=False
