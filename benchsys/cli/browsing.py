@@ -45,14 +45,7 @@ def list_cases(as_json: bool, **given: Any) -> None:
 @click.command()
 @click.argument("name", metavar="[RUN | CASE_ID]", required=False)
 @click.option("--runs", "list_runs", is_flag=True, help="List the latest runs.")
-@click.option(
-    "--comparison",
-    type=click.IntRange(min=0),
-    is_flag=False,
-    flag_value=0,
-    metavar="[ID]",
-    help="The latest comparison, or this one.",
-)
+@shared.comparison
 @click.option("--result", "result_id", type=shared.COUNT, metavar="ID", help="One result in full.")
 @shared.select
 @shared.db

@@ -83,6 +83,13 @@ def output_file(*names: str, help: str) -> Callable[[F], F]:
     return click.option(*names, type=kind, callback=_writable, help=help)
 
 
+def latest_or_id(name: str, metavar: str, help: str) -> Callable[[F], F]:
+    """Given without a number, its value is 0."""
+    kind = click.IntRange(min=0)
+    return click.option(name, type=kind, is_flag=False, flag_value=0, metavar=metavar, help=help)
+
+
+comparison = together(latest_or_id("--comparison", "[ID]", "The latest comparison, or this one."))
 paths = click.argument("paths", nargs=-1)
 select = click.option(
     "-k", "select", multiple=True, metavar="EXPR", help='Select cases: "conv2d and not bfloat16".'

@@ -43,14 +43,7 @@ def _given(*names: str) -> list[str]:
 @click.option(
     "--shards", type=shared.COUNT, metavar="N", help="Split each model's data over N workers."
 )
-@click.option(
-    "--resume",
-    type=click.IntRange(min=0),
-    is_flag=False,
-    flag_value=0,
-    metavar="[RUN]",
-    help="Finish the latest run, or this one.",
-)
+@shared.latest_or_id("--resume", "[RUN]", "Finish the latest run, or this one.")
 @click.option("--commits", metavar="A..B", help="Backfill: run each of these past commits.")
 @click.option("--every", type=shared.COUNT, metavar="N", help="With --commits: only every Nth.")
 @shared.db

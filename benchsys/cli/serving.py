@@ -56,14 +56,7 @@ def serve(port: int, host: str, token: str | None, names: tuple[str, ...], db: s
 
 @click.command()
 @click.argument("run_id", metavar="[RUN]", type=shared.COUNT, required=False)
-@click.option(
-    "--comparison",
-    type=click.IntRange(min=0),
-    is_flag=False,
-    flag_value=0,
-    metavar="[ID]",
-    help="The latest comparison, or this one.",
-)
+@shared.comparison
 @shared.output_file("-o", "--output", help="The file.  [default: report.html]")
 @shared.db
 def report(run_id: int | None, comparison: int | None, output: Path | None, db: str | None) -> None:
