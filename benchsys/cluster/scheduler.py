@@ -12,6 +12,7 @@ from benchsys.cluster.nodes import Lane, Node
 from benchsys.cluster.pool import Ended, Event
 from benchsys.errors import UnfinishedError
 from benchsys.worker.inquiries import probe
+from benchsys.worker.ledger import Phase
 from benchsys.worker.orders import Finished, Orders, Progress, Task, Workspace
 from benchsys.worker.slot import BuildError
 
@@ -84,6 +85,8 @@ class Scheduler:
         self._paused: dict[str, float] = {}
         self._failed: dict[str, set[Work]] = defaultdict(set)
         self._stranded: dict[Lane, float] = {}
+        self.spent: dict[Phase, float] = defaultdict(float)
+        """Core-seconds of the work that has finished."""
 
     def connect(self) -> None:
         """Probe the nodes that are there."""
@@ -195,6 +198,8 @@ class Scheduler:
             work, flight.finished = flight.works[event.index], event.index + 1
             self._pace[work.family] = max(event.seconds, 0.8 * self._pace.get(work.family, 0.0))
             self._failed[flight.node_id].clear()
+            for phase, seconds in event.spent.items():
+                self.spent[phase] += seconds * work.cores
             yield Done(work, event.value, flight.node, event.seconds)
         elif isinstance(event, Ended):
             del self._flights[ticket]

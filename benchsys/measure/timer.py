@@ -1,6 +1,7 @@
 """One process's part in timing a kernel: short blocks, taken whenever it is given its turn."""
 
 import gc
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -19,15 +20,19 @@ class Block:
     """A number of calls that lasts about `_BLOCK_SECONDS`."""
 
     def __init__(self, run: Callable[[int], tuple[float, Any]], warm_up_seconds: float) -> None:
-        self._run = run
+        self._run, self._warm_up_seconds = run, warm_up_seconds
         run(1)  # compiles, packs weights and touches pages
-        start, calls, elapsed = time.perf_counter(), 0, 0.0
-        while elapsed < warm_up_seconds:
-            run(calls + 1)
-            calls, elapsed = 2 * calls + 1, time.perf_counter() - start
-        self.each = elapsed / calls
+        self.each = math.inf
         """Roughly the seconds of a call. It decides the shape of the block."""
         self.last: Any = None
+
+    def warm_up(self) -> float:
+        start, calls, elapsed = time.perf_counter(), 0, 0.0
+        while elapsed < self._warm_up_seconds:
+            self._run(calls + 1)
+            calls, elapsed = 2 * calls + 1, time.perf_counter() - start
+        self.each = elapsed / calls
+        return self.each
 
     def time(self) -> float:
         self.last = None
@@ -55,6 +60,11 @@ class Timer:
             self.blocks["backward_seconds"] = Block(
                 lambda count: clock.each(passes.backward, count), clock.warm_up_seconds
             )
+
+    @torch.no_grad()
+    def warm_up(self) -> dict[str, float]:
+        """Returns each pass's rough time."""
+        return {name: block.warm_up() for name, block in self.blocks.items()}
 
     @torch.no_grad()
     def turn(self) -> dict[str, float]:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from benchsys.measure import machine
 from benchsys.spec.loading import is_users
 from benchsys.spec.result import Status
+from benchsys.worker.forks import ForkServer
 
 if TYPE_CHECKING:
     from benchsys.worker.slot import Slot
@@ -36,8 +37,8 @@ class ChildError(Exception):
 class Child:
     """Runs only during a call and is stopped in between, spinning threads and all."""
 
-    def __init__(self, slot: "Slot", threads: int) -> None:
-        self._slot, self._server = slot, slot.server
+    def __init__(self, slot: "Slot", server: ForkServer, threads: int) -> None:
+        self._slot, self._server = slot, server
         ours, theirs = socket.socketpair()
         self._output, output = os.pipe()
         self._stack = os.memfd_create("stack")
@@ -50,10 +51,7 @@ class Child:
         self.allow(math.inf)
         self._calls.send((slot.root, threads, *slot.surroundings()))
 
-    def __enter__(self) -> "Child":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
+    def close(self) -> None:
         try:
             self._end()
         finally:
@@ -122,7 +120,7 @@ class Child:
             )
         if not timed and self._slot.claim.overdue():
             self._signal(signal.SIGSTOP)
-            self._slot.claim.give_way()
+            self._slot.give_way()
             self._signal(signal.SIGCONT)
 
     def _drain(self) -> bool:

@@ -40,8 +40,8 @@ def _server_environment() -> dict[str, str]:
 class ForkServer:
     """Threads may share one. It ends, with all that it started, when this process does."""
 
-    def __init__(self, python: str) -> None:
-        """`python` is another interpreter than ours, or empty."""
+    def __init__(self, python: str, preload: Sequence[str]) -> None:
+        """`python` is another interpreter than ours, or empty. `preload` names more modules."""
         command = [sys.executable, "-P", "-m", "benchsys.worker.server"]
         if python:
             if not shutil.which(python):
@@ -54,7 +54,7 @@ class ForkServer:
         os.sched_setaffinity(0, allowed_cpus())  # OpenMP counts the cores when torch is imported
         with theirs, (self.scratch / "log").open("wb") as log:
             self._process = subprocess.Popen(
-                [*command, str(theirs.fileno()), str(self.scratch)],
+                [*command, str(theirs.fileno()), str(self.scratch), *preload],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -106,18 +106,19 @@ class ForkServer:
         os.close(self._log)
 
 
-_shared: dict[str, ForkServer] = {}
+_shared: dict[tuple[str, tuple[str, ...]], ForkServer] = {}
 _starting = threading.Lock()
 
 
-def shared_server(python: str = "") -> ForkServer:
+def shared_server(python: str = "", preload: tuple[str, ...] = ()) -> ForkServer:
     """This process's server for an interpreter, started anew if a kernel has managed to kill it."""
+    kind = python, preload
     with _starting:
-        if python in _shared and not _shared[python].running:
-            _shared.pop(python).close()
-        if python not in _shared:
-            _shared[python] = ForkServer(python)
-        return _shared[python]
+        if kind in _shared and not _shared[kind].running:
+            _shared.pop(kind).close()
+        if kind not in _shared:
+            _shared[kind] = ForkServer(*kind)
+        return _shared[kind]
 
 
 def close_shared_server() -> None:

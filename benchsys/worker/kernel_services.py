@@ -109,13 +109,14 @@ class Check(_KernelService):
 
 
 class Timing(_KernelService):
-    def start(self) -> dict[str, float]:
-        """Returns each pass's rough time."""
+    def start(self) -> None:
         announce("while being timed")
         steady_allocator()
         passes = Passes(self.bench(), Candidate(self.impl, self.problem.values))
         self._timer = Timer(passes, graph=self.case.timer == "cuda-graph")
-        return {metric: block.each for metric, block in self._timer.blocks.items()}
+
+    def warm_up(self) -> dict[str, float]:
+        return self._timer.warm_up()
 
     def pace(self, seconds: Mapping[str, float]) -> None:
         for metric, block in self._timer.blocks.items():

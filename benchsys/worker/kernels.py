@@ -10,6 +10,7 @@ from benchsys.check.shrink import Choices, shrink
 from benchsys.spec.case import Case
 from benchsys.spec.result import Result, Shrunk, Status
 from benchsys.worker.child import Child, ChildError
+from benchsys.worker.ledger import Phase
 from benchsys.worker.orders import Point
 from benchsys.worker.rounds import alternate, with_timings
 from benchsys.worker.slot import SETUP_SECONDS, Slot
@@ -59,7 +60,8 @@ def check(
     try:
         with _child(slot, "Oracle", cases[0], folder) as child:
             child.allow(max(slot.orders.timeout, SETUP_SECONDS))
-            child.call("prepare", len(cases), brief, like.message if like else "")
+            with slot.ledger.during(Phase.CHECKING):
+                child.call("prepare", len(cases), brief, like.message if like else "")
     except ChildError as error:  # the oracle's fault is no verdict on any implementation
         skipped = error.status is Status.SKIPPED
         status = error.status if skipped or error.status is Status.TIMEOUT else Status.ERROR
@@ -80,10 +82,11 @@ def shares_oracle(slot: Slot, case: Case, folder: Path) -> bool:
 def _check_one(slot: Slot, case: Case, folder: Path, trace: bool) -> Result:
     result = None
     try:
-        with _child(slot, "Check", case, folder) as child:
+        with _child(slot, "Check", case, folder) as child, slot.ledger.during(Phase.CHECKING):
             result = replace(child.call("run"), log=child.log)
             if trace and result.status is not Status.ERROR:
                 result = child.call("traced", result)
+                slot.learn_from(child, case)
     except ChildError as error:
         if result is None or result.status.timed:  # what ran is only a detail of a wrong result
             result = Result(case, error.status, error.message, log=error.log)

@@ -127,7 +127,7 @@ class Evaluator(_ModelService):
 
 
 class Timing(_ModelService):
-    def start(self) -> dict[str, float]:
+    def start(self) -> None:
         announce("while being timed")
         steady_allocator()
         shift_heap()
@@ -141,7 +141,10 @@ class Timing(_ModelService):
         with torch.inference_mode():
             self._each_batch = list(map(block, self._inputs()))
         self._blocks = itertools.cycle(self._each_batch)
-        return {"seconds": max(block.each for block in self._each_batch)}
+
+    @torch.inference_mode()
+    def warm_up(self) -> dict[str, float]:
+        return {"seconds": max(block.warm_up() for block in self._each_batch)}
 
     def pace(self, seconds: Mapping[str, float]) -> None:
         for block in self._each_batch:

@@ -11,6 +11,7 @@ from benchsys.spec.model import REFERENCE
 from benchsys.spec.result import Status
 from benchsys.spec.tally import Tally
 from benchsys.worker.child import Child, ChildError
+from benchsys.worker.ledger import Phase
 from benchsys.worker.orders import Effort
 from benchsys.worker.rounds import MIN_ROUNDS, Timings, alternate
 from benchsys.worker.slot import SETUP_SECONDS, Slot
@@ -62,9 +63,11 @@ def evaluate_shard(slot: Slot, shard: Shard) -> Evaluated | int:
 
 
 def _evaluate(slot: Slot, child: Child, shard: Shard, record: bool) -> Tally:
-    child.call("start", shard.index, shard.count or 1, record)
-    while (outcome := child.call("advance", _SLICE_SECONDS, timed=True)) is None:
-        slot.share()
+    with slot.ledger.during(Phase.PREPARING):
+        child.call("start", shard.index, shard.count or 1, record)
+    with slot.ledger.during(Phase.CHECKING):
+        while (outcome := child.call("advance", _SLICE_SECONDS, timed=True)) is None:
+            slot.share()
     if isinstance(outcome, str):
         raise ChildError(Status.WRONG, outcome, child.log)
     tally: Tally = outcome

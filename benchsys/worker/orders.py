@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchsys.spec.case import Case
+from benchsys.worker.ledger import Phase
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class Finished:
     index: int
     value: Any
     seconds: float
+    spent: dict[Phase, float]
 
 
 @dataclass(frozen=True)

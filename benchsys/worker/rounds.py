@@ -13,11 +13,12 @@ from benchsys.measure.control import Control
 from benchsys.measure.machine import gpu_processes
 from benchsys.spec.result import Result, Status
 from benchsys.worker.child import Child, ChildError
+from benchsys.worker.ledger import Phase
 from benchsys.worker.orders import Effort
 from benchsys.worker.slot import Slot
 
 Starter = Callable[[], AbstractContextManager[Child]]
-"""Starts a child whose service has `start`, `pace`, `turn` and `verify`."""
+"""Starts a child whose service has `start`, `warm_up`, `pace`, `turn` and `verify`."""
 
 MIN_ROUNDS = 3
 _ENOUGH_SECONDS = 60.0  # a point this slow stops after MIN_ROUNDS
@@ -89,23 +90,28 @@ class Round:
         if self._foreign_process():
             time.sleep(1)
             return None
+        during = self._slot.ledger.during
         with contextlib.ExitStack() as stack:
             paces: dict[str, float] = defaultdict(float)
             for name in random.sample(list(starters), len(starters)):
                 with self._blaming(name):
                     child = stack.enter_context(starters[name]())
-                    for metric, seconds_each in child.call("start").items():
-                        paces[metric] = max(paces[metric], seconds_each)
+                    with during(Phase.PREPARING):
+                        child.call("start")
+                    with during(Phase.MEASURING):
+                        for metric, seconds_each in child.call("warm_up").items():
+                            paces[metric] = max(paces[metric], seconds_each)
                     self._children[name] = child
             # Blocks of one shape: a side that chose more calls, or a warming one, would gain by it.
             for name, child in list(self._children.items()) if self._duel else ():
                 with self._blaming(name):
                     child.call("pace", paces)
-            turns = self._take_turns(seconds)
+            with during(Phase.MEASURING):
+                turns = self._take_turns(seconds)
             if self._foreign_process(ours=len(starters)):
                 return None
             for name, child in list(self._children.items()):
-                with self._blaming(name):
+                with self._blaming(name), during(Phase.CHECKING):
                     if message := child.call("verify"):
                         raise ChildError(Status.WRONG, message, child.log)
         return {name: turns[name] for name in self._children}

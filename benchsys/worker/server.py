@@ -14,6 +14,7 @@ import shutil
 import signal
 import socket
 import sys
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from threading import Thread
@@ -30,12 +31,12 @@ _PRELOAD = (
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
-def main(descriptor: int, scratch: Path) -> None:
+def main(descriptor: int, scratch: Path, modules: Sequence[str]) -> None:
     children: set[int] = set()
     requests = Connection(descriptor)
     try:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)  # what children leave comes to us
-        _preload(descriptor)
+        _preload(descriptor, [*_PRELOAD, *modules])
         gc.freeze()  # or each child's collector would copy every page of torch's objects
         requests.send("ready")
         while True:
@@ -57,7 +58,7 @@ def main(descriptor: int, scratch: Path) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _preload(descriptor: int) -> None:
+def _preload(descriptor: int, modules: Sequence[str]) -> None:
     """Nothing is sent to us before "ready", so input meanwhile means that the supervisor left."""
     signal.signal(signal.SIGIO, lambda *_: sys.exit())
     flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
@@ -67,7 +68,7 @@ def _preload(descriptor: int) -> None:
         sys.exit()
     calibration = Thread(target=importlib.import_module("benchsys.measure.trace").calibrate_mkl)
     calibration.start()
-    for module in _PRELOAD:
+    for module in modules:
         importlib.import_module(module)
     calibration.join()
     fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
@@ -126,5 +127,5 @@ if __name__ == "__main__":
     if os.fork():  # a Ray worker kills its direct children as it exits, with no time to clean up
         os.close(int(sys.argv[1]))
         os._exit(os.waitstatus_to_exitcode(os.wait()[1]))
-    main(int(sys.argv[1]), Path(sys.argv[2]))
+    main(int(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
     os._exit(0)  # torch takes most of a second to shut down

@@ -16,6 +16,8 @@ from benchsys.spec.job import RANDOM_SUITE, Job
 from benchsys.spec.loading import load_jobs
 from benchsys.spec.request import Listing, Request
 
+_COMPILER = "torch._inductor.compile_fx"  # two of the three seconds of a cached torch.compile
+
 
 class Facts:
     def gather(self, visible_gpus: str | None) -> dict[str, Any]:
@@ -49,7 +51,7 @@ class CaseService:
     """The base of the services that work on one case."""
 
     def __init__(self, path: str, case: Case) -> None:
-        self.case = case
+        self.case, self._torch_settings = case, _torch_settings()
         self.module, found = load_jobs(Path.cwd(), path)
         jobs = {job.name: job for job in found}
         if case.job not in jobs or case.impl not in jobs[case.job].impls:
@@ -58,6 +60,19 @@ class CaseService:
         self.impl = self.job.impls[case.impl]
         if self.impl.device == "cuda" and not torch.backends.cuda.is_built():
             raise SkipError(f"the node has a GPU, but its torch {torch.__version__} lacks CUDA")
+
+    def slow_imports(self) -> tuple[str, ...]:
+        """What a fork server could have imported beforehand, to the same effect.
+
+        The compiler reads its environment variables on import, and may ask CUDA for the cards.
+        """
+        alike = self.impl.device == "cpu" and _torch_settings() == self._torch_settings
+        return (_COMPILER,) if alike and _COMPILER in sys.modules else ()
+
+
+def _torch_settings() -> dict[str, str]:
+    own = "TORCHINDUCTOR_CACHE_DIR"  # torch sets it, and reads it at each use
+    return {k: v for k, v in os.environ.items() if k.startswith("TORCH") and k != own}
 
 
 class Redraw(CaseService):

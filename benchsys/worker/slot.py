@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from benchsys.worker.child import Child, ChildError
 from benchsys.worker.claims import Claim
 from benchsys.worker.confinement import Confinement
 from benchsys.worker.forks import ForkServer, shared_server
+from benchsys.worker.ledger import Ledger, Phase
 from benchsys.worker.orders import Finished, Orders, Progress, Task, Workspace
 
 Emit = Callable[[Finished | Progress], None]
@@ -33,8 +34,10 @@ class Slot:
     root: Path
     emit: Emit
     stop_if_cancelled: Callable[[], None]
+    ledger: Ledger
     rival: "Slot | None" = None
     """The same claim, with the base's code."""
+    _preloads: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def server(self) -> ForkServer:
@@ -51,17 +54,30 @@ class Slot:
         return variables, Confinement(top, list(map(Path, workspace.origins)), workspaces.cache())
 
     @contextlib.contextmanager
-    def child(self, service: str, *args: Any, threads: int = 1) -> Iterator[Child]:
+    def child(
+        self, service: str, *args: Any, threads: int = 1, preload: tuple[str, ...] = ()
+    ) -> Iterator[Child]:
         """A fresh process that holds `service(*args)`, a class of the worker package."""
-        with Child(self, threads) as child:
-            child.allow(max(self.orders.timeout, SETUP_SECONDS))
-            child.call(f"benchsys.worker.{service}", *args)
+        with self.ledger.during(Phase.STARTING):
+            child = Child(self, shared_server(self.orders.workspace.python, preload), threads)
+        try:
+            with self.ledger.during(Phase.STARTING):
+                child.allow(max(self.orders.timeout, SETUP_SECONDS))
+                child.call(f"benchsys.worker.{service}", *args)
             child.allow(self.orders.timeout)
             yield child
+        finally:
+            with self.ledger.during(Phase.STARTING):
+                child.close()
 
     def case_child(self, service: str, case: Case, folder: Path) -> AbstractContextManager[Child]:
         arguments = self.path_of(case.file), case, self.orders.seed, folder
-        return self.child(service, *arguments, threads=case.threads)
+        preload = self._preloads.get(case.id, ())
+        return self.child(service, *arguments, threads=case.threads, preload=preload)
+
+    def learn_from(self, child: Child, case: Case) -> None:
+        """Spare the case's later processes the slow imports that this one has made."""
+        self._preloads[case.id] = child.call("slow_imports")
 
     @contextlib.contextmanager
     def folder(self) -> Iterator[Path]:
@@ -80,6 +96,10 @@ class Slot:
         """Between measurements: let a task of another run have the cores, if one has waited."""
         self.stop_if_cancelled()
         if self.claim.overdue():
+            self.give_way()
+
+    def give_way(self) -> None:
+        with self.ledger.during(Phase.WAITING):
             self.claim.give_way()
 
 
@@ -91,13 +111,15 @@ def perform(
     cancelled: threading.Event,
 ) -> None:
     """Emit each item's value as it is found. `gpus` are the cards that the task may choose from."""
+    ledger = Ledger()
 
     def stop_if_cancelled() -> None:
         if cancelled.is_set():
             raise CancelledError
 
     def slot_on(claim: Claim, workspace: Workspace, root: Path) -> Slot:
-        return Slot(replace(task.orders, workspace=workspace), claim, root, emit, stop_if_cancelled)
+        orders = replace(task.orders, workspace=workspace)
+        return Slot(orders, claim, root, emit, stop_if_cancelled, ledger)
 
     def opened(workspace: Workspace) -> AbstractContextManager[Path]:
         def build(root: Path) -> None:
@@ -107,14 +129,18 @@ def perform(
         return workspaces.opened(workspace, task.environment, archive, build, stop_if_cancelled)
 
     with contextlib.ExitStack() as stack:
-        places = [(space, stack.enter_context(opened(space))) for space in task.workspaces]
-        claim = stack.enter_context(Claim(task.cores, gpus if task.gpu else (), stop_if_cancelled))
+        with ledger.during(Phase.SHIPPING):
+            places = [(space, stack.enter_context(opened(space))) for space in task.workspaces]
+        with ledger.during(Phase.WAITING):
+            cards = gpus if task.gpu else ()
+            claim = stack.enter_context(Claim(task.cores, cards, stop_if_cancelled))
         slot, *rivals = (slot_on(claim, *place) for place in places)
         slot.rival = next(iter(rivals), None)
         for index, item in enumerate(task.items):
             slot.share()
             start = time.monotonic()
-            emit(Finished(index, task.function(slot, item), time.monotonic() - start))
+            value = task.function(slot, item)
+            emit(Finished(index, value, time.monotonic() - start, ledger.take()))
 
 
 def _build(slot: Slot) -> None:
