@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from benchsys.errors import BenchsysError
 from benchsys.spec.golden import golden
 from benchsys.spec.inputs import Input
 from benchsys.spec.job import Known
@@ -11,12 +12,14 @@ from benchsys.spec.model import Budget, Metric, Model, model
 from benchsys.spec.weights import load_weights
 
 if TYPE_CHECKING:
-    from benchsys.stats.changes import detect_changes
+    from benchsys.stats.changes import Change, detect_changes
     from benchsys.workflows.frames import history
 
 __version__ = "0.1.0"
 __all__ = [
+    "BenchsysError",
     "Budget",
+    "Change",
     "Input",
     "Kernel",
     "Known",
@@ -32,6 +35,7 @@ __all__ = [
 
 # Imported on first use: workers lack what these need, and `benchsys --help` cannot wait for it.
 _LAZY = {
+    "Change": "benchsys.stats.changes",
     "detect_changes": "benchsys.stats.changes",
     "history": "benchsys.workflows.frames",
 }

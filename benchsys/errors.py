@@ -2,6 +2,8 @@
 
 
 class BenchsysError(Exception):
+    """What benchsys raises for bad input, or when it cannot finish."""
+
     exit_code: int
 
 

@@ -80,7 +80,8 @@ def _refusal(error: Exception) -> Response:
         code = 404 if isinstance(error, NotStoredError) else 400
         code = code if isinstance(error, UsageError) else 503
         message, headers = f"{str(error)[:1].upper()}{str(error)[1:]}.", []
-    headers += [("WWW-Authenticate", "Bearer")] * (code == 401)
+    if code == 401:
+        headers.append(("WWW-Authenticate", "Bearer"))
     if site.wants_json():
         return make_response(jsonify(schema_version=SCHEMA_VERSION, error=message), code, headers)
     page = render_template("error.html", code=code, name=HTTP_STATUS_CODES[code], message=message)

@@ -41,7 +41,7 @@ class Cell:
 def shape(result: Result) -> str:
     case = result.case
     words = [describe(case.params) or " ".join("x".join(map(str, s)) for s in case.shapes)]
-    return " ".join(filter(None, words + [f"threads={case.threads}"] * (case.threads > 1)))
+    return " ".join(filter(None, words + ([f"threads={case.threads}"] if case.threads > 1 else [])))
 
 
 def _by_job(results: Sequence[Result], kind: str) -> dict[tuple[str, str], list[Result]]:
@@ -67,7 +67,7 @@ def kernels(results: Sequence[Result]) -> list[Matrix]:
 
 
 def cell(result: Result, backward: bool = False) -> Cell:
-    prefix = "backward_" * backward
+    prefix = "backward_" if backward else ""
     seconds, speedup = (result.metrics.get(prefix + name) for name in ("seconds", "speedup"))
     time = "" if seconds is None else numbers.duration(seconds)
     if not speedup or result.case.impl == result.case.baseline:
@@ -92,7 +92,7 @@ def frontier(results: Sequence[Result]) -> dict[str, Any] | None:
         points = [
             {
                 "name": r.case.impl,
-                "detail": shape(r) * several,
+                "detail": shape(r) if several else "",
                 "throughput": r.metrics["samples_per_second"],
                 "score": r.metrics[score],
                 "status": wording.status_word(r),

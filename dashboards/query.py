@@ -42,4 +42,4 @@ def window(size: int | None, name: str = "page") -> Window:
 def address(parameters: Mapping[str, Any]) -> str:
     """Of this page."""
     path = quote(request.script_root + request.path)
-    return path + f"?{urlencode(parameters)}" * bool(parameters)
+    return path + (f"?{urlencode(parameters)}" if parameters else "")

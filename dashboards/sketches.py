@@ -79,7 +79,7 @@ def history(
         _path(line),
         _path(band),
         dots=line[-1:],
-        failures=failures + [(width - _PADDING, level)] * extra_failed,
+        failures=failures + ([(width - _PADDING, level)] if extra_failed else []),
         ticks=[(y(value), numbers.with_unit(value, unit)) for value in ends],
         change=round(changed[0], 1) if changed else None,
         extra=None if extra is None else (width - _PADDING, y(extra)),
@@ -88,8 +88,8 @@ def history(
 
 def _described(values: Sequence[float], failures: int, unit: str) -> str:
     ends = " to ".join(numbers.with_unit(value, unit) for value in (*values[:1], *values[-1:]))
-    parts = [f"{numbers.plural(len(values), 'value')}, from {ends}"] * bool(values)
-    return ", ".join(parts + [numbers.plural(failures, "failure")] * bool(failures))
+    parts = [f"{numbers.plural(len(values), 'value')}, from {ends}"] if values else []
+    return ", ".join(parts + ([numbers.plural(failures, "failure")] if failures else []))
 
 
 def trace(values: Sequence[float], unit: str, width: int, height: int) -> Sketch:

@@ -26,8 +26,8 @@ def _without_libraries(*tensors: Tensor) -> None:
 
 def onednn(job: Kernel, function: Function, **options: Any) -> None:
     """The first input in oneDNN's opaque layout, which makes torch call oneDNN."""
-    defaults = {"setup": _first_to_onednn, "supports": onednn_takes, "expects": "onednn"}
-    job.impl("onednn", **defaults | options)(function)
+    options = {"setup": _first_to_onednn, "supports": onednn_takes, **options}
+    job.impl("onednn", expects="onednn", **options)(function)
 
 
 def _first_to_onednn(x: Tensor, *others: Tensor) -> tuple[Tensor, ...]:
@@ -46,7 +46,8 @@ def onednn_takes(dtype: torch.dtype) -> bool | str:
 
 
 def channels_last(job: Kernel, function: Function, **options: Any) -> None:
-    job.impl("channels_last", **{"setup": _to_channels_last} | options)(function)
+    options.setdefault("setup", _to_channels_last)
+    job.impl("channels_last", **options)(function)
 
 
 def _to_channels_last(*tensors: Tensor) -> list[Tensor]:
@@ -69,13 +70,8 @@ def compiled(job: Kernel, function: Function, device: str = "cpu", **options: An
         )
 
     name = "compile" if device == "cpu" else "cuda_compile"
-    defaults = {
-        "suites": "nightly",
-        "contiguous": True,
-        "expects": "inductor",
-        "supports": supports,
-    }
-    job.impl(name, device=device, **defaults | options)(run)
+    options = {"suites": "nightly", "contiguous": True, "supports": supports, **options}
+    job.impl(name, device=device, expects="inductor", **options)(run)
 
 
 def cuda(job: Kernel, function: Function, **options: Any) -> None:

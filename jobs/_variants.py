@@ -40,7 +40,7 @@ def optimize(job: Model, images: bool) -> None:
     if images:
         job.impl("channels_last", expects="onednn")(channels_last)
     job.impl("bfloat16")(autocast)
-    slow = {"suites": ["nightly", "models"], "expects": "inductor"}
+    slow: dict[str, Any] = {"suites": ["nightly", "models"], "expects": "inductor"}
     job.impl("compile", **slow)(compile_whole)
     job.impl("cuda", device="cuda")(lambda network: network)
     job.impl("cuda_bfloat16", device="cuda")(autocast)

@@ -21,8 +21,8 @@ from benchsys.check.session import Step, repeats
 from benchsys.check.trial import REPEATED, Trial, steps_for
 from benchsys.errors import UsageError
 from benchsys.spec.binding import Function, bind
-from benchsys.spec.loading import is_users
 from benchsys.spec.result import Result, Status
+from benchsys.spec.tracebacks import is_users
 
 _INLINE_BYTES = 200_000  # more data than this goes into a .pt file beside the script
 

@@ -10,8 +10,8 @@ from benchsys.check.judge import Verdict, worst_of
 from benchsys.check.plan import UPDATED, Plan
 from benchsys.check.session import Session, Step, repeat_and_test
 from benchsys.spec.kernel import KernelImpl
-from benchsys.spec.loading import explain
 from benchsys.spec.result import Status
+from benchsys.spec.tracebacks import explain
 
 REPEATED = Step("normal", "repeated")
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from benchsys.cli import options as shared
+from benchsys.cli.opening import database_for, project_here
 from benchsys.errors import UsageError
 
 if TYPE_CHECKING:
@@ -68,8 +69,8 @@ def alerts(
         raise UsageError(f"name the alerts, as in `benchsys alerts {action} 3`")
     if (action == "note" and not note) or (note and action in ("list", "show")):
         raise UsageError("a note is added with `benchsys alerts note ID --note TEXT`")
-    project = shared.project_here()
-    database, name = shared.database_for(project, db, create=False), project.settings.project
+    project = project_here()
+    database, name = database_for(project, db, create=False), project.settings.project
     if action not in ("list", "show"):
         state = State(_TRIAGE[action]) if action in _TRIAGE else None
         found = store.triage(database, name, ids, state, note)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from benchsys.cli import options as shared
+from benchsys.cli.opening import database_for
 
 if TYPE_CHECKING:
     from benchsys.settings import Project
@@ -25,7 +25,7 @@ def run_commits(
     from benchsys.report.progress import ProgressView
     from benchsys.workflows.backfill import ALREADY_STORED, backfill, commits_in
 
-    commits, database = commits_in(project, span, every), shared.database_for(project, db, True)
+    commits, database = commits_in(project, span, every), database_for(project, db, True)
     outcomes, skipped, lines = [], {}, []
     with ProgressView() as view:
         for commit, outcome in backfill(project, options, commits, database, address, view):
@@ -34,7 +34,7 @@ def run_commits(
             else:
                 outcomes.append(outcome)
                 said = wording.tally_text(wording.count_statuses(outcome.results))
-            lines.append(numbers.printable(f"{commit.sha[:10]}  {said}"))
+            lines.append(numbers.printable(f"{commit.short}  {said}"))
             view.note(f"commit {len(lines)} of {len(commits)} is done")
     if as_json:
         rows = (

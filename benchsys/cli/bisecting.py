@@ -7,6 +7,7 @@ import click
 
 from benchsys.cli import options as shared
 from benchsys.cli.alerts import print_alerts
+from benchsys.cli.opening import database_for, lab_for, project_here
 from benchsys.errors import UnfinishedError, UsageError
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ _SHORTEST_HASH = 7
 
 @click.command()
 @click.argument("names", metavar="[ALERT... | GOOD [BAD]]", nargs=-1)
-@click.option("--jobs", "paths", multiple=True, metavar="PATH", help="Job files or folders.")
+@shared.jobs
 @shared.narrowing
 @shared.threshold
 @shared.minutes
@@ -41,14 +42,14 @@ def bisect(
     from benchsys.workflows.tracking.confirmation import confirm
     from benchsys.workflows.tracking.culprits import bisect_alerts
 
-    project = shared.project_here()
+    project = project_here()
     if not all(name.isdecimal() and len(name) < _SHORTEST_HASH for name in names):
-        with shared.lab_for(project, shared.database_for(project, db, create=True), given) as lab:
+        with lab_for(project, database_for(project, db, create=True), given) as lab:
             across, findings = _between(lab, names, threshold)
         _print_findings(across, findings, as_json)
         sys.exit(bool(findings))
     ids, settings = [int(name) for name in names] or None, project.settings
-    with shared.lab_for(project, shared.database_for(project, db, create=False), given) as lab:
+    with lab_for(project, database_for(project, db, create=False), given) as lab:
         confirm(lab, settings.confirm_minutes if minutes is None else minutes, ids)
         found = bisect_alerts(lab, settings.bisect_minutes if minutes is None else minutes, ids)
     print_alerts(found, as_json, "no confirmed alert is waiting to be bisected")

@@ -8,6 +8,7 @@ import click
 
 from benchsys.cli import options as shared
 from benchsys.cli.comparing import print_comparison
+from benchsys.cli.opening import database_for, options_from, project_here
 from benchsys.cli.running import print_outcome
 from benchsys.errors import UsageError
 
@@ -25,7 +26,7 @@ def list_cases(as_json: bool, **given: Any) -> None:
     from benchsys.spec.result import Status
     from benchsys.workflows.sweep import Sweep
 
-    sweep = Sweep(shared.project_here(), shared.options_from(given), ProgressView())
+    sweep = Sweep(project_here(), options_from(given), ProgressView())
     with local_pool() as pool:
         sweep.connect(pool)
         agenda = sweep.plan()
@@ -68,8 +69,8 @@ def show(
     from benchsys.store import comparisons, reading
     from benchsys.workflows.stored import stored_outcome
 
-    project = shared.project_here()
-    database, owner = shared.database_for(project, db, create=False), project.settings.project
+    project = project_here()
+    database, owner = database_for(project, db, create=False), project.settings.project
     if comparison is not None:
         print_comparison(comparisons.load(database, owner, comparison or None), as_json, verbose)
     elif list_runs:
@@ -112,8 +113,8 @@ def epochs(run_id: int | None, as_csv: bool, as_json: bool, db: str | None) -> N
     from benchsys.report.epochs import epoch_rows, epoch_table, print_csv
     from benchsys.store import reading
 
-    project = shared.project_here()
-    database = shared.database_for(project, db, create=False)
+    project = project_here()
+    database = database_for(project, db, create=False)
     run = reading.run(database, project.settings.project, run_id)
     if not (rows := epoch_rows(reading.results(database, run.id))):
         raise UsageError(
@@ -137,9 +138,9 @@ def nodes(address: str | None, as_json: bool, **given: Any) -> None:
     from benchsys.report.progress import ProgressView
     from benchsys.workflows.sweep import connected
 
-    project = shared.project_here()
-    with ray_pool(address or project.settings.address) as pool:
-        fleet = connected(project, shared.options_from(given), pool, ProgressView().warn).fleet
+    project = project_here()
+    with ray_pool(address) as pool:
+        fleet = connected(project, options_from(given), pool, ProgressView().warn).fleet
     if as_json:
         documents.print_document("nodes", fleet.described(), problems=fleet.problems)
     else:

@@ -9,9 +9,12 @@ from benchsys import __version__
 from benchsys.cli.alerts import alerts
 from benchsys.cli.bisecting import bisect
 from benchsys.cli.browsing import epochs, list_cases, nodes, show
-from benchsys.cli.comparing import compare, pr
-from benchsys.cli.exchange import export, import_files
-from benchsys.cli.running import check, repro, run
+from benchsys.cli.comparing import compare
+from benchsys.cli.exporting import export
+from benchsys.cli.importing import import_files
+from benchsys.cli.pull_request import pr
+from benchsys.cli.replaying import repro
+from benchsys.cli.running import check, run
 from benchsys.cli.serving import report, serve
 from benchsys.cli.setting_up import doctor, init
 from benchsys.cli.tracking import confirm, detect, nightly, notify
@@ -55,8 +58,17 @@ for command in (
     import_files,
     export,
     database_commands,
-    *(compare, pr, init, doctor),
-    *(nightly, detect, confirm, bisect, notify, alerts),
-    *(serve, report),
+    compare,
+    pr,
+    init,
+    doctor,
+    nightly,
+    detect,
+    confirm,
+    bisect,
+    notify,
+    alerts,
+    serve,
+    report,
 ):
     main.add_command(command)

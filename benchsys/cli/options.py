@@ -3,21 +3,19 @@
 import contextlib
 import json
 import math
-import secrets
 import tempfile
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from benchsys.cli.opening import project_here
 from benchsys.errors import UsageError
 
 if TYPE_CHECKING:
-    from benchsys.settings import Project
-    from benchsys.store.database import Database
-    from benchsys.workflows.options import Options
-    from benchsys.workflows.tracking.remeasuring import Lab
+    pass
 
 F = TypeVar("F", bound=Callable[..., Any])
 COUNT = click.IntRange(min=1)
@@ -66,6 +64,10 @@ def _fraction(ctx: click.Context, param: click.Parameter, text: str | None) -> f
     raise click.BadParameter("it must lie between 0 and 100%: write 5% or 0.05")
 
 
+def _address(ctx: click.Context, param: click.Parameter, given: str | None) -> str | None:
+    return given or project_here().settings.address
+
+
 def _writable(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
     """Found out now, and not after a night's work."""
     if path is not None:
@@ -83,6 +85,18 @@ def output_file(*names: str, help: str) -> Callable[[F], F]:
     return click.option(*names, type=kind, callback=_writable, help=help)
 
 
+def time_option(name: str, help: str) -> Callable[[F], F]:
+    def parse(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
+        from benchsys.formats.dates import instant
+
+        try:
+            return None if text is None else instant(text, ctx.params.get("day_first"))
+        except UsageError as error:
+            raise click.BadParameter(str(error).partition(": give --")[0]) from None
+
+    return click.option(name, metavar="DATE", callback=parse, help=help)
+
+
 def latest_or_id(name: str, metavar: str, help: str) -> Callable[[F], F]:
     """Given without a number, its value is 0."""
     kind = click.IntRange(min=0)
@@ -91,6 +105,7 @@ def latest_or_id(name: str, metavar: str, help: str) -> Callable[[F], F]:
 
 comparison = together(latest_or_id("--comparison", "[ID]", "The latest comparison, or this one."))
 paths = click.argument("paths", nargs=-1)
+jobs = click.option("--jobs", "paths", multiple=True, metavar="PATH", help="Job files or folders.")
 select = click.option(
     "-k", "select", multiple=True, metavar="EXPR", help='Select cases: "conv2d and not bfloat16".'
 )
@@ -164,6 +179,7 @@ placing = together(
         envvar="RAY_ADDRESS",
         show_envvar=True,
         metavar="HOST:PORT",
+        callback=_address,
         help="A Ray cluster.  [default: an embedded Ray]",
     ),
     click.option("--node", "nodes", multiple=True, metavar="HOST", help="Use only this node."),
@@ -187,42 +203,3 @@ verbose = click.option(
     "-v", "--verbose", is_flag=True, help="List every failure, with what it printed."
 )
 reporting = together(as_json, output_file("--junit", help="Write JUnit XML too."), verbose)
-
-
-def project_here() -> "Project":
-    from benchsys.settings import find_project
-
-    return find_project(Path.cwd())
-
-
-def options_from(given: dict[str, Any]) -> "Options":
-    from benchsys.workflows.options import Options
-
-    if given.get("seed") is None:
-        given = given | {"seed": secrets.randbelow(1_000_000)}
-    return Options(**given)
-
-
-def database_for(project: "Project", given: str | None, create: bool) -> "Database":
-    """Closed when the command ends. A relative path in the settings starts at the project."""
-    from benchsys.store.database import Database
-
-    try:
-        database = Database(
-            given or project.settings.db, Path.cwd() if given else project.root, create
-        )
-    except UsageError as error:
-        configured = not given and "db" in project.settings.model_fields_set
-        raise (type(error)(f"{project.file}: db: {error}") if configured else error) from None
-    return click.get_current_context().with_resource(contextlib.closing(database))
-
-
-@contextlib.contextmanager
-def lab_for(project: "Project", database: "Database", given: dict[str, Any]) -> Iterator["Lab"]:
-    from benchsys.report.progress import ProgressView
-    from benchsys.workflows.tracking.remeasuring import Lab
-
-    address = given["address"] or project.settings.address
-    options = options_from({name: value for name, value in given.items() if name != "address"})
-    with ProgressView() as view, Lab(project, database, address, options, view) as lab:
-        yield lab

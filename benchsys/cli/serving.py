@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from benchsys.cli import options as shared
+from benchsys.cli.opening import database_for, project_here
 from benchsys.errors import UsageError
 
 
@@ -43,9 +44,9 @@ def serve(port: int, host: str, token: str | None, names: tuple[str, ...], db: s
     from benchsys.dashboards import server
     from benchsys.dashboards.site import Site
 
-    project = shared.project_here()
+    project = project_here()
     guard = server.guard_for(host, token, names, project.settings.dashboard)
-    database = shared.database_for(project, db, create=True)
+    database = database_for(project, db, create=True)
     server.serve(
         Site(database, project.settings),
         guard,
@@ -66,8 +67,8 @@ def report(run_id: int | None, comparison: int | None, output: Path | None, db: 
 
     if run_id is not None and comparison is not None:
         raise UsageError("a report holds a run or a comparison: name only one")
-    project = shared.project_here()
-    database, name = shared.database_for(project, db, create=False), project.settings.project
+    project = project_here()
+    database, name = database_for(project, db, create=False), project.settings.project
     if comparison is None:
         kind, number = "run", reading.run(database, name, run_id).id
     else:

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from benchsys.cli import options as shared
+from benchsys.cli.opening import database_for, options_from, project_here
 
 
 @click.command()
@@ -21,7 +22,7 @@ def init(ci: str | None, nightly: bool, requirement: str | None) -> None:
     from benchsys.scaffold.files import own_requirement, planned, write_new
     from benchsys.workflows.git import Repository
 
-    project = shared.project_here()
+    project = project_here()
     repository = Repository(project.root)
     top = repository.top
     on_gitlab = (top / ".gitlab-ci.yml").exists() or "gitlab" in (repository.web_address() or "")
@@ -55,10 +56,10 @@ def doctor(db: str | None, address: str | None, as_json: bool, **given: Any) -> 
     from benchsys.workflows.doctor import diagnose
     from benchsys.workflows.sweep import connected
 
-    project = shared.project_here()
-    database, threshold = shared.database_for(project, db, True), project.settings.threshold
-    with pool_at(address or project.settings.address) as pool, ProgressView() as view:
-        scheduler = connected(project, shared.options_from(given), pool, view.warn)
+    project = project_here()
+    database, threshold = database_for(project, db, True), project.settings.threshold
+    with pool_at(address) as pool, ProgressView() as view:
+        scheduler = connected(project, options_from(given), pool, view.warn)
         found = sorted(diagnose(scheduler, threshold), key=lambda diagnosis: diagnosis.node)
     if as_json:
         documents.print_document("nodes", (views.fields(d, threshold) for d in found))

@@ -1,7 +1,6 @@
 """The nightly command, and each of its steps alone."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -9,15 +8,14 @@ import click
 
 from benchsys.cli import options as shared
 from benchsys.cli.alerts import print_alerts
+from benchsys.cli.opening import database_for, lab_for, project_here
 from benchsys.errors import UnfinishedError
 
 if TYPE_CHECKING:
     from benchsys.settings import Project
-    from benchsys.spec.alert import Alert
     from benchsys.spec.result import Outcome
     from benchsys.store.database import Database
     from benchsys.workflows.tracking.detection import Detected
-    from benchsys.workflows.tracking.notification import Channel
 
 _channels = shared.together(
     click.option(
@@ -29,36 +27,6 @@ _channels = shared.together(
     ),
     shared.output_file("--digest", help="The Markdown digest.  [default: .benchsys/digest.md]"),
 )
-
-
-def _channels_for(
-    project: "Project",
-    url: str | None,
-    path: Path | None,
-    sweeps: Sequence["Outcome"] = (),
-    problems: Sequence[str] = (),
-) -> dict[str, "Channel"]:
-    """`sweeps` and `problems` may be filled in later: the digest tells of them."""
-    from benchsys.report import webhook
-    from benchsys.report.digest import digest
-
-    settings, target = project.settings, path or project.root / project.settings.digest
-
-    def write(new: Sequence["Alert"], standing: Sequence["Alert"]) -> None:
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            text = digest(settings, new, standing, sweeps[-1] if sweeps else None, problems)
-            target.write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise UnfinishedError(f"cannot write {target}: {error.strerror}") from None
-
-    def post(new: Sequence["Alert"], standing: Sequence["Alert"]) -> None:
-        if new and address:
-            webhook.send(address, settings, new)
-
-    if address := url or settings.webhook:
-        webhook.check_address(address)
-    return {"digest": write, **({"webhook": post} if address else {})}
 
 
 def _detect(project: "Project", database: "Database") -> "Detected":
@@ -86,8 +54,8 @@ def _detect(project: "Project", database: "Database") -> "Detected":
 @shared.as_json
 def detect(db: str | None, as_json: bool) -> NoReturn:
     """Scan the stored history for changes, and list the new alerts."""
-    project = shared.project_here()
-    found = _detect(project, shared.database_for(project, db, create=False))
+    project = project_here()
+    found = _detect(project, database_for(project, db, create=False))
     fixed = [alert.id for alert in found.fixed]
     print_alerts(found.new, as_json, "no new alert", series=found.series, fixed=fixed)
     sys.exit(bool(found.new))
@@ -105,9 +73,9 @@ def confirm(
     """Measure open alerts again, last good commit against first bad."""
     from benchsys.workflows.tracking import confirmation
 
-    project = shared.project_here()
+    project = project_here()
     budget = project.settings.confirm_minutes if minutes is None else minutes
-    with shared.lab_for(project, shared.database_for(project, db, create=False), given) as lab:
+    with lab_for(project, database_for(project, db, create=False), given) as lab:
         found = confirmation.confirm(lab, budget, ids or None)
     print_alerts(found, as_json, "no alert is waiting to be confirmed")
     sys.exit(any(change.standing.proven for alert in found for change in alert.changes))
@@ -122,14 +90,13 @@ def notify(webhook: str | None, digest: Path | None, db: str | None, as_json: bo
 
     They are those that were confirmed, and those with strong evidence that cannot be.
     """
+    from benchsys.report.channels import channels_for
     from benchsys.workflows.tracking import confirmation, notification
 
-    project = shared.project_here()
-    channels, database = (
-        _channels_for(project, webhook, digest),
-        shared.database_for(project, db, False),
-    )
-    with shared.lab_for(project, database, {"address": None}) as lab:
+    project = project_here()
+    channels = channels_for(project, webhook, digest)
+    database = database_for(project, db, create=False)
+    with lab_for(project, database, {}) as lab:
         confirmation.confirm(lab, 0.0)  # measures nothing, and marks what never can be
     sent = notification.notify(database, project.settings.project, channels)
     print_alerts(sent.alerts, as_json, "nothing to send", problems=sent.failures)
@@ -158,15 +125,18 @@ def nightly(
     The suite is `nightly`, unless --suite names another.
     """
     from benchsys.report import documents, terminal
+    from benchsys.report.alerts import fields
+    from benchsys.report.channels import channels_for
+    from benchsys.report.outcome import summary
     from benchsys.workflows.stored import run_and_store
     from benchsys.workflows.sweep import Sweep
     from benchsys.workflows.tracking import notification
     from benchsys.workflows.tracking.night import investigate
 
-    project, sweeps, problems = shared.project_here(), list["Outcome"](), list[str]()
-    channels = _channels_for(project, webhook, digest, sweeps, problems)
-    database = shared.database_for(project, db, create=not no_sweep)
-    with shared.lab_for(project, database, given | {"suite": given["suite"] or "nightly"}) as lab:
+    project, sweeps, problems = project_here(), list["Outcome"](), list[str]()
+    channels = channels_for(project, webhook, digest, sweeps, problems)
+    database = database_for(project, db, create=not no_sweep)
+    with lab_for(project, database, given | {"suite": given["suite"] or "nightly"}) as lab:
         if not no_sweep:
             sweep = Sweep(project, lab.placing, lab.observer)
             sweep.unattended = True
@@ -181,14 +151,12 @@ def nightly(
     sent = notification.notify(database, project.settings.project, channels)
     problems += sent.failures
     if as_json:
-        from benchsys.report.alerts import fields
-
         about = {"run": documents.run_fields(sweeps[0].run) if sweeps else None}
         results = (documents.result_fields(r) for sweep in sweeps for r in sweep.results)
         told = list(map(fields, sent.alerts))
         documents.print_document("results", results, alerts=told, problems=problems, **about)
     else:
-        terminal.show(line for sweep in sweeps for line in terminal.summary(sweep))
+        terminal.show(line for sweep in sweeps for line in summary(sweep))
         print_alerts(sent.alerts, False, "no new alert")
     if problems:
         raise UnfinishedError("; ".join(problems))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from benchsys.cli import options as shared
-from benchsys.cli.exchange import time_option
+from benchsys.cli.opening import database_for, project_here
 from benchsys.errors import UsageError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _KEPT_DAYS = 90
 def database_commands(ctx: click.Context, db: str | None, as_json: bool) -> None:
     """Show the store's schema and size; migrate or prune it."""
     if ctx.invoked_subcommand is None:
-        _describe(shared.database_for(shared.project_here(), db, create=False), as_json)
+        _describe(database_for(project_here(), db, create=False), as_json)
     else:  # so that the options may stand before the subcommand too
         ctx.default_map = {ctx.invoked_subcommand: {"as_json": as_json}}
         if ctx.get_parameter_source("db") is click.core.ParameterSource.COMMANDLINE:
@@ -31,7 +31,7 @@ def database_commands(ctx: click.Context, db: str | None, as_json: bool) -> None
 
 def _opened(db: str | None, create: bool) -> "Database":
     given = click.get_current_context().meta.get("db", db)
-    return shared.database_for(shared.project_here(), given, create)
+    return database_for(project_here(), given, create)
 
 
 @database_commands.command()
@@ -72,7 +72,7 @@ def _describe(database: "Database", as_json: bool) -> None:
     metavar="DAYS",
     help=f"Of runs older than this.  [default: {_KEPT_DAYS}]",
 )
-@time_option("--before", "Of runs before this time.")
+@shared.time_option("--before", "Of runs before this time.")
 @click.option("--all-projects", is_flag=True, help="Not this folder's project alone.")
 @click.option("-n", "--dry-run", is_flag=True, help="Only say what would go.")
 @shared.db
@@ -94,7 +94,7 @@ def prune(
     before = before or datetime.now(UTC) - timedelta(
         _KEPT_DAYS if older_than is None else older_than
     )
-    project = None if all_projects else shared.project_here().settings.project
+    project = None if all_projects else project_here().settings.project
     pruned = pruning.prune(_opened(db, create=False), project, before, dry_run)
     if as_json:
         row = {"project": project, **vars(pruned)}

@@ -12,7 +12,7 @@ from benchsys.cluster.pool import Ended, Event, Member
 from benchsys.measure.machine import physical_cores
 from benchsys.worker.forks import close_shared_server, shared_server
 from benchsys.worker.orders import Task
-from benchsys.worker.slot import perform
+from benchsys.worker.tasks import perform
 
 
 class LocalPool:

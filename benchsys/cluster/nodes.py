@@ -88,7 +88,10 @@ class Placement:
     def why_none(self, device: str) -> str:
         wanted = " ".join(f"{key}={value}" for key, value in self.labels.get(device, {}).items())
         chosen = "selected " if self.only or self.excluded else ""
-        needs = [*["a GPU"] * (device == "cuda"), *[f"the labels {wanted}"] * bool(wanted)]
+        needs = [
+            *(["a GPU"] if device == "cuda" else []),
+            *([f"the labels {wanted}"] if wanted else []),
+        ]
         return f"no {chosen}node has {' and '.join(needs) or 'a CPU to spare'}"
 
     def _labelled(self, nodes: list[Node], device: str) -> list[Node]:

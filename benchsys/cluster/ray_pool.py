@@ -15,7 +15,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from benchsys.cluster.pool import Ended, Event, Member
 from benchsys.worker.orders import Task
-from benchsys.worker.slot import perform
+from benchsys.worker.tasks import perform
 
 _RUNS_PER_CORE = 4
 """Ray's CPU counts only admit tasks; the claims on the node give them their cores. Asking for a

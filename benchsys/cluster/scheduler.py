@@ -14,7 +14,7 @@ from benchsys.errors import UnfinishedError
 from benchsys.worker.inquiries import probe
 from benchsys.worker.ledger import Phase
 from benchsys.worker.orders import Finished, Orders, Progress, Task, Workspace
-from benchsys.worker.slot import BuildError
+from benchsys.worker.tasks import BuildError
 
 MAX_LOSSES = 3
 """Failed tasks after which a piece of work, or a node on different pieces, is given up."""

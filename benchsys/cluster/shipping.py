@@ -84,7 +84,8 @@ def _shippable(root: Path, paths: Iterable[Path]) -> Iterator[Entry]:
     for path in paths:
         parts = path.relative_to(root).parts
         if not set(parts) & set(_NEVER) and not path.name.startswith(".env."):
-            links += [path] * (path.is_symlink() and path.is_dir())
+            if path.is_symlink() and path.is_dir():
+                links.append(path)
             kept.append(path)
             yield "/".join(parts), path
     for link in links:

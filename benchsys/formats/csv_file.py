@@ -12,7 +12,7 @@ from benchsys.formats import columns, source
 from benchsys.formats.cells import as_text
 from benchsys.formats.source import FormatError
 from benchsys.formats.table import Table
-from benchsys.spec.imported import Rows
+from benchsys.spec.dump import Rows
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE = 50

@@ -12,7 +12,7 @@ from pydantic_core import from_json, to_json
 from benchsys.formats import manifest, source
 from benchsys.formats.source import FormatError
 from benchsys.formats.table import Table, cell_text
-from benchsys.spec.imported import Dump, Rows
+from benchsys.spec.dump import Dump, Rows
 
 _BATCH = 10_000
 

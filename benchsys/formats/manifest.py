@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from benchsys.formats.documents import Part, parsed
 from benchsys.formats.source import FormatError
-from benchsys.spec.imported import Dump, Rows
+from benchsys.spec.dump import Dump, Rows
 
 KEY = "benchsys_store"
 

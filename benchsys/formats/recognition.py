@@ -22,7 +22,8 @@ from benchsys.formats import (
     table,
 )
 from benchsys.formats.source import FormatError, Hints
-from benchsys.spec.imported import Dump, ImportedRun
+from benchsys.spec.dump import Dump
+from benchsys.spec.imported import ImportedRun
 
 _HEAD = 1 << 16
 _ENDINGS = (".json", ".jsonl", ".csv", ".parquet")

@@ -51,9 +51,9 @@ class Batches:
         """The shard's batches. Loader workers get the claimed cores that the model leaves."""
         cpus = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, cpus[:threads])
-        workers = (
-            min(self._job.workers, 1) if self._stream else self._job.workers
-        )  # or each repeats it
+        workers = self._job.workers
+        if self._stream:  # each worker would repeat it
+            workers = min(workers, 1)
         if isinstance(self._data, TensorDataset) and self._collate is None:
             workers = 0  # nothing to load: sending a batch would cost more than cutting it
         options: dict[str, Any] = {

@@ -29,7 +29,7 @@ def _alert(alert: Alert, in_full: bool) -> Iterator[Text]:
         yield text(
             words.subject(change) if in_full else change.benchmark.case.label, indent=_INDENT
         )
-        standing = f" [{change.standing}]" * in_full
+        standing = f" [{change.standing}]" if in_full else ""
         yield text(words.what(change) + standing, indent=_INDENT + "  ")
     if not in_full and len(changes) > _CHANGES_SHOWN:
         more = f"and {len(changes) - _CHANGES_SHOWN:,} more: `benchsys alerts show {alert.id}`"

@@ -3,11 +3,11 @@
 import shlex
 from typing import Any
 
-from benchsys.report import numbers, verdicts
+from benchsys.report import numbers, verdicts, wording
 from benchsys.spec.alert import Alert, Change, Standing, State
 from benchsys.spec.result import Commit
 
-_FIRST = ("torch", "nvidia-driver", "cuda", "mkl", "onednn", "triton", "python", "linux", "glibc")
+_FIRST = (*wording.LIBRARIES, "python", "linux", "glibc")
 _VERSIONS_SHOWN = 4
 
 
@@ -36,7 +36,7 @@ def what(change: Change) -> str:
     text = f"{verdicts.metric_name(change.metric)}: {before} to {after}, {size(change)}"
     if change.low and change.high:
         text += f" ({verdicts.percent(change.low)} to {verdicts.percent(change.high)})"
-    return text + ", as a slow drift" * (change.kind == "drift")
+    return text + (", as a slow drift" if change.kind == "drift" else "")
 
 
 def subject(change: Change) -> str:
@@ -44,7 +44,7 @@ def subject(change: Change) -> str:
 
 
 def commit_text(commit: Commit) -> str:
-    return f"{commit.sha[:10]} {commit.subject or ''}".strip()
+    return f"{commit.short} {commit.subject or ''}".strip()
 
 
 def commits(alert: Alert) -> str:
@@ -54,8 +54,8 @@ def commits(alert: Alert) -> str:
     if good is None or bad is None:
         return "no commit is known"
     if good.sha == bad.sha:
-        return f"at the same commit, {good.sha[:10]}"
-    return f"in {good.sha[:10]}..{bad.sha[:10]}"
+        return f"at the same commit, {good.short}"
+    return f"in {good.short}..{bad.short}"
 
 
 def versions(alert: Alert, limit: int | None = _VERSIONS_SHOWN) -> str:
@@ -66,7 +66,8 @@ def versions(alert: Alert, limit: int | None = _VERSIONS_SHOWN) -> str:
         f"{name} {alert.versions[name][0] or 'absent'} to {alert.versions[name][1] or 'absent'}"
         for name in names[:limit]
     ]
-    return ", ".join(shown) + f" and {len(names) - len(shown)} more" * (len(names) > len(shown))
+    more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
+    return ", ".join(shown) + more
 
 
 def cause(alert: Alert) -> list[str]:
@@ -77,7 +78,7 @@ def cause(alert: Alert) -> list[str]:
         lines.append(f"versions: {versions(alert)}")
     if lead.standing is Standing.CONFIRMED:
         lines.append("not yet bisected")
-    return [*lines, *[lead.remark] * bool(lead.remark)]
+    return [*lines, lead.remark] if lead.remark else lines
 
 
 def command(alert: Alert) -> str:

@@ -62,7 +62,7 @@ def _icon(comparison: Comparison) -> str:
 def _entry(row: Row, comparison: Comparison) -> str:
     label = verdicts.label(row, comparison)
     if row.word in _IN_FULL:
-        size = f"**{verdicts.change(row)}** " * (row.ratio is not None)
+        size = f"**{verdicts.change(row)}** " if row.ratio is not None else ""
         detail = markdown.block(verdicts.account(row), verdicts.command(row, comparison))
         return f"- {size}{markdown.code(label)}\n\n{detail}"
     if row.metric is None:

@@ -29,11 +29,11 @@ def lines(comparison: Comparison, verbose: bool) -> Iterator[Text]:
     for problem in comparison.problems:
         yield text(f"warning: {problem}", "yellow")
     if versions := list(verdicts.environment_changes(comparison)):
-        more = f" and {len(versions) - 5} more" * (len(versions) > 5)
+        more = f" and {len(versions) - 5} more" if len(versions) > 5 else ""
         yield text(f"versions: {', '.join(versions[:5])}{more}")
     yield Text(verdicts.tally(comparison), "bold red" if comparison.exit_code else "bold green")
     sides = " against ".join(map(verdicts.side_name, (comparison.head, comparison.base)))
-    stored = f"comparison {comparison.id}, " * bool(comparison.id)
+    stored = f"comparison {comparison.id}, " if comparison.id else ""
     yield text(f"{stored}{sides}, seed {comparison.head.seed}", "dim")
     if comparison.counts["inconclusive"]:
         yield Text("`benchsys doctor` tells how small a change this machine can resolve", "dim")
@@ -41,7 +41,7 @@ def lines(comparison: Comparison, verbose: bool) -> Iterator[Text]:
 
 def _row(row: Row, comparison: Comparison, verbose: bool) -> Iterator[Text]:
     style = _STYLES.get(row.word, "dim" if row.word in ("same", "skipped") else "yellow")
-    name = text(verdicts.label(row, comparison), "bold" * row.fails(False))
+    name = text(verdicts.label(row, comparison), "bold" if row.fails(False) else "")
     yield Text.assemble(Text(row.word, style), "  ", name)
     yield from (text(line, indent=_INDENT) for line in verdicts.account(row))
     if row.fails(False):

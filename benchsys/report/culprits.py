@@ -13,7 +13,7 @@ from benchsys.spec.culprit import Finding
 
 
 def lines(finding: Finding) -> Iterator[Text]:
-    good, bad = finding.bracket.good.sha[:10], finding.bracket.bad.sha[:10]
+    good, bad = finding.bracket.good.short, finding.bracket.bad.short
     if finding.culprit:
         yield text(f"caused by {commit_text(finding.culprit)}", "bold red")
     else:

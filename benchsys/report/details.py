@@ -6,12 +6,13 @@ from typing import Any
 from rich.text import Text
 
 from benchsys.report import numbers, wording
-from benchsys.report.terminal import failure, heading, text
+from benchsys.report.outcome import failure, heading
+from benchsys.report.terminal import text
 from benchsys.spec.case import Case, describe
 from benchsys.spec.metrics import meaning
 from benchsys.spec.result import Outcome, Result, Run
 
-_VERSIONS = ("benchsys", "torch", "python", "mkl", "onednn", "cuda", "nvidia-driver")
+_VERSIONS = ("benchsys", "python", *wording.LIBRARIES)
 
 
 def result_in_full(result: Result, outcome: Outcome) -> Iterator[Text]:
@@ -19,12 +20,12 @@ def result_in_full(result: Result, outcome: Outcome) -> Iterator[Text]:
     yield Text()
     facts = {
         "known": result.excuse,
-        "passes now": result.case.known * result.now_passes,
+        "passes now": result.case.known if result.now_passes else "",
         "case": result.case.id + ("" if result.id is None else f", result {result.id}"),
         "from": heading(outcome.run),
         "on": ", ".join(filter(None, [result.node, result.hardware])),
         "shapes": " ".join(map(str, result.case.shapes)),
-        "ran": ", ".join(result.ran) + " (a fall-back)" * result.fallback,
+        "ran": ", ".join(result.ran) + (" (a fall-back)" if result.fallback else ""),
         "tried": "; ".join(result.tried),
         "notes": "; ".join(result.notes),
     }
@@ -53,13 +54,13 @@ def case_list(cases: Sequence[tuple[Case, str]]) -> Iterator[Text]:
 
 
 def run_list(runs: Sequence[Run], counts: Mapping[int | None, Mapping[str, int]]) -> Iterator[Text]:
-    yield Text(f"{'run':>5}  {'started (UTC)':16}  {'suite':8} {'commit':9} results", "dim")
+    yield Text(f"{'run':>5}  {'started (UTC)':16}  {'suite':8} {'commit':11} results", "dim")
     for run in runs:
-        commit = run.commit.sha[:8] + "+" * run.dirty if run.commit else ""
+        commit = run.commit.short + ("+" if run.dirty else "") if run.commit else ""
         state = "" if run.state == "finished" else f" ({run.state})"
         results = wording.tally_text(counts[run.id]) + state
         suite = run.suite or run.kind
-        yield text(f"{run.id:5}  {run.started:%Y-%m-%d %H:%M}  {suite:8} {commit:9} {results}")
+        yield text(f"{run.id:5}  {run.started:%Y-%m-%d %H:%M}  {suite:8} {commit:11} {results}")
 
 
 def node_list(nodes: Sequence[Mapping[str, Any]]) -> Iterator[Text]:

@@ -54,7 +54,8 @@ def _alert(alert: Alert, settings: Settings) -> Iterator[str]:
         f"- {markdown.code(words.subject(change))}: {markdown.code(words.what(change))}"
         for change in changes[:_CHANGES_SHOWN]
     ]
-    lines += [f"- and {len(changes) - _CHANGES_SHOWN:,} more"] * (len(changes) > _CHANGES_SHOWN)
+    if len(changes) > _CHANGES_SHOWN:
+        lines.append(f"- and {len(changes) - _CHANGES_SHOWN:,} more")
     yield "\n".join(lines)
     if command := words.command(alert):
         yield markdown.block([], command)
@@ -67,6 +68,7 @@ def _sweep(sweep: Outcome) -> Iterator[str]:
     failing = [result for result in sweep.results if result.finding]
     lines = [f"- {markdown.code(problem)}" for problem in sweep.problems]
     lines += [f"- {r.status}: {markdown.code(r.case.label)}" for r in failing[:_FAILURES_SHOWN]]
-    lines += [f"- and {len(failing) - _FAILURES_SHOWN:,} more"] * (len(failing) > _FAILURES_SHOWN)
+    if len(failing) > _FAILURES_SHOWN:
+        lines.append(f"- and {len(failing) - _FAILURES_SHOWN:,} more")
     if lines:
         yield "\n".join(lines)

@@ -19,7 +19,7 @@ def _ticks(text: str, least: int) -> str:
 
 def code(text: str) -> str:
     flat = _line(text).strip()
-    ticks, pad = _ticks(flat, 1), " " * ("`" in flat)
+    ticks, pad = _ticks(flat, 1), " " if "`" in flat else ""
     return f"{ticks}{pad}{flat}{pad}{ticks}" if flat else ""
 
 
@@ -31,7 +31,7 @@ def cell(text: str) -> str:
 def block(lines: Iterable[str], command: str = "") -> str:
     """Each line is indented, since GitLab takes one that starts with a slash for a command."""
     kept = [_line(line) for line in lines]
-    kept[_LINES:] = ["…"] * (len(kept) > _LINES)
-    body = "\n".join(f" {line}" for line in [*kept, *[_line(command, 2000)] * bool(command)])
+    kept[_LINES:] = ["…"] if len(kept) > _LINES else []
+    body = "\n".join(f" {line}" for line in [*kept, *([_line(command, 2000)] if command else [])])
     fence = _ticks(body, 3)
     return f"{fence}text\n{body}\n{fence}"

@@ -9,6 +9,7 @@ from rich.table import Column
 from rich.text import Text
 
 from benchsys.report import numbers, terminal, wording
+from benchsys.report.outcome import heading
 from benchsys.report.table import styled
 from benchsys.spec.result import Result, Run
 from benchsys.worker.orders import Progress
@@ -51,7 +52,7 @@ class ProgressView:
         self._done, self._total, self._sweeping = done, run.planned, run.kind == "sweep"
         self._counts.clear()
         if self._sweeping:
-            self.note(f"{numbers.plural(run.planned, 'case')}; {terminal.heading(run)}")
+            self.note(f"{numbers.plural(run.planned, 'case')}; {heading(run)}")
         self._bar.update(self._task, total=run.planned, completed=done, description="")
 
     def result(self, result: Result) -> None:

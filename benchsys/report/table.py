@@ -119,7 +119,7 @@ def _imported_row(result: Result) -> Text:
     """Its time, or else its first few values: other tools' metrics have no fixed columns."""
     names = ["seconds"] if "seconds" in result.metrics else list(result.metrics)[:3]
     values = (
-        f"{name} " * (name != "seconds")
+        (f"{name} " if name != "seconds" else "")
         + numbers.with_unit(result.metrics[name], meaning(name).unit)
         for name in names
     )
@@ -143,9 +143,10 @@ def _job(results: list[Result], columns: Sequence[Column]) -> Iterator[Text]:
 def _heading(point: list[Result]) -> str:
     case = point[0].case
     words = [case.dtype if case.kind == "kernel" else "", describe(case.params)]
-    words += [f"threads={case.threads}"] * (case.threads > 1) + ["on cuda"] * (
-        case.device == "cuda"
-    )
+    if case.threads > 1:
+        words.append(f"threads={case.threads}")
+    if case.device == "cuda":
+        words.append("on cuda")
     if samples := max(result.metrics.get("samples", 0) for result in point):
         words.append(f"({samples:,.0f} samples)")
     return " ".join(filter(None, words))

@@ -24,11 +24,10 @@ def tally(comparison: Comparison) -> str:
     """It holds no text of the user's."""
     counts = comparison.counts
     counted = ", ".join(f"{counts[word]:,} {word}" for word in WORDS if counts[word])
-    if comparison.head.state != "finished":
-        return "could not finish" + f": {counted}" * bool(counted)
-    return (
-        counted if comparison.measured else "nothing was measured" + f": {counted}" * bool(counted)
-    )
+    if comparison.head.state == "finished" and comparison.measured:
+        return counted
+    problem = "nothing was measured" if comparison.head.state == "finished" else "could not finish"
+    return f"{problem}: {counted}" if counted else problem
 
 
 def percent(ratio: float) -> str:
@@ -63,7 +62,7 @@ def account(row: Row) -> list[str]:
     """What happened, a line for each part."""
     if row.metric:
         base, head = values(row)
-        bounds = f" ({interval(row)})" * bool(interval(row))
+        bounds = f" ({interval(row)})" if interval(row) else ""
         figures = ", ".join(filter(None, [f"{base} to {head}", change(row) + bounds]))
         lines = [f"{metric_name(row.metric)}: {figures}", *row.message.splitlines()]
     elif row.head and row.head.status.failed:
@@ -74,17 +73,17 @@ def account(row: Row) -> list[str]:
         lines = [f"it was {row.base.status}: {row.message.partition(chr(10))[0]}"]
     else:
         lines = row.message.splitlines()
-    return [*lines, *[row.excuse] * bool(row.excuse)]
+    return [*lines, row.excuse] if row.excuse else lines
 
 
 def label(row: Row, comparison: Comparison) -> str:
     several = len({facts.get("cpu") for facts in comparison.nodes.get(HEAD, {}).values()}) > 1
     shown = several or row.result.case.device != "cpu"
-    return row.result.case.label + f" on {row.result.hardware}" * shown
+    return row.result.case.label + (f" on {row.result.hardware}" if shown else "")
 
 
 def side_name(run: Run) -> str:
-    sha = run.commit.sha[:10] if run.commit else ""
+    sha = run.commit.short if run.commit else ""
     name = str(run.options.get("revision") or "")
     python = f" under {run.options['python']}" if run.options.get("python") else ""
     if not name:
@@ -105,9 +104,11 @@ def command(row: Row, comparison: Comparison) -> str:
         )
     case, options = row.result.case, comparison.head.options
     if case.kind != "file":
-        words += ["--jobs", wording.file_argument(case)] * bool(options.get("paths"))
+        if options.get("paths"):
+            words += ["--jobs", wording.file_argument(case)]
         words += ["-k", case.id, "--suite", comparison.head.suite]
-        words += ["--random", str(options.get("random"))] * bool(options.get("random"))
+        if options.get("random"):
+            words += ["--random", str(options.get("random"))]
         words += wording.replay_arguments(row.result, options)
     return shlex.join(words)
 

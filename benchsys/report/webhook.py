@@ -29,7 +29,8 @@ def check_address(url: str) -> None:
 def _code(text: str) -> str:
     """Slack reads mentions and links in angle brackets, and other markup outside backticks."""
     flat = " ".join(numbers.printable(text).replace("`", "'").split())
-    return f"`{html.escape(flat[:_TEXT] + '…' * (len(flat) > _TEXT), quote=False)}`"
+    cut = f"{flat[:_TEXT]}…" if len(flat) > _TEXT else flat
+    return f"`{html.escape(cut, quote=False)}`"
 
 
 def message(settings: Settings, alerts: Sequence[Alert]) -> str:
@@ -39,7 +40,7 @@ def message(settings: Settings, alerts: Sequence[Alert]) -> str:
     for alert in alerts[:PER_MESSAGE]:
         link, (lead, *rest) = settings.link(f"alerts/{alert.id}"), alert.live_changes
         name = f"<{link}|Alert {alert.id}>" if link else f"Alert {alert.id}"
-        more = f", and {len(rest):,} more" * bool(rest)
+        more = f", and {len(rest):,} more" if rest else ""
         lines = [
             f"*{name}*: {words.size(lead)}, {words.state_word(alert)}",
             f"{_code(lead.benchmark.case.label)} {_code(words.what(lead))}{more}",

@@ -9,6 +9,9 @@ from typing import Any
 from benchsys.spec.case import Case, describe
 from benchsys.spec.result import Result, Run, Status
 
+LIBRARIES = ("torch", "nvidia-driver", "cuda", "triton", "mkl", "onednn")
+"""The packages whose version most often explains a change."""
+
 
 def status_word(result: Result) -> str:
     return "known" if result.excuse else result.status.value

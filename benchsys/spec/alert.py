@@ -1,6 +1,7 @@
 """An alert: one cause, and the changes in the history that it brought about."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -175,3 +176,7 @@ class Alert:
             )
         proven = self.state is State.OPEN and any(standing.proven for standing in standings)
         return alert.moved_to(State.CONFIRMED) if proven else alert
+
+
+Channel = Callable[[Sequence[Alert], Sequence[Alert]], None]
+"""Takes the alerts that are new to it, and those told before. Raises UnfinishedError on failure."""

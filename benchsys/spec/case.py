@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 ID_LENGTH = 12  # 48 bits: a million cases collide once in 560 runs; 32 bits would a hundred times
+IDENTITY = ("kind", "version", "impl", "params", "shapes", "dtype", "device", "threads", "timer")
+"""With the job and the hardware class, what must be equal for two times to be comparable."""
 
 
 def fingerprint(*parts: object) -> str:

@@ -8,6 +8,8 @@ from typing import Any
 from benchsys.spec.result import Result, Run, Status
 
 BASE, HEAD = "base", "head"
+JUDGED = (Status.PASS, Status.IMPRECISE, Status.WRONG)
+"""The statuses of a case that gave an output."""
 
 
 class Verdict(StrEnum):
@@ -92,8 +94,7 @@ class Comparison:
     @property
     def measured(self) -> bool:
         """Whether the head gave any result to judge."""
-        judged = (Status.PASS, Status.IMPRECISE, Status.WRONG)
-        return any(r.fails(False) or (r.head and r.head.status in judged) for r in self.rows)
+        return any(r.fails(False) or (r.head and r.head.status in JUDGED) for r in self.rows)
 
     @property
     def exit_code(self) -> int:

@@ -12,9 +12,9 @@ from benchsys.spec.binding import evaluate
 from benchsys.spec.case import Case
 from benchsys.spec.grid import MAX_CASES, Point, Points, plain, refuse_reserved
 from benchsys.spec.job import RANDOM_SUITE, Impl, Job, several
-from benchsys.spec.loading import explain
 from benchsys.spec.request import Request
 from benchsys.spec.sampling import Draws, derive_seed
+from benchsys.spec.tracebacks import explain
 
 
 @dataclass(frozen=True)

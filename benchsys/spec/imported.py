@@ -1,13 +1,13 @@
-"""What importers find in files, and what stores hand to each other.
+"""What importers find in files.
 
 The records are tuples: a file holds up to millions, and equal ones must hash alike.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from benchsys.spec.case import Case, choices_in
 from benchsys.spec.metrics import Direction
@@ -99,25 +99,3 @@ class Reading(NamedTuple):
 class ImportedRun:
     origin: Origin
     readings: list[Reading]
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Some rows of one table, by column. A JSON column holds its text."""
-
-    table: str
-    columns: dict[str, Sequence[Any]]
-
-    def __len__(self) -> int:
-        return len(next(iter(self.columns.values()), ()))
-
-
-@dataclass(frozen=True)
-class Dump:
-    """A whole store. Each table comes after those that it refers to."""
-
-    schema: str
-    types: dict[str, dict[str, str]]
-    """By table and column: int, float, bool, str, json or time."""
-    counts: dict[str, int]
-    rows: Iterable[Rows]

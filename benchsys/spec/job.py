@@ -36,13 +36,13 @@ class Impl:
 
     name: str
     function: Function
-    device: str = "cpu"
-    requires: str | Sequence[str] = ()
-    supports: Function | bool = True
-    known: Known | str | Sequence[Known] = ()
-    suites: str | Sequence[str] | None = None
-    expects: str | None = None
-    tf32: bool = False
+    device: str
+    requires: str | Sequence[str]
+    supports: Function | bool
+    known: Known | str | Sequence[Known]
+    suites: str | Sequence[str] | None
+    expects: str | None
+    tf32: bool
 
     def __post_init__(self) -> None:
         if self.device not in DEVICES:
@@ -111,17 +111,17 @@ class Job(Generic[ImplT]):
             )
         declared.append(self)
 
-    def add(self, impl: ImplT) -> None:
-        if impl.name in self.impls:
-            raise UsageError(f"duplicate name: {self.name} has two implementations {impl.name!r}")
-        self.impls[impl.name] = impl
+    def _declaring(self, kind: type[ImplT], options: dict[str, Any]) -> Callable[[F], F]:
+        """`options` are the arguments of a call to `impl`."""
+        del options["self"]
+        _check_name(name := options["name"])
 
-    def _declaring(self, kind: type[ImplT], name: str, options: dict[str, Any]) -> Callable[[F], F]:
         def declare(function: F) -> F:
-            self.add(kind(name=name, function=function, **options))
+            if name in self.impls:
+                raise UsageError(f"duplicate name: {self.name} has two implementations {name!r}")
+            self.impls[name] = kind(function=function, **options)
             return function
 
-        _check_name(name)
         return declare
 
     def baseline_on(self, device: str) -> str:

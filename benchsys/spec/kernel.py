@@ -2,26 +2,25 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from benchsys.errors import UsageError
 from benchsys.spec.binding import Function, evaluate, parameters
 from benchsys.spec.grid import Grid
 from benchsys.spec.inputs import FLOAT_DTYPES, Input, dtype_name
-from benchsys.spec.job import Impl, Job, Suites, named_after, several
+from benchsys.spec.job import F, Impl, Job, Known, Suites, named_after, several
 
-F = TypeVar("F", bound=Function)
 Inputs = Sequence[Input] | Function
 Tolerance = float | tuple[float, float] | Mapping[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
 class KernelImpl(Impl):
-    setup: Function | None = None
-    backward: Function | bool = True
-    contiguous: bool = False
-    reuses_output: bool = False
-    in_place: bool = False
+    setup: Function | None
+    backward: Function | bool
+    contiguous: bool
+    reuses_output: bool
+    in_place: bool
 
     @property
     def waived(self) -> list[str]:
@@ -53,9 +52,25 @@ class Kernel(Job[KernelImpl]):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.oracle(*args, **kwargs)
 
-    def impl(self, name: str, **options: Any) -> Callable[[F], F]:
-        """Declare an implementation. The options are the fields of `KernelImpl`."""
-        return self._declaring(KernelImpl, name, options)
+    def impl(
+        self,
+        name: str,
+        *,
+        device: str = "cpu",
+        requires: str | Sequence[str] = (),
+        supports: Function | bool = True,
+        known: Known | str | Sequence[Known] = (),
+        suites: str | Sequence[str] | None = None,
+        expects: str | None = None,
+        tf32: bool = False,
+        setup: Function | None = None,
+        backward: Function | bool = True,
+        contiguous: bool = False,
+        reuses_output: bool = False,
+        in_place: bool = False,
+    ) -> Callable[[F], F]:
+        """Declare an implementation; see docs/kernels.md."""
+        return self._declaring(KernelImpl, dict(locals()))
 
     @property
     def observes(self) -> bool:
@@ -97,7 +112,7 @@ def kernel(
     grid: Grid | None = None,
     dtypes: Sequence[Any] = ("float32",),
     name: str | None = None,
-    former_names: Sequence[str] = (),
+    former_names: str | Sequence[str] = (),
     version: int | str = 1,
     suites: Suites = None,
     threads: int | Sequence[int] = 1,

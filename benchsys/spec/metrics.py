@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
+CONTROL = "control_seconds"
+
 
 class Direction(StrEnum):
     LOWER = "lower"
@@ -18,7 +20,7 @@ class Meaning:
 
 
 _MEANINGS = {
-    "control_seconds": Meaning("s", Direction.NONE),
+    CONTROL: Meaning("s", Direction.NONE),
     "seconds": Meaning("s", Direction.LOWER),
     "speedup": Meaning("ratio", Direction.HIGHER),
     "gflops": Meaning("GFLOP/s", Direction.HIGHER),

@@ -5,15 +5,14 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from benchsys.errors import UsageError
 from benchsys.spec.binding import Function
 from benchsys.spec.grid import Grid
-from benchsys.spec.job import Impl, Job, Suites, named_after, several
+from benchsys.spec.job import F, Impl, Job, Known, Suites, named_after, several
 from benchsys.spec.metrics import Direction
 
-F = TypeVar("F", bound=Function)
 Losses = Function | Sequence[Function] | Mapping[str, Function] | None
 
 REFERENCE = "reference"
@@ -45,7 +44,7 @@ class Budget:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelImpl(Impl):
-    budget: Budget | float | None = None
+    budget: Budget | float | None
 
 
 @dataclass(kw_only=True, eq=False)
@@ -90,14 +89,26 @@ class Model(Job[ModelImpl]):
         if self.checkpoints is not None:
             axes["checkpoint"] = _checkpoints(self.origin.parent, several(self.checkpoints))
         self.points = {suite: points.crossed(axes) for suite, points in self.points.items()}
-        self.add(ModelImpl(name=REFERENCE, function=lambda network: network, device=self.device))
+        self.impl(REFERENCE, device=self.device)(lambda network: network)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.build(*args, **kwargs)
 
-    def impl(self, name: str, **options: Any) -> Callable[[F], F]:
+    def impl(
+        self,
+        name: str,
+        *,
+        device: str = "cpu",
+        requires: str | Sequence[str] = (),
+        supports: Function | bool = True,
+        known: Known | str | Sequence[Known] = (),
+        suites: str | Sequence[str] | None = None,
+        expects: str | None = None,
+        tf32: bool = False,
+        budget: Budget | float | None = None,
+    ) -> Callable[[F], F]:
         """Declare a variant: a function from a fresh reference to the optimized callable."""
-        return self._declaring(ModelImpl, name, options)
+        return self._declaring(ModelImpl, dict(locals()))
 
     def traits(self, values: Mapping[str, Any]) -> dict[str, Any]:
         # Other steps mean other samples, and so another series.
@@ -174,7 +185,7 @@ def model(
     checkpoints: str | Path | Sequence[str | Path] | None = None,
     device: str = "cpu",
     name: str | None = None,
-    former_names: Sequence[str] = (),
+    former_names: str | Sequence[str] = (),
     version: int | str = 1,
     grid: Grid | None = None,
     suites: Suites = None,

@@ -107,6 +107,10 @@ class Commit:
     subject: str | None
     committed_at: datetime | None
 
+    @property
+    def short(self) -> str:
+        return self.short
+
 
 @dataclass(frozen=True, kw_only=True)
 class Run:

@@ -40,6 +40,14 @@ class Change:
     noise: float
     """A robust standard deviation of single values around `before`, in the values' units."""
 
+    def strong(self, series_count: int) -> bool:
+        """Whether to tell people without measuring again, among so many watched series."""
+        if series_count < 1:
+            raise ValueError(f"series_count must be at least 1; got {series_count}")
+        # A normal variable passes sqrt(2 ln n) less than once in n tries.
+        needed = math.sqrt(2 * math.log(_NIGHTS * series_count))
+        return self.points >= _STRONG_POINTS and self.evidence >= needed
+
 
 def detect_changes(
     values: Sequence[float] | ArrayLike, *, min_effect: float = MIN_EFFECT
@@ -65,15 +73,6 @@ def detect_changes(
         changes.append(_change(series, shift, previous, next_step if is_step else next_change))
         next_step, next_change = shift.start if is_step else next_step, shift.start
     return [change for change in reversed(changes) if change.points]
-
-
-def strong(change: Change, series_count: int) -> bool:
-    """Whether to tell people without measuring again, when so many series are watched nightly."""
-    if series_count < 1:
-        raise ValueError(f"series_count must be at least 1; got {series_count}")
-    # A normal variable passes sqrt(2 ln n) less than once in n tries.
-    needed = math.sqrt(2 * math.log(_NIGHTS * series_count))
-    return change.points >= _STRONG_POINTS and change.evidence >= needed
 
 
 def _shifts(series: Series, min_effect: float) -> list[Shift]:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,17 +10,19 @@ from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
 from benchsys.errors import NotStoredError, UsageError
 from benchsys.spec.alert import Alert, Benchmark, Change, Event, Standing, State
-from benchsys.spec.case import Case
+from benchsys.spec.case import IDENTITY, Case
 from benchsys.spec.result import Commit
 from benchsys.store import tables
 from benchsys.store.database import Database
-from benchsys.store.reading import LARGEST_ID
+from benchsys.store.reading import LARGEST_ID, commit_of
 from benchsys.store.writing import commit_id
 
 MAX_NOTE = 10_000
 _COMMITS = ("last_good", "first_bad", "culprit")
+_CHANGE_COLUMNS = ("series_id", "kind", "before", "after")
 _CHANGE_DETAILS = ("status", "message", "suite", "strong", "ratio", "low", "high", "remark", "told")
-_IDENTITY = ("job", "kind", "version", "impl", "params", "shapes", "dtype", "device", "threads")
+_COLUMNS = ("cause", "opened_at", "comparison_id", "notified_at")
+_LISTS = ("skipped", "delivered", "failed")
 
 
 def load(
@@ -93,13 +95,11 @@ class Book:
         return number
 
     def _alert_row(self, alert: Alert) -> dict[str, Any]:
-        row = {n: getattr(alert, n) for n in ("cause", "opened_at", "comparison_id", "notified_at")}
+        row = {n: getattr(alert, n) for n in _COLUMNS}
         for name in _COMMITS:
             commit = getattr(alert, name)
             row[f"{name}_commit_id"] = commit and commit_id(self.connection, self._project, commit)
-        details = {
-            n: getattr(alert, n) for n in ("versions", "lead", "skipped", "delivered", "failed")
-        }
+        details = {n: getattr(alert, n) for n in ("versions", "lead", *_LISTS)}
         return row | {"project": self._project, "state": alert.state.value, "details": details}
 
 
@@ -117,12 +117,12 @@ def _row(change: Change, alert_id: int) -> dict[str, Any]:
         "after_run_id": change.after_run,
         "state": change.standing.value,
         "details": {name: getattr(change, name) for name in _CHANGE_DETAILS},
-        **{name: getattr(change, name) for name in ("series_id", "kind", "before", "after")},
+        **{name: getattr(change, name) for name in _CHANGE_COLUMNS},
     }
 
 
 def benchmark_of(row: Any) -> Benchmark:
-    case = Case(file="", timer=row.timer, **{name: getattr(row, name) for name in _IDENTITY})
+    case = Case(file="", job=row.job, **{name: getattr(row, name) for name in IDENTITY})
     return Benchmark(row.id, case, row.hardware)
 
 
@@ -135,39 +135,42 @@ def _load(
     wanted: list[ColumnElement[bool]] = [tables.Alert.project == project]
     wanted += [] if ids is None else [tables.Alert.id.in_([min(n, LARGEST_ID) for n in ids])]
     wanted += [] if states is None else [tables.Alert.state.in_(states)]
-    rows = connection.execute(select(tables.Alert).where(*wanted).order_by(tables.Alert.id)).all()
-    if states is None and (missing := set(ids or ()) - {row.id for row in rows}):
+    found = alerts_where(connection, wanted, changes_where(connection, wanted))
+    if states is None and (missing := set(ids or ()) - found.keys()):
         raise NotStoredError(f"the project {project!r} has no alert {min(missing)}")
-    changes, events = changes_where(connection, wanted), defaultdict(list)
+    return found
+
+
+def alerts_where(
+    connection: Connection, wanted: list[ColumnElement[bool]], changes: Mapping[int, list[Change]]
+) -> dict[int, Alert]:
+    """Each with those of its changes that are given."""
+    events = defaultdict(list)
     noted = select(tables.AlertEvent).join(tables.Alert).where(*wanted)
     for row in connection.execute(noted.order_by(tables.AlertEvent.id)):
         events[row.alert_id].append(Event(row.at, row.state and State(row.state), row.note))
-    commits: dict[int | None, Any] = {None: None}
+    commits: dict[int, Commit | None] = {}
     for name in _COMMITS:
         named = select(getattr(tables.Alert, f"{name}_commit_id")).where(*wanted)
-        for c in connection.execute(select(tables.Commit).where(tables.Commit.id.in_(named))):
-            commits[c.id] = Commit(c.sha, c.first_parent, c.subject, c.committed_at)
-    return {
-        row.id: Alert(
-            **{
-                n: getattr(row, n)
-                for n in ("id", "cause", "opened_at", "comparison_id", "notified_at")
-            },
-            **{name: commits[getattr(row, f"{name}_commit_id")] for name in _COMMITS},
+        rows = connection.execute(select(tables.Commit).where(tables.Commit.id.in_(named)))
+        commits |= {row.id: commit_of(row) for row in rows}
+
+    def alert(row: Any) -> Alert:
+        given: dict[str, Any] = {name: getattr(row, name) for name in _COLUMNS}
+        given |= {name: commits.get(getattr(row, f"{name}_commit_id")) for name in _COMMITS}
+        given |= {name: tuple(row.details.get(name, ())) for name in _LISTS}
+        return Alert(
+            **given,
+            id=row.id,
             state=State(row.state),
             changes=tuple(changes[row.id]),
             events=tuple(events[row.id]),
-            versions={
-                name: (old, new) for name, (old, new) in row.details.get("versions", {}).items()
-            },
+            versions={n: (old, new) for n, (old, new) in row.details.get("versions", {}).items()},
             lead=row.details.get("lead", ""),
-            skipped=tuple(row.details.get("skipped", ())),
-            delivered=tuple(row.details.get("delivered", ())),
-            failed=tuple(row.details.get("failed", ())),
         )
-        for row in rows
-        if changes[row.id]
-    }
+
+    rows = connection.execute(select(tables.Alert).where(*wanted).order_by(tables.Alert.id))
+    return {row.id: alert(row) for row in rows if row.id in changes}
 
 
 def changes_where(
@@ -185,10 +188,7 @@ def changes_where(
     for row in connection.execute(query.where(*wanted).order_by(tables.Change.id)):
         found[row.alert_id].append(
             Change(
-                **{
-                    n: getattr(row, n)
-                    for n in ("id", "kind", "series_id", "metric", "before", "after")
-                },
+                **{name: getattr(row, name) for name in ("id", "metric", *_CHANGE_COLUMNS)},
                 **row.details,
                 benchmark=benchmarks[row.benchmark_id],
                 before_run=row.before_run_id,

@@ -9,7 +9,7 @@ from sqlalchemy import Boolean, Column, Connection, Select, Table, Text, func, s
 from sqlalchemy.exc import DBAPIError
 
 from benchsys.errors import UsageError
-from benchsys.spec.imported import Rows
+from benchsys.spec.dump import Rows
 from benchsys.store.database import Database
 from benchsys.store.tables import Base, UtcTime
 

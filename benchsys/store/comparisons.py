@@ -1,6 +1,8 @@
 """Storing comparisons, and reading them back."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from sqlalchemy import insert, select
 
@@ -59,6 +61,17 @@ def _verdict(row: Row) -> dict[str, object]:
     }
 
 
+def row_from(verdict: Any, results: Mapping[int | None, Result]) -> Row:
+    return Row(
+        results.get(verdict.base_result_id),
+        results.get(verdict.head_result_id),
+        Verdict(verdict.verdict),
+        samples=tuple(verdict.samples or ()),
+        **{name: getattr(verdict, name) for name in _FIGURES},
+        **verdict.details,
+    )
+
+
 def load(database: Database, project: str, number: int | None) -> Comparison:
     """The comparison with this id, or the project's latest."""
     query = select(tables.Comparison).order_by(tables.Comparison.id.desc()).limit(1)
@@ -74,21 +87,10 @@ def load(database: Database, project: str, number: int | None) -> Comparison:
         verdicts = connection.execute(own).all()
     runs = {BASE: found.base_run_id, HEAD: found.head_run_id}
     results = {r.id: r for run_id in runs.values() for r in reading.results(database, run_id)}
-    rows = [
-        Row(
-            results.get(row.base_result_id),
-            results.get(row.head_result_id),
-            Verdict(row.verdict),
-            samples=tuple(row.samples or ()),
-            **{name: getattr(row, name) for name in _FIGURES},
-            **row.details,
-        )
-        for row in verdicts
-    ]
     return Comparison(
         base=reading.run(database, project, runs[BASE]),
         head=reading.run(database, project, runs[HEAD]),
-        rows=rows,
+        rows=[row_from(verdict, results) for verdict in verdicts],
         nodes={side: reading.nodes(database, run_id) for side, run_id in runs.items()},
         purpose=found.purpose,
         id=found.id,

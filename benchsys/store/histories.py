@@ -15,11 +15,11 @@ from benchsys.spec.metrics import Direction
 from benchsys.spec.result import Commit, Status
 from benchsys.store import tables
 from benchsys.store.alerts import benchmark_of
-from benchsys.store.rows import ensure
+from benchsys.store.reading import commit_of
+from benchsys.store.rows import ensure, in_parts
 from benchsys.store.tables import Measurement, Result, Run, Series
 
 _ROWS_AT_ONCE = 20_000
-_IDS_PER_QUERY = 10_000
 _POINT = np.dtype([("series", np.int64), ("run", np.int64), ("value", np.float64)])
 
 
@@ -42,7 +42,7 @@ class Watched:
     direction: Direction
 
 
-class Outcome(NamedTuple):
+class PastStatus(NamedTuple):
     run_id: int
     status: Status
     known: bool
@@ -56,7 +56,7 @@ def runs(connection: Connection, project: str) -> list[HistoryRun]:
     query = select(*own, commit.sha, commit.first_parent, commit.subject, commit.committed_at)
     query = query.outerjoin(commit).where(Run.project == project, Run.ordinal.is_not(None))
     return [
-        HistoryRun._make([*row[:6], row.sha and Commit(row.sha, row[7], row[8], row[9])])
+        HistoryRun._make([*row[:6], commit_of(row)])
         for row in connection.execute(query.order_by(Run.ordinal))
     ]
 
@@ -107,19 +107,21 @@ def _chunks(connection: Connection, query: "Select[int, int, float]") -> Iterato
         yield np.fromiter(map(tuple, rows), _POINT, len(rows))
 
 
-def outcomes(connection: Connection, project: str, also: Iterable[int]) -> dict[int, list[Outcome]]:
+def outcomes(
+    connection: Connection, project: str, also: Iterable[int]
+) -> dict[int, list[PastStatus]]:
     """In the history's order, for each benchmark that ever failed there, and those in `also`."""
     in_history = (Run.project == project, Run.ordinal.is_not(None))
     failed = Result.status.in_([status.value for status in Status if status.failed])
     failing = select(Result.benchmark_id).join(Run).where(failed, ~Result.known, *in_history)
     ids = sorted({*connection.scalars(failing.distinct()), *also})
-    query = select(Result.benchmark_id, *(getattr(Result, name) for name in Outcome._fields))
+    query = select(Result.benchmark_id, *(getattr(Result, name) for name in PastStatus._fields))
     query = query.join(Run).where(*in_history).order_by(Run.ordinal)
     found = defaultdict(list)
-    for start in range(0, len(ids), _IDS_PER_QUERY):
-        some = Result.benchmark_id.in_(ids[start : start + _IDS_PER_QUERY])
+    for part in in_parts(ids):
+        some = Result.benchmark_id.in_(part)
         for number, run_id, status, known, message in connection.execute(query.where(some)):
-            found[number].append(Outcome(run_id, Status(status), known, message))
+            found[number].append(PastStatus(run_id, Status(status), known, message))
     return found
 
 

@@ -15,7 +15,7 @@ from benchsys.spec.metrics import Direction
 from benchsys.spec.result import Result, Status
 from benchsys.store import bulk, tables
 from benchsys.store.renames import current_names
-from benchsys.store.rows import ensure, find
+from benchsys.store.rows import ensure, find, in_parts
 from benchsys.store.writing import RESULT, identity
 
 _RESULT_COLUMNS = "id run_id benchmark_id environment_id case_id hardware known details"
@@ -116,8 +116,8 @@ class Importer:
         ]
         ids = ensure(self._connection, tables.Series, ["benchmark_id", "metric"], rows)
         stored: dict[int, Any] = {}
-        for start in range(0, len(ids), bulk.BATCH):
-            some = tables.Series.id.in_(ids[start : start + bulk.BATCH])
+        for part in in_parts(ids):
+            some = tables.Series.id.in_(part)
             stored |= {r.id: r for r in self._connection.execute(select(tables.Series).where(some))}
         for (subject, what), number in zip(new, ids, strict=True):
             if what.assumed and stored[number].direction == what.direction:
@@ -131,8 +131,8 @@ class Importer:
 
     def _add_subjects(self, subjects: Sequence[Subject]) -> None:
         environments = self._environment_ids({subject.machine for subject in subjects})
-        for start in range(0, len(subjects), bulk.BATCH):
-            cases = {subject: subject.case() for subject in subjects[start : start + bulk.BATCH]}
+        for part in in_parts(subjects):
+            cases = {subject: subject.case() for subject in part}
             rows = (
                 identity(case, subject.machine.hardware)
                 | {"project": self.project, "job": self._names.get(case.job, case.job)}

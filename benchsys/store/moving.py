@@ -22,7 +22,7 @@ from sqlalchemy import (
     select,
 )
 
-from benchsys.spec.imported import Dump, Rows
+from benchsys.spec.dump import Dump, Rows
 from benchsys.store import bulk
 from benchsys.store.bulk import RefusedError
 from benchsys.store.database import Database

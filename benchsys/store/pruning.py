@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, Text, bindparam, func, select, update
 
-from benchsys.store.bulk import BATCH
 from benchsys.store.database import Database
+from benchsys.store.rows import in_parts
 from benchsys.store.tables import Comparison, Measurement, Result, Run, Verdict
 
 
@@ -50,8 +50,8 @@ def prune(database: Database, project: str | None, before: datetime, dry_run: bo
 def _prune_logs(connection: Connection, results: Select[Any], dry_run: bool) -> tuple[int, int]:
     ids = connection.scalars(results.where(Result.details.cast(Text).contains('"log":'))).all()
     count = size = 0
-    for start in range(0, len(ids), BATCH):
-        query = select(Result.id, Result.details).where(Result.id.in_(ids[start : start + BATCH]))
+    for part in in_parts(ids):
+        query = select(Result.id, Result.details).where(Result.id.in_(part))
         logged = {number: d for number, d in connection.execute(query) if d.get("log")}
         count += len(logged)
         size += sum(len(details.pop("log")) for details in logged.values())

@@ -11,7 +11,7 @@ from benchsys.spec.case import ID_LENGTH
 from benchsys.spec.result import Commit, Precedent, Result, Run, Status
 from benchsys.store import tables
 from benchsys.store.database import Database
-from benchsys.store.writing import RESULT
+from benchsys.store.writing import IN_COLUMNS, RESULT
 
 LARGEST_ID = 2**63 - 1
 _RECENT_RUNS = 30
@@ -56,7 +56,7 @@ def runs_where(database: Database, condition: ColumnElement[bool], limit: int) -
                 finished=row.finished_at,
                 state=row.state,
                 planned=row.planned,
-                commit=row.sha and Commit(row.sha, row.first_parent, row.subject, row.committed_at),
+                commit=commit_of(row),
                 branch=row.branch,
                 dirty=row.dirty,
                 pull_request=row.pull_request,
@@ -65,6 +65,10 @@ def runs_where(database: Database, condition: ColumnElement[bool], limit: int) -
             )
             for row in connection.execute(query)
         ]
+
+
+def commit_of(row: Any) -> Commit | None:
+    return Commit(row.sha, row.first_parent, row.subject, row.committed_at) if row.sha else None
 
 
 def counts(database: Database, run_ids: Iterable[int | None]) -> dict[int | None, dict[str, int]]:
@@ -124,10 +128,9 @@ def results_where(database: Database, condition: ColumnElement[bool]) -> list[Re
                 measured[m.result_id]["intervals"][m.metric] = (m.low, m.high)
             if m.samples is not None:
                 measured[m.result_id]["samples"][m.metric] = m.samples
-        columns = ("id", "status", "message", "duration", "hardware", "seed")
         return [
             RESULT.validate_python(
-                row.details | measured.pop(row.id, {}) | {c: getattr(row, c) for c in columns}
+                row.details | measured.pop(row.id, {}) | {c: getattr(row, c) for c in IN_COLUMNS}
             )
             for row in connection.execute(rows.where(condition))
         ]

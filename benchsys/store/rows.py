@@ -1,7 +1,7 @@
 """Finding rows by a unique key, and creating those that are missing."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, insert, select
 
@@ -9,7 +9,13 @@ from benchsys.store.tables import Base
 
 Row = dict[str, Any]
 Key = tuple[Any, ...]
+T = TypeVar("T")
 _KEYS_PER_QUERY = 500
+
+
+def in_parts(items: Sequence[T], size: int = 10_000) -> Iterator[Sequence[T]]:
+    """A statement takes only so many parameters."""
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def find(
@@ -17,10 +23,10 @@ def find(
 ) -> dict[Key, int]:
     """The ids of the rows that exist."""
     columns = [table.__table__.c[name] for name in key]
-    keys, found = list(wanted), {}
-    for start in range(0, len(keys), _KEYS_PER_QUERY):
+    found = {}
+    for keys in in_parts(list(wanted), _KEYS_PER_QUERY):
         # One IN a column: unlike an IN over tuples, that lets SQLite use the index.
-        values = zip(*keys[start : start + _KEYS_PER_QUERY], strict=True)
+        values = zip(*keys, strict=True)
         matches = [column.in_(set(some)) for column, some in zip(columns, values, strict=True)]
         for row in connection.execute(select(table.__table__.c.id, *columns).where(*matches)):
             found[tuple(row[1:])] = row[0]

@@ -22,7 +22,7 @@ from sqlalchemy import (
     table,
 )
 
-from benchsys.spec.imported import Rows
+from benchsys.spec.dump import Rows
 from benchsys.store import bulk
 from benchsys.store.database import Database
 from benchsys.store.renames import current_names

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, delete, insert, select, update
 
-from benchsys.spec.case import Case, fingerprint
+from benchsys.spec.case import IDENTITY, Case, fingerprint
 from benchsys.spec.metrics import meaning
 from benchsys.spec.result import Commit, Result, Run, Status
 from benchsys.store import tables
@@ -17,17 +17,8 @@ from benchsys.store.renames import current_names
 from benchsys.store.rows import Row, ensure, find
 
 RESULT = TypeAdapter(Result)
-_IN_COLUMNS = {
-    "status",
-    "message",
-    "metrics",
-    "intervals",
-    "samples",
-    "duration",
-    "hardware",
-    "seed",
-    "id",
-}
+IN_COLUMNS = ("id", "status", "message", "duration", "hardware", "seed")
+_MEASURED = ("metrics", "intervals", "samples")
 
 
 @dataclass(frozen=True)
@@ -119,8 +110,7 @@ def _environment_ids(
 
 def identity(case: Case, hardware: str) -> Row:
     """What makes a benchmark, besides its project and its job."""
-    names = ("kind", "version", "impl", "params", "shapes", "dtype", "device", "threads", "timer")
-    row = {name: getattr(case, name) for name in names}
+    row = {name: getattr(case, name) for name in IDENTITY}
     row |= {"hardware": hardware, "drawn": case.choices is not None}
     return row | {"fingerprint": fingerprint(row)}
 
@@ -169,7 +159,7 @@ def _result_row(result: Result) -> Row:
         "duration": result.duration,
         "stored_at": datetime.now(UTC),
         "details": RESULT.dump_python(
-            result, mode="json", exclude=_IN_COLUMNS, exclude_defaults=True
+            result, mode="json", exclude={*IN_COLUMNS, *_MEASURED}, exclude_defaults=True
         ),
     }
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from benchsys.measure import machine
-from benchsys.spec.loading import is_users
 from benchsys.spec.result import Status
+from benchsys.spec.tracebacks import is_users
 from benchsys.worker.forks import ForkServer
 
 if TYPE_CHECKING:

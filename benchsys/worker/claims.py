@@ -1,44 +1,18 @@
-"""Exclusive use of cores and GPUs, among all benchsys processes on a machine.
-
-The claims are file locks, so the kernel releases them however their holder dies.
-"""
+"""Exclusive use of cores and GPUs, among all benchsys processes on a machine."""
 
 import contextlib
-import fcntl
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchsys.errors import SkipError
 from benchsys.measure.machine import physical_cores
+from benchsys.worker.locks import POLL_SECONDS, locked, try_lock
 
 QUANTUM_SECONDS = 3.0
 """How long a claim is kept before it gives way to one that is waiting."""
-_POLL_SECONDS = 0.01
 _GATE = "gate"  # whoever is next holds it while waiting, so a wide claim cannot starve
-
-
-def try_lock(path: Path) -> int | None:
-    descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return None
-    return descriptor
-
-
-@contextlib.contextmanager
-def locked(path: Path, waiting: Callable[[], None]) -> Iterator[None]:
-    """`waiting` is called between attempts, and may raise to give up."""
-    while (descriptor := try_lock(path)) is None:
-        waiting()
-        time.sleep(_POLL_SECONDS)
-    try:
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _folder() -> Path:
@@ -65,9 +39,8 @@ class Claim:
         self._unpinned = os.sched_getaffinity(0)
         try:
             if self._gpus:
-                self.gpu = self._take([f"gpu-{gpu}" for gpu in self._gpus], 1)[0].removeprefix(
-                    "gpu-"
-                )
+                (name,) = self._take([f"gpu-{gpu}" for gpu in self._gpus], 1)
+                self.gpu = name.removeprefix("gpu-")
             self._take_cores(list(self._cores))
         except BaseException:
             self.__exit__()
@@ -108,7 +81,7 @@ class Claim:
                     if len(taken) == count:
                         return taken
             self._waiting()
-            time.sleep(_POLL_SECONDS)
+            time.sleep(POLL_SECONDS)
 
     def _release(self) -> None:
         while self._held:

@@ -119,7 +119,7 @@ def _paired(slot: Slot, pair: Pair, base_folder: Path, head_folder: Path) -> Rou
                 timings.samples[side][metric].append(statistics.median(times[side]))
         looked |= wanted == 1
         wanted = wanted - 1 or pair.plan.more_rounds(rounds.ratios, time.monotonic() - start)
-    notes = ["another process kept using the GPU"] * (spoiled > SPARE_ROUNDS)
+    notes = ["another process kept using the GPU"] if spoiled > SPARE_ROUNDS else []
     samples = {side: dict(own) for side, own in timings.samples.items()}
     return replace(rounds, timings=Timings(samples, notes=notes))
 

@@ -78,7 +78,11 @@ class Check(_KernelService):
             verdict.message,
             metrics=verdict.errors,
             tried=tuple(map(str, trial.tried)),
-            notes=(*waived, *(["TF32 declared"] * self.impl.tf32), *trial.bench.plan.notes),
+            notes=(
+                *waived,
+                *(["TF32 declared"] if self.impl.tf32 else []),
+                *trial.bench.plan.notes,
+            ),
         )
 
     @torch.no_grad()

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from benchsys.measure.control import Control
 from benchsys.measure.machine import gpu_processes
+from benchsys.spec.metrics import CONTROL
 from benchsys.spec.result import Result, Status
 from benchsys.worker.child import Child, ChildError
 from benchsys.worker.ledger import Phase
@@ -53,9 +54,8 @@ def alternate(
             for metric, value in _summary(own, turns.get(baseline) if name != baseline else None):
                 timings.samples[name][metric].append(value)
     if spoiled:
-        timings.notes.append(
-            f"{spoiled} round{'s' * (spoiled > 1)} discarded: another process was using the GPU"
-        )
+        count = f"{spoiled} rounds" if spoiled > 1 else "1 round"
+        timings.notes.append(f"{count} discarded: another process was using the GPU")
     for name, samples in timings.samples.items():
         kept = rounds >= min(MIN_ROUNDS, effort.rounds) and name not in timings.failures
         timings.samples[name] = {
@@ -73,7 +73,7 @@ def _summary(own: Turns, base: Turns | None) -> Iterator[tuple[str, float]]:
     """A round's medians. A speed-up pairs turns that were taken moments apart."""
     for metric in own[0]:
         yield metric, statistics.median(turn[metric] for turn in own)
-        if base and metric in base[0] and metric != "control_seconds":
+        if base and metric in base[0] and metric != CONTROL:
             ratios = (b[metric] / turn[metric] for b, turn in zip(base, own, strict=True))
             yield metric.replace("seconds", "speedup"), statistics.median(ratios)
 
@@ -122,7 +122,7 @@ class Round:
         while self._children:
             self._slot.share()
             start = time.monotonic()
-            control = {"control_seconds": self._control.time()} if self._control else {}
+            control = {CONTROL: self._control.time()} if self._control else {}
             names = list(self._children)
             for name in names if self._duel else random.sample(names, len(names)):
                 with self._blaming(name):

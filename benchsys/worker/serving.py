@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from benchsys.errors import SkipError
-from benchsys.spec.loading import explain
+from benchsys.spec.tracebacks import explain
 
 _supervisor: Connection
 

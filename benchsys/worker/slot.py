@@ -1,26 +1,21 @@
-"""Carrying out a task on claimed cores. This process supervises; it never runs the user's code."""
+"""Claimed cores with a revision's code: where a task starts its children."""
 
 import contextlib
-import math
 import tempfile
-import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from benchsys.errors import UnfinishedError
 from benchsys.spec.case import Case
 from benchsys.worker import workspaces
-from benchsys.worker.child import Child, ChildError
+from benchsys.worker.child import Child
 from benchsys.worker.claims import Claim
 from benchsys.worker.confinement import Confinement
 from benchsys.worker.forks import ForkServer, shared_server
 from benchsys.worker.ledger import Ledger, Phase
-from benchsys.worker.orders import Finished, Orders, Progress, Task, Workspace
+from benchsys.worker.orders import Finished, Orders, Progress
 
 Emit = Callable[[Finished | Progress], None]
 SETUP_SECONDS = 30.0
@@ -101,58 +96,3 @@ class Slot:
     def give_way(self) -> None:
         with self.ledger.during(Phase.WAITING):
             self.claim.give_way()
-
-
-def perform(
-    task: Task,
-    gpus: Sequence[str],
-    archive: Callable[[str], bytes],
-    emit: Emit,
-    cancelled: threading.Event,
-) -> None:
-    """Emit each item's value as it is found. `gpus` are the cards that the task may choose from."""
-    ledger = Ledger()
-
-    def stop_if_cancelled() -> None:
-        if cancelled.is_set():
-            raise CancelledError
-
-    def slot_on(claim: Claim, workspace: Workspace, root: Path) -> Slot:
-        orders = replace(task.orders, workspace=workspace)
-        return Slot(orders, claim, root, emit, stop_if_cancelled, ledger)
-
-    def opened(workspace: Workspace) -> AbstractContextManager[Path]:
-        def build(root: Path) -> None:
-            with Claim(1, (), stop_if_cancelled) as claim:
-                _build(slot_on(claim, workspace, root))
-
-        return workspaces.opened(workspace, task.environment, archive, build, stop_if_cancelled)
-
-    with contextlib.ExitStack() as stack:
-        with ledger.during(Phase.SHIPPING):
-            places = [(space, stack.enter_context(opened(space))) for space in task.workspaces]
-        with ledger.during(Phase.WAITING):
-            cards = gpus if task.gpu else ()
-            claim = stack.enter_context(Claim(task.cores, cards, stop_if_cancelled))
-        slot, *rivals = (slot_on(claim, *place) for place in places)
-        slot.rival = next(iter(rivals), None)
-        for index, item in enumerate(task.items):
-            slot.share()
-            start = time.monotonic()
-            value = task.function(slot, item)
-            emit(Finished(index, value, time.monotonic() - start, ledger.take()))
-
-
-def _build(slot: Slot) -> None:
-    command = slot.orders.workspace.build
-    try:
-        with slot.child("services:Builder") as child:
-            child.allow(math.inf)
-            child.call("run", command)
-    except ChildError as error:
-        output = "\n".join(error.log.partition("Traceback (most")[0].strip().splitlines()[-15:])
-        raise BuildError(f"the build failed: {error.message}\n{output}".strip()) from None
-
-
-class BuildError(UnfinishedError):
-    """The project's build command failed on a node."""

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchsys.spec.case import fingerprint
-from benchsys.worker.claims import locked, try_lock
 from benchsys.worker.forks import REAL_HOME
+from benchsys.worker.locks import locked, try_lock
 from benchsys.worker.orders import Workspace
 
 OUTSIDE = "_outside"

@@ -15,7 +15,7 @@ _DEEPEN = (
 def require(repository: Repository, sha: str) -> str:
     """The commit's full hash, once it has been fetched if this clone lacks it."""
     if not repository.find(sha):
-        depth = ["--depth=1"] * repository.shallow
+        depth = ["--depth=1"] if repository.shallow else []
         repository.ask("fetch", "--quiet", "--no-tags", *depth, "--end-of-options", "origin", sha)
     if not (found := repository.find(sha)):
         kind = "shallow clone" if repository.shallow else "clone"

@@ -17,10 +17,11 @@ from benchsys.spec.request import Request
 from benchsys.spec.result import Result, Run, Status
 from benchsys.stats.sequential import Plan
 from benchsys.worker.orders import Progress, Workspace
-from benchsys.worker.slot import BuildError
-from benchsys.workflows.agenda import Agenda, Listings, discover_all, make_agenda
+from benchsys.worker.tasks import BuildError
+from benchsys.workflows.agenda import Agenda, make_agenda
 from benchsys.workflows.checkouts import Revision, check_out
 from benchsys.workflows.courses import AbandonedError, Course, follow
+from benchsys.workflows.discovery import Listings, discover_all
 from benchsys.workflows.duels import Duels
 from benchsys.workflows.interpreters import facts_under
 from benchsys.workflows.options import Options

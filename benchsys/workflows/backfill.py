@@ -10,7 +10,7 @@ from benchsys.spec.result import Commit, Outcome
 from benchsys.spec.selection import any_of
 from benchsys.store import reading
 from benchsys.store.database import Database
-from benchsys.worker.slot import BuildError
+from benchsys.worker.tasks import BuildError
 from benchsys.workflows.git import Repository
 from benchsys.workflows.options import Options, selection
 from benchsys.workflows.stored import sweep_and_store

@@ -29,7 +29,7 @@ class Revision:
 
     @staticmethod
     def at(commit: Commit) -> "Revision":
-        return Revision(commit, commit.sha[:10])
+        return Revision(commit, commit.short)
 
 
 @dataclass(frozen=True)

@@ -103,11 +103,9 @@ def stored(database: Database, comparison: Comparison) -> Comparison:
 def _warn_if_diverged(project: Project, base: Revision, head: Revision, observer: Observer) -> None:
     repository = Repository(project.root)
     tip = head.commit.sha if head.commit else repository.find("HEAD")
-    if base.commit and repository.ask("merge-base", base.commit.sha, tip) not in (
-        "",
-        base.commit.sha,
-        tip,
-    ):
+    if base.commit is None:
+        return
+    if repository.ask("merge-base", base.commit.sha, tip) not in ("", base.commit.sha, tip):
         observer.warn(
             f"{base.name} has commits that the head lacks, and their effect counts too; "
             f"`{base.name}...` compares with the commit where the two parted"

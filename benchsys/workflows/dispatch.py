@@ -27,10 +27,8 @@ class Dispatcher:
             return (yield from self._points.course(entry))
         except AbandonedError as error:
             self.stranded += len(entry.cases) * error.no_node
-            status, hardware = (
-                Status.SKIPPED if error.no_node else Status.ERROR,
-                entry.lane.hardware,
-            )
+            status = Status.SKIPPED if error.no_node else Status.ERROR
+            hardware = entry.lane.hardware
             return [
                 Result(c.unmarked(), status, error.reason, hardware=hardware) for c in entry.cases
             ]

@@ -13,8 +13,8 @@ from benchsys.spec.request import Request
 from benchsys.stats.sequential import Plan
 from benchsys.worker.duels import Pair, duel_kernels
 from benchsys.worker.inquiries import observe
-from benchsys.workflows.agenda import discover_all
 from benchsys.workflows.courses import AbandonedError, Course, follow
+from benchsys.workflows.discovery import discover_all
 
 _FILE = f"{BUILTIN}._calibration"
 _TYPICAL_COMPARISONS = 40  # judged as strictly as one case in a comparison of twenty

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from benchsys.errors import UnfinishedError
-from benchsys.spec.imported import Rows
+from benchsys.spec.dump import Rows
 from benchsys.store import moving, values
 from benchsys.store.database import Database
 

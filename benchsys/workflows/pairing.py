@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchsys.cluster.nodes import Lane
-from benchsys.spec.case import Case, fingerprint
+from benchsys.spec.case import IDENTITY, Case, fingerprint
 from benchsys.spec.result import Result, Status
 from benchsys.workflows.agenda import Agenda
 
@@ -44,9 +44,7 @@ def case_of(planned: Planned) -> Case:
 
 
 def identity(case: Case, job: str) -> str:
-    """What must be equal for two times to be comparable: an edited shape is another case."""
-    fields = ("kind", "version", "impl", "params", "shapes", "dtype", "device", "threads", "timer")
-    return fingerprint(job, case.choices, *(getattr(case, name) for name in fields))
+    return fingerprint(job, case.choices, *(getattr(case, name) for name in IDENTITY))
 
 
 def matches(base: Agenda, head: Agenda) -> list[Match]:

@@ -9,7 +9,8 @@ from benchsys.errors import UnfinishedError, UsageError
 from benchsys.spec.case import ID_LENGTH, Case, choices_in
 from benchsys.spec.result import Outcome
 from benchsys.worker.kernels import write_script
-from benchsys.workflows.agenda import Agenda, discover_all, make_agenda
+from benchsys.workflows.agenda import Agenda, make_agenda
+from benchsys.workflows.discovery import discover_all
 from benchsys.workflows.sweep import Sweep
 
 _SHORTEST_PREFIX = 6

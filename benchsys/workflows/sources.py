@@ -32,15 +32,10 @@ def declared_places(
     project: Project, paths: Sequence[str], moved: Callable[[Path], Path]
 ) -> list[Path]:
     """They need not exist. `moved` takes a path that the user gave into the project's tree."""
+    if paths:
+        return [builtin_folder() if p == BUILTIN else moved(Path(p).resolve()) for p in paths]
     configured = ["jobs"] if project.settings.jobs is None else project.settings.jobs
-    return [
-        builtin_folder()
-        if p == BUILTIN
-        else moved(Path(p).resolve())
-        if paths
-        else project.root / p
-        for p in paths or configured
-    ]
+    return [builtin_folder() if p == BUILTIN else project.root / p for p in configured]
 
 
 def files_in(places: Iterable[Path]) -> list[Path]:

@@ -54,7 +54,7 @@ def resumed(
         )
     options = replace(options, **changes)
     sweep = Sweep(project, options, observer)
-    before, now = (r.commit.sha[:10] if r.commit else "no commit" for r in (run, sweep.run))
+    before, now = (r.commit.short if r.commit else "no commit" for r in (run, sweep.run))
     if before != now:
         raise UsageError(f"run {run.id} measured {before}, but the project is now at {now}")
     sweep.run = run
@@ -70,28 +70,16 @@ def sweep_and_store(
     sweep: Sweep, database: Database, pool: Pool, swept: Callable[[], None] = lambda: None
 ) -> Outcome:
     """`swept` is called when the pool is no longer needed, before any wait for the database."""
-    project, spool = sweep.project, spool_of(sweep.project)
-    deliver(database, spool)
+    project = sweep.project
+    deliver(database, spool_of(project))
     sweep.connect(pool, timed=True, withheld=database.secrets)
-    with contextlib.ExitStack() as stack:
-        stack.callback(pool.withdraw, sweep.scheduler.orders.workspace.digest)
-        agenda = sweep.plan()
-        precedents = reading.precedents(database, sweep.run.project)
-        if sweep.run.id is None:
-            sweep.run, earlier = replace(sweep.run, id=writing.begin_run(database, sweep.run)), []
-        else:
-            writing.reopen_run(database, sweep.run.id, agenda.size)
-            earlier = reading.results(database, sweep.run.id)
-        recorder = Recorder(database, sweep.run.uid, spool, sweep.fleet.facts, sweep.observer.warn)
-        state = "interrupted"
-        try:
-            outcome = sweep.execute(agenda, earlier, precedents, recorder.add)
-            state = outcome.run.state
-        finally:
-            recorder.close(state)
+    try:
+        outcome, recorder = _recorded(sweep, database)
+    finally:
+        pool.withdraw(sweep.scheduler.orders.workspace.digest)
     swept()
     try:
-        recorder.wait(0.0 if state == "interrupted" else project.settings.db_wait)
+        recorder.wait(0.0 if outcome.run.state == "interrupted" else project.settings.db_wait)
         arrange(project, database)
     except UnavailableError as error:
         run = replace(outcome.run, state="incomplete")
@@ -100,6 +88,26 @@ def sweep_and_store(
         replace(r, id=recorder.ids.get((r.case.id, r.hardware), r.id)) for r in outcome.results
     ]
     return replace(outcome, results=results)
+
+
+def _recorded(sweep: Sweep, database: Database) -> tuple[Outcome, Recorder]:
+    agenda = sweep.plan()
+    precedents = reading.precedents(database, sweep.run.project)
+    if sweep.run.id is None:
+        sweep.run, earlier = replace(sweep.run, id=writing.begin_run(database, sweep.run)), []
+    else:
+        writing.reopen_run(database, sweep.run.id, agenda.size)
+        earlier = reading.results(database, sweep.run.id)
+    recorder = Recorder(
+        database, sweep.run.uid, spool_of(sweep.project), sweep.fleet.facts, sweep.observer.warn
+    )
+    state = "interrupted"
+    try:
+        outcome = sweep.execute(agenda, earlier, precedents, recorder.add)
+        state = outcome.run.state
+    finally:
+        recorder.close(state)
+    return outcome, recorder
 
 
 def stored_outcome(database: Database, run: Run) -> Outcome:

@@ -15,8 +15,9 @@ from benchsys.settings import Project
 from benchsys.spec.result import Commit, Outcome, Precedent, Result, Run
 from benchsys.spec.selection import any_of
 from benchsys.worker.orders import Progress, Workspace
-from benchsys.workflows.agenda import Agenda, discover_all, make_agenda, refuse_empty
+from benchsys.workflows.agenda import Agenda, make_agenda, refuse_empty
 from benchsys.workflows.checkouts import Revision, check_out
+from benchsys.workflows.discovery import discover_all
 from benchsys.workflows.options import Options
 from benchsys.workflows.provenance import provenance
 from benchsys.workflows.sources import job_files, workspace_for

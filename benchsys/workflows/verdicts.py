@@ -99,7 +99,7 @@ def _scores(
 
     def row(verdict: Verdict, metric: str, message: str) -> Row:
         ratio = head.metrics[metric] / base.metrics[metric] if base.metrics[metric] > 0 else None
-        excuse = head.case.known * (verdict is Verdict.BROKEN)
+        excuse = head.case.known if verdict is Verdict.BROKEN else ""
         return Row(base, head, verdict, metric, ratio, message=message, excuse=excuse)
 
     if before.samples != after.samples:

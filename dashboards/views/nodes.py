@@ -7,7 +7,7 @@ from typing import Any
 
 from flask import Response
 
-from benchsys.report import diagnosis
+from benchsys.report import diagnosis, wording
 from benchsys.store import calibrations
 from benchsys.store.browse import nodes
 
@@ -16,7 +16,7 @@ from .. import site
 _RUNS = 30
 _FEWEST = 3  # runs from which a spread is worth giving
 _MAD_TO_SIGMA = 1.4826  # for normal noise
-_VERSIONS = ("torch", "python", "cuda", "nvidia-driver", "triton", "mkl", "onednn")
+_VERSIONS = (*wording.LIBRARIES, "python")
 
 
 def _noise(times: Sequence[float]) -> float | None:

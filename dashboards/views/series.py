@@ -9,6 +9,7 @@ from flask import Response, request
 from benchsys.errors import NotStoredError, UsageError
 from benchsys.report import numbers, verdicts
 from benchsys.report.documents import case_fields
+from benchsys.report.wording import LIBRARIES
 from benchsys.store.browse import comparisons, nodes, runs
 from benchsys.store.browse import series as stored
 from benchsys.store.browse.series import Point, Series, Stretch
@@ -16,7 +17,6 @@ from benchsys.store.browse.series import Point, Series, Stretch
 from .. import query, site
 
 _PER_PAGE, _POINTS_LISTED, _POINTS_CHARTED = 50, 40, 1000
-_MARKED = ("torch", "nvidia-driver", "cuda", "triton", "mkl", "onednn")
 
 
 def series_fields(one: Series) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def series(number: int) -> Response:
     used = {point.run_id for points in histories for point in points}
     stops = runs.stops(database, one.project, min(places, default=0), max(places, default=-1))
     own = {point.environment_id for point in histories[0] if point.environment_id}
-    environments = nodes.versions(database, own, _MARKED)
+    environments = nodes.versions(database, own, LIBRARIES)
     document: dict[str, Any] = {
         "runs": [_stop_fields(stop) for stop in stops if stop.id in used],
         "series": [
@@ -122,7 +122,7 @@ def _upgrades(
 ) -> Iterator[dict[str, Any]]:
     known = [(p.run_id, environments[p.environment_id][1]) for p in points if p.environment_id]
     for (_, old), (run, new) in itertools.pairwise(known):
-        for name in _MARKED if old and new and old != new else ():
+        for name in LIBRARIES if old and new and old != new else ():
             if old.get(name) != new.get(name):
                 yield {"run": run, "package": name, "before": old.get(name), "after": new.get(name)}
 
@@ -149,10 +149,10 @@ def _chart(
 
     def text(point: Point) -> str:
         if point.value is None:
-            return point.status + " (known)" * point.known
+            return point.status + (" (known)" if point.known else "")
         ends = (numbers.with_unit(end, unit) for end in (point.low, point.high) if end is not None)
         bounds = " to ".join(ends)
-        return numbers.with_unit(point.value, unit) + f" ({bounds})" * bool(bounds)
+        return numbers.with_unit(point.value, unit) + (f" ({bounds})" if bounds else "")
 
     texts = [list(map(text, points)) for points in histories]
     names = [

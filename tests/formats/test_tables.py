@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from benchsys.formats import csv_file, dates, decimals, source, units
 from benchsys.formats.cells import as_text, restored
-from benchsys.spec.imported import Rows
+from benchsys.spec.dump import Rows
 
 from support.exchange import pick
 

@@ -12,7 +12,7 @@ import time
 
 import numpy as np
 
-from benchsys.stats.changes import detect_changes, strong
+from benchsys.stats.changes import detect_changes
 
 from support.histories import eventful, f1, history
 from support.project import SHARED
@@ -48,7 +48,7 @@ def scores(project):
             cases += [(values, []), (np.append(values[:at], values[at:] * factor), [at])]
         yield f"f1 {name}, with new steps in its quiet half {f1(positions, cases):.3f}"
         loud = sum(
-            any(strong(c, 10_000) for n in range(20, 201, 2) for c in detect_changes(values[:n]))
+            any(c.strong(10_000) for n in range(20, 201, 2) for c in detect_changes(values[:n]))
             for values in quiet
         )
         yield f"{name}: {loud} of {len(quiet)} quiet histories are ever strong as they grow"
@@ -99,7 +99,7 @@ def replay(project, count=10_000, nights=range(100, 120)):
         for night in nights:
             changes = detect_changes(values[:night])
             suspects += any(change.index >= night - 3 for change in changes)
-            if any(strong(change, count) for change in changes):
+            if any(change.strong(count) for change in changes):
                 loud.add(night)
     yield (
         f"{count:,} clean series: a strong change on {len(loud)} of {len(nights)} nights "
@@ -110,7 +110,7 @@ def replay(project, count=10_000, nights=range(100, 120)):
         for seed in range(200):
             values = history(UNSEEN + seed, 160, noise=noise, steps={100: 1.1})
             tries = (detect_changes(values[: 100 + wait]) for wait in range(1, 61))
-            sure = (i for i, found in enumerate(tries, 1) if any(strong(c, count) for c in found))
+            sure = (i for i, found in enumerate(tries, 1) if any(c.strong(count) for c in found))
             waits.append(next(sure, np.inf))
         half, most = np.quantile(waits, [0.5, 0.9], method="higher")
         yield (

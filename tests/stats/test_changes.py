@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import benchsys
-from benchsys.stats.changes import detect_changes, strong
+from benchsys.stats.changes import detect_changes
 
 from support.histories import history
 
@@ -28,7 +28,7 @@ def test_a_step_is_described_in_the_units_of_the_values():
     assert (change.kind, change.index, change.end, change.points) == ("step", 120, 120, 80)
     assert (change.before, change.after) == pytest.approx((250, 275), rel=0.005)
     assert change.noise == pytest.approx(2.5, rel=0.25)
-    assert strong(change, 10_000)
+    assert change.strong(10_000)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_a_constant_that_jumps_alerts(before, after):
     (change,) = detect_changes([before] * 30 + [after] * 8)
     assert (change.before, change.after) == (before, after)
     assert np.isfinite(change.evidence)
-    assert strong(change, 10_000)
+    assert change.strong(10_000)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_a_large_step_is_seen_within_three_points_but_an_outlier_is_not_one():
     values[100:] *= 1.1
     (change,) = detect_changes(values)
     assert change.index == 100
-    assert not strong(change, 1)
+    assert not change.strong(1)
 
 
 @pytest.mark.parametrize("length", [3, 5, 10, 30])
@@ -116,7 +116,7 @@ def test_a_short_lived_change_is_found_at_both_ends(length):
 def test_the_end_of_a_brief_level_is_not_strong():
     values = normal(200)
     values[80:85] *= 3
-    assert [strong(change, 1) for change in detect_changes(values)] == [False, False]
+    assert [change.strong(1) for change in detect_changes(values)] == [False, False]
 
 
 def test_plateaus_that_keep_coming_back_are_noise_and_hide_no_step():
@@ -135,7 +135,7 @@ def test_a_sawtooth_is_noise():
 def test_a_level_that_flips_between_two_ticks_is_not_strong():
     flips = np.random.default_rng(0).random(120) < np.repeat([0.1, 0.9], 60)
     (change,) = detect_changes(20 + flips)
-    assert not strong(change, 10_000)
+    assert not change.strong(10_000)
 
 
 def test_noise_is_judged_stretch_by_stretch():
@@ -154,7 +154,7 @@ def test_a_slow_drift_is_one_change(length, start, end, rise):
     assert change.kind == "drift"
     assert (change.index, change.end) == pytest.approx((start, end), abs=(end - start) / 10)
     assert (change.before, change.after) == pytest.approx((1, 1 + rise), abs=0.015)
-    assert strong(change, 10_000)
+    assert change.strong(10_000)
 
 
 def test_steps_in_one_direction_stay_steps():
@@ -168,15 +168,15 @@ def test_a_step_in_the_middle_of_a_drift_is_found():
     (step,) = (change for change in detect_changes(values) if change.kind == "step")
     assert step.index == 150
     assert step.after / step.before == pytest.approx(1.2, abs=0.02)
-    assert strong(step, 10_000)
+    assert step.strong(10_000)
 
 
 def test_more_series_need_more_evidence():
     (change,) = detect_changes(normal(200) * np.repeat([1, 1.025], 100))
-    assert strong(change, 1)
-    assert not strong(change, 10_000)
+    assert change.strong(1)
+    assert not change.strong(10_000)
     with pytest.raises(ValueError, match="series_count"):
-        strong(change, 0)
+        change.strong(0)
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)

@@ -2,7 +2,7 @@ import runpy
 
 import pytest
 
-from benchsys.stats.changes import detect_changes, strong
+from benchsys.stats.changes import detect_changes
 
 from support.histories import eventful, f1, history
 from support.project import SHARED
@@ -30,10 +30,10 @@ def test_long_histories_with_many_changes(gap):
 def test_clean_histories_seldom_have_a_change_and_never_a_strong_one():
     changes = [c for seed in range(1000) for c in detect_changes(history(seed, 30 + seed % 150))]
     assert len(changes) < 20
-    assert not any(strong(change, 10_000) for change in changes)
+    assert not any(change.strong(10_000) for change in changes)
 
 
 @pytest.mark.parametrize(("noise", "nights", "least"), [(0.01, 7, 45), (0.02, 15, 35)])
 def test_a_lasting_step_soon_becomes_strong(noise, nights, least):
     series = [history(seed, 100 + nights, noise=noise, steps={100: 1.1}) for seed in range(50)]
-    assert sum(any(strong(c, 10_000) for c in detect_changes(v)) for v in series) >= least
+    assert sum(any(c.strong(10_000) for c in detect_changes(v)) for v in series) >= least

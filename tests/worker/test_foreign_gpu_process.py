@@ -8,7 +8,7 @@ from benchsys.spec.case import Case
 from benchsys.worker.forks import close_shared_server
 from benchsys.worker.kernels import run_kernels
 from benchsys.worker.orders import Effort, Orders, Point, Task, Workspace
-from benchsys.worker.slot import perform
+from benchsys.worker.tasks import perform
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -64,7 +64,7 @@ class Publication:
             warn(f"nothing was posted, for want of a token: {host.token_advice}")
             return True
         delivered = True
-        for step in [note] * with_comment + [status]:
+        for step in (note, status) if with_comment else (status,):
             try:
                 step()
             except RefusedError as error:

@@ -8,10 +8,9 @@ from typing import Any
 from sqlalchemy import Connection, case, func, select
 
 from benchsys.errors import NotStoredError
-from benchsys.spec.alert import Alert, Event, Standing, State
-from benchsys.spec.result import Commit
+from benchsys.spec.alert import Alert, Standing, State
 from benchsys.store import tables
-from benchsys.store.alerts import changes_where
+from benchsys.store.alerts import alerts_where, changes_where
 from benchsys.store.browse.paging import Page, Window
 from benchsys.store.database import Database
 from benchsys.store.tables import Change
@@ -106,37 +105,11 @@ def one(database: Database, number: int, window: Window) -> tuple[Summary, Page[
 
 def _summaries(connection: Connection, change_ids: Sequence[int]) -> dict[int, Summary]:
     changes = changes_where(connection, [Change.id.in_(change_ids)])
-    rows = connection.execute(select(tables.Alert).where(tables.Alert.id.in_(changes))).all()
     standings: dict[int, Counter[Standing]] = defaultdict(Counter)
     counted = select(Change.alert_id, Change.state, func.count()).where(
         Change.alert_id.in_(changes)
     )
     for number, state, count in connection.execute(counted.group_by(Change.alert_id, Change.state)):
         standings[number][Standing(state)] = count
-    events = defaultdict(list)
-    noted = select(tables.AlertEvent).where(tables.AlertEvent.alert_id.in_(changes))
-    for event in connection.execute(noted.order_by(tables.AlertEvent.id)):
-        events[event.alert_id].append(
-            Event(event.at, event.state and State(event.state), event.note)
-        )
-    roles = ("last_good", "first_bad", "culprit")
-    named = {getattr(row, f"{role}_commit_id") for row in rows for role in roles} - {None}
-    commits = {
-        c.id: Commit(c.sha, c.first_parent, c.subject, c.committed_at)
-        for c in connection.execute(select(tables.Commit).where(tables.Commit.id.in_(named)))
-    }
-
-    def alert(row: Any) -> Alert:
-        plain = ("id", "cause", "opened_at", "comparison_id", "notified_at")
-        given: dict[str, Any] = {name: getattr(row, name) for name in plain}
-        given |= {role: commits.get(getattr(row, f"{role}_commit_id")) for role in roles}
-        return Alert(
-            **given,
-            state=State(row.state),
-            changes=tuple(changes[row.id]),
-            events=tuple(events[row.id]),
-            versions={n: (old, new) for n, (old, new) in row.details.get("versions", {}).items()},
-            skipped=tuple(row.details.get("skipped", ())),
-        )
-
-    return {row.id: Summary(alert(row), standings[row.id]) for row in rows}
+    found = alerts_where(connection, [tables.Alert.id.in_(changes)], changes)
+    return {number: Summary(alert, standings[number]) for number, alert in found.items()}

@@ -8,15 +8,15 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, case, exists, func, select
 
 from benchsys.errors import NotStoredError
-from benchsys.spec.comparison import BASE, HEAD, Comparison, Row, Verdict
+from benchsys.spec.comparison import BASE, HEAD, JUDGED, Comparison, Row, Verdict
 from benchsys.spec.result import Status
 from benchsys.store import reading, tables
 from benchsys.store.browse import runs
 from benchsys.store.browse.paging import Page, Window, ids_on_page
 from benchsys.store.browse.search import matching
+from benchsys.store.comparisons import row_from
 from benchsys.store.database import Database
 
-_JUDGED = (Status.PASS, Status.IMPRECISE, Status.WRONG)
 _RESULT_ID = func.coalesce(tables.Verdict.head_result_id, tables.Verdict.base_result_id)
 
 
@@ -37,7 +37,7 @@ class Counted(Comparison):
 
     @property
     def exit_code(self) -> int:
-        failing = ("broken", "slower", *["inconclusive"] * self.strict)
+        failing = ("broken", "slower", *(["inconclusive"] if self.strict else []))
         return super().exit_code or int(any(self.totals[word] for word in failing))
 
 
@@ -68,7 +68,7 @@ def _totals(connection: Connection, ids: Collection[int]) -> dict[int, Counter[s
 
 def _counted(database: Database, ids: Collection[int], with_nodes: bool) -> list[Counted]:
     table, result = tables.Comparison, tables.Result
-    judged = exists().where(result.run_id == table.head_run_id, result.status.in_(_JUDGED))
+    judged = exists().where(result.run_id == table.head_run_id, result.status.in_(JUDGED))
     query = select(table, judged.label("judged")).where(table.id.in_(ids))
     with database.transaction() as connection:
         found = connection.execute(query.order_by(table.id.desc())).all()
@@ -142,15 +142,4 @@ def _rows(database: Database, condition: ColumnElement[bool]) -> dict[int, Row]:
         found = connection.execute(select(tables.Verdict).where(condition)).all()
     ids = {n for row in found for n in (row.base_result_id, row.head_result_id) if n}
     results = {result.id: result for result in runs.results(database, list(ids))}
-    figures = ("metric", "threshold", "ratio", "low", "high")
-    return {
-        row.id: Row(
-            results.get(row.base_result_id),
-            results.get(row.head_result_id),
-            Verdict(row.verdict),
-            samples=tuple(row.samples or ()),
-            **{name: getattr(row, name) for name in figures},
-            **row.details,
-        )
-        for row in found
-    }
+    return {row.id: row_from(row, results) for row in found}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
+from benchsys.spec.metrics import CONTROL
 from benchsys.store.database import Database
 from benchsys.store.tables import Environment, Measurement, Result, Run, RunEnvironment, Series
 
@@ -57,7 +58,7 @@ def controls(database: Database, project: str, runs: int) -> dict[str, dict[str,
     some = select(Result.id, Result.benchmark_id, Result.environment_id, Result.hardware)
     sample = some.filter_by(run_id=bindparam("run")).order_by(Result.case_id).limit(_SAMPLED)
     result = sample.subquery()
-    series = select(Series.id).filter_by(metric="control_seconds")
+    series = select(Series.id).filter_by(metric=CONTROL)
     series = series.where(Series.benchmark_id == result.c.benchmark_id).correlate(result)
     value = select(Measurement.value).where(
         Measurement.result_id == result.c.id, Measurement.series_id == series.scalar_subquery()

@@ -12,9 +12,9 @@ from benchsys.store import reading, tables
 from benchsys.store.browse.paging import Page, Window, ids_on_page
 from benchsys.store.browse.search import matching
 from benchsys.store.database import Database
+from benchsys.store.rows import in_parts
 
 _GRAVEST_FIRST = (Status.WRONG, Status.CRASH, Status.ERROR, Status.TIMEOUT, Status.IMPRECISE)
-_IDS_PER_QUERY = 10_000
 
 
 class Stop(NamedTuple):
@@ -78,10 +78,8 @@ def results(database: Database, ids: Sequence[int]) -> list[Result]:
     """In the order of the ids."""
     found = {
         result.id: result
-        for start in range(0, len(ids), _IDS_PER_QUERY)
-        for result in reading.results_where(
-            database, tables.Result.id.in_(ids[start : start + _IDS_PER_QUERY])
-        )
+        for part in in_parts(ids)
+        for result in reading.results_where(database, tables.Result.id.in_(part))
     }
     return [found[number] for number in ids]
 

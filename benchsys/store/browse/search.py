@@ -24,7 +24,7 @@ def matching(text: str, *also: Any) -> list[ColumnElement[bool]]:
         label = label + " " + column
 
     def holds(word: str) -> ColumnElement[bool]:
-        start = " " * (word == "float16")  # which must not select bfloat16
+        start = " " if word == "float16" else ""  # which must not select bfloat16
         # As a subquery, a label is built once and not for each of its benchmark's rows.
         owners = [select(Benchmark.id).where(label.icontains(start + word, autoescape=True))]
         if _CASE_ID.fullmatch(word):

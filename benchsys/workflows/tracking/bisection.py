@@ -36,7 +36,7 @@ class Bisector:
                 bracket = replace(bracket, good=middle)
             else:
                 bracket = replace(bracket, skipped=(*bracket.skipped, middle.sha))
-            self.lab.observer.note(f"{middle.sha[:10]} is {_WORDS.get(found, 'skipped')}")
+            self.lab.observer.note(f"{middle.short} is {_WORDS.get(found, 'skipped')}")
             yield bracket
 
     def conclude(self, whole: Bracket, bracket: Bracket, suspects: Sequence[Suspect]) -> Finding:

@@ -37,7 +37,8 @@ def confirm(lab: Lab, minutes: float, ids: Collection[int] | None = None) -> lis
         for changes in spans.values():
             for found, comparison in _Attempt(lab, timeline, alert, deadline).on(changes):
                 alert = _record(lab, timeline, alert, found, comparison)
-        seen += [alert] * bool(spans)
+        if spans:
+            seen.append(alert)
     return seen
 
 

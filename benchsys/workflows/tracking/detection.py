@@ -7,12 +7,13 @@ from typing import Any
 
 from benchsys.settings import Project
 from benchsys.spec.alert import Alert, Change, Standing, State
+from benchsys.spec.metrics import CONTROL
 from benchsys.store import alerts, bulk, histories
 from benchsys.store.database import Database
 from benchsys.workflows.lineage import arrange
 from benchsys.workflows.tracking import grouping, recognition, statuses
 from benchsys.workflows.tracking.timeline import Timeline
-from benchsys.workflows.tracking.trends import CONTROL, Sighting, Trend, is_watched
+from benchsys.workflows.tracking.trends import Sighting, Trend, is_watched
 
 _FRESH = 3  # runs in which a slow node is still news
 
@@ -97,7 +98,7 @@ def _relapses(
 
 
 def _status_over(
-    change: Change, outcomes: dict[int, list[histories.Outcome]], timeline: Timeline
+    change: Change, outcomes: dict[int, list[histories.PastStatus]], timeline: Timeline
 ) -> bool:
     own = [o for o in outcomes.get(change.benchmark.id, ()) if o.run_id in timeline.place]
     return statuses.recovered(change, own, timeline)

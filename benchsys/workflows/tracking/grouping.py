@@ -55,7 +55,8 @@ def add(book: Book, timeline: Timeline, unseen: Sequence[Sighting]) -> list[Aler
             there = opened(centre, timeline, versions(centre))
             alert = replace(alert, **{name: getattr(there, name) for name in _WHERE})
         stored = book.put(alert)
-        new += [stored] * (alert.id is None)
+        if alert.id is None:
+            new.append(stored)
     return new
 
 

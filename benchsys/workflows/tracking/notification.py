@@ -1,16 +1,13 @@
 """Telling each channel of each alert once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from benchsys.errors import UnfinishedError
-from benchsys.spec.alert import Alert, State
+from benchsys.spec.alert import Alert, Channel, State
 from benchsys.store import alerts
 from benchsys.store.database import Database
-
-Channel = Callable[[Sequence[Alert], Sequence[Alert]], None]
-"""Takes the alerts that are new to it, and those told before. Raises UnfinishedError on failure."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from benchsys.spec.alert import Alert, Change, Standing
 from benchsys.spec.comparison import Comparison, Row, Verdict
+from benchsys.spec.metrics import CONTROL
 from benchsys.spec.result import Outcome, Result
 from benchsys.store import alerts, comparisons, histories, reading
 from benchsys.store.histories import HistoryRun
@@ -17,7 +18,7 @@ from benchsys.workflows.tracking import grouping
 from benchsys.workflows.tracking.confirmation import timeline_of
 from benchsys.workflows.tracking.remeasuring import Lab, Question
 from benchsys.workflows.tracking.timeline import Timeline
-from benchsys.workflows.tracking.trends import CONTROL, Sighting
+from benchsys.workflows.tracking.trends import Sighting
 
 PURPOSE = "screen"
 _REACH = 100  # measured commits that the first screening looks back
@@ -81,12 +82,10 @@ def _changes(
     rows = [
         row for row in comparison.rows if row.metric and row.verdict in moved and not row.excuse
     ]
-    benchmarks = histories.benchmarks(book.connection, project) if rows else {}
-    every = (
-        {s.series_id: s for s in histories.series(book.connection, project, benchmarks)}
-        if rows
-        else {}
-    )
+    if not rows:
+        return []
+    benchmarks = histories.benchmarks(book.connection, project)
+    every = {s.series_id: s for s in histories.series(book.connection, project, benchmarks)}
     found = []
     for row in rows:
         series = every.get(histories.series_of(book.connection, row.result.id, row.metric) or 0)

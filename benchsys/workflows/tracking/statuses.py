@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from benchsys.spec.alert import Benchmark, Change, Standing
 from benchsys.spec.result import Status
-from benchsys.store.histories import Entry, HistoryRun, Outcome
+from benchsys.store.histories import Entry, HistoryRun, PastStatus
 from benchsys.workflows.options import selection
 from benchsys.workflows.tracking.timeline import Timeline
 from benchsys.workflows.tracking.trends import Sighting
@@ -15,11 +15,11 @@ _RUNS_AT_MOST = 2000
 _IMPORTED_PATIENCE = 3  # other tools' files often hold only part of a suite
 
 
-def _failing(outcome: Outcome) -> bool:
+def _failing(outcome: PastStatus) -> bool:
     return outcome.status.failed and not outcome.known
 
 
-def failures(benchmark: Benchmark, outcomes: Sequence[Outcome]) -> Iterator[Sighting]:
+def failures(benchmark: Benchmark, outcomes: Sequence[PastStatus]) -> Iterator[Sighting]:
     """One for each stretch of failures that follows a sound result."""
     ran = [outcome for outcome in outcomes if outcome.status is not Status.SKIPPED]
     for position in range(1, len(ran)):
@@ -42,7 +42,7 @@ def failures(benchmark: Benchmark, outcomes: Sequence[Outcome]) -> Iterator[Sigh
         yield Sighting(change, sharp=True)
 
 
-def recovered(change: Change, outcomes: Sequence[Outcome], timeline: Timeline) -> bool:
+def recovered(change: Change, outcomes: Sequence[PastStatus], timeline: Timeline) -> bool:
     if not timeline.holds(change):  # its commits were force-pushed away
         return any(o.run_id > change.after_run and o.status.timed for o in outcomes[-1:])
     since = timeline.place[change.after_run]
@@ -97,7 +97,8 @@ def _vanished(
                 continue
             # An edited grid, shape or version starts another series on purpose.
             missed = [i for i in range(position + 1, len(ran)) if benchmark.hardware in classes[i]]
-            missed = missed or [position + 1] * (entry.case_id in skipped)
+            if not missed and entry.case_id in skipped:
+                missed = [position + 1]
             regular = sum(number in own for own in ran) >= patience
             if regular and len(missed) >= patience and _family(benchmark) not in newcomers:
                 change = Change(

@@ -18,8 +18,7 @@ from benchsys.workflows.verdicts import memory_margin
 Points = tuple[NDArray[np.int32], NDArray[np.float64]]
 """Places in the timeline, and values."""
 
-CONTROL = "control_seconds"
-_ROUNDING = ("error", "backward_error", "distance")
+_ROUNDING = ("error", "distance")
 _ROUNDING_FACTOR = 3.0  # a worst element's error varies twofold with the seed alone
 _ACCURACY_EFFECT = 0.002
 _WINDOW = 10  # points on each side of a change that a level is taken from
@@ -125,7 +124,7 @@ class Trend:
                 unit=self.series.unit,
                 before=found.before,
                 after=found.after,
-                strong=detector.strong(found, watched),
+                strong=found.strong(watched),
                 standing=Standing.FIXED if over else Standing.OPEN,
             )
             yield Sighting(change, self._sharp(found))

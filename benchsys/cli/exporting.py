@@ -1,0 +1,88 @@
+"""`benchsys export`."""
+
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from benchsys.cli import options as shared
+from benchsys.cli.opening import database_for, project_here
+from benchsys.errors import UsageError
+
+if TYPE_CHECKING:
+    pass
+
+_FORMATS = ("csv", "jsonl", "parquet")
+
+
+@click.command()
+@click.option("--format", type=click.Choice(_FORMATS), help="[default: by the file's name, or csv]")
+@shared.output_file("-o", "--output", help="In place of standard output. A .gz name packs it.")
+@click.option("--values", is_flag=True, help="A row for each value, in any format.")
+@click.option("--job", multiple=True, metavar="NAME", help="Only this job's values.")
+@click.option("--metric", multiple=True, metavar="NAME", help="Only this metric's.")
+@click.option(
+    "--run", multiple=True, type=click.IntRange(1, 2**63 - 1), metavar="ID", help="Only this run's."
+)
+@shared.time_option("--since", "Only those from this time on.")
+@shared.time_option("--until", "Only those before this time.")
+@click.option("--history", is_flag=True, help="Only those in the project's history.")
+@click.option("--failures", is_flag=True, help="Add a row for each result that has no value.")
+@shared.db
+@shared.as_json
+def export(
+    format: str | None,
+    output: Path | None,
+    values: bool,
+    since: datetime | None,
+    until: datetime | None,
+    history: bool,
+    failures: bool,
+    db: str | None,
+    as_json: bool,
+    **among: tuple[Any, ...],
+) -> None:
+    """Write the project's values as CSV, or the whole store as JSON Lines or Parquet.
+
+    `benchsys import` reads them all. With --values or a filter, each format has a row per value.
+    """
+    from benchsys.report import documents, numbers
+    from benchsys.store.values import Selection
+    from benchsys.workflows import exporting
+
+    format = format or _format_of(output)
+    if output is None and (as_json or (format == "parquet" and sys.stdout.isatty())):
+        raise UsageError(f"{'--json' if as_json else 'Parquet'} needs a file: give -o FILE")
+    if output and format == "parquet" and output.suffix == ".gz":
+        raise UsageError("Parquet is packed already: leave .gz out")
+    project = project_here()
+    database = database_for(project, db, create=False)
+    if output and database.file and output.resolve() == database.file.resolve():
+        raise UsageError(f"{output} is the store itself: name another file")
+    everything = Selection(project=project.settings.project)
+    selection = Selection(
+        project=everything.project,
+        among={name: wanted for name, wanted in among.items() if wanted},
+        since=since,
+        until=until,
+        history_only=history,
+        failures=failures,
+    )
+    whole = format != "csv" and not values and selection == everything
+    with exporting.replacing(output) if output else exporting.standard_output() as file:
+        rows = exporting.export(database, format, None if whole else selection, file)
+    if as_json:
+        written = {"file": str(output), "format": format, "whole_store": whole, "rows": rows}
+        documents.print_document("files", [written])
+    elif output or not rows:
+        what = "the whole store" if whole else f"the project {everything.project!r}"
+        click.echo(f"wrote {numbers.plural(rows, 'row')} of {what}", err=True)
+
+
+def _format_of(output: Path | None) -> str:
+    ending = Path(output.name.removesuffix(".gz")).suffix[1:].lower() if output else ""
+    if ending and ending not in _FORMATS:
+        raise UsageError(f"{output} does not tell the format: give --format {'|'.join(_FORMATS)}")
+    return ending or "csv"

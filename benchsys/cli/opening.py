@@ -1,0 +1,56 @@
+"""From a command's options to the project, the store and the workers that it uses."""
+
+import contextlib
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from benchsys.errors import UsageError
+
+if TYPE_CHECKING:
+    from benchsys.settings import Project
+    from benchsys.store.database import Database
+    from benchsys.workflows.options import Options
+    from benchsys.workflows.tracking.remeasuring import Lab
+
+
+def project_here() -> "Project":
+    from benchsys.settings import find_project
+
+    return find_project(Path.cwd())
+
+
+def options_from(given: dict[str, Any]) -> "Options":
+    from benchsys.workflows.options import Options
+
+    if given.get("seed") is None:
+        given = given | {"seed": secrets.randbelow(1_000_000)}
+    return Options(**given)
+
+
+def database_for(project: "Project", given: str | None, create: bool) -> "Database":
+    """Closed when the command ends. A relative path in the settings starts at the project."""
+    from benchsys.store.database import Database
+
+    try:
+        database = Database(
+            given or project.settings.db, Path.cwd() if given else project.root, create
+        )
+    except UsageError as error:
+        configured = not given and "db" in project.settings.model_fields_set
+        raise (type(error)(f"{project.file}: db: {error}") if configured else error) from None
+    return click.get_current_context().with_resource(contextlib.closing(database))
+
+
+@contextlib.contextmanager
+def lab_for(project: "Project", database: "Database", given: dict[str, Any]) -> Iterator["Lab"]:
+    from benchsys.report.progress import ProgressView
+    from benchsys.workflows.tracking.remeasuring import Lab
+
+    address = given.get("address")
+    options = options_from({name: value for name, value in given.items() if name != "address"})
+    with ProgressView() as view, Lab(project, database, address, options, view) as lab:
+        yield lab

@@ -1,0 +1,68 @@
+"""`benchsys repro`."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from benchsys.cli import options as shared
+from benchsys.cli.opening import database_for, options_from, project_here
+from benchsys.cli.running import on_command_line
+from benchsys.errors import NotStoredError, UsageError
+
+if TYPE_CHECKING:
+    from benchsys.settings import Project
+    from benchsys.workflows.options import Options
+
+
+@click.command()
+@click.argument("name", metavar="ID")
+@shared.paths
+@shared.replaying
+@shared.output_file("--script", help="Write a script that fails alike and needs only torch.")
+@shared.db
+@shared.as_json
+def repro(name: str, script: Path | None, db: str | None, as_json: bool, **given: Any) -> NoReturn:
+    """Replay one result: by its id in the store, or by a case id and --seed."""
+    from benchsys.report import details, documents, terminal
+    from benchsys.report.progress import ProgressView
+    from benchsys.workflows.repro import replay
+    from benchsys.workflows.sweep import Sweep
+
+    project = project_here()
+    case_id, options = _to_replay(project, db, name, given)
+    with ProgressView() as view:
+        outcome = replay(Sweep(project, options, view), case_id, script)
+    if as_json:
+        documents.print_outcome(outcome)
+    else:
+        terminal.show(line for r in outcome.results for line in details.result_in_full(r, outcome))
+    if script:
+        failed = any(result.status.failed for result in outcome.results)
+        click.echo(f"wrote {script}" if failed else "no script: the case did not fail", err=True)
+    sys.exit(outcome.exit_code)
+
+
+def _to_replay(
+    project: "Project", db: str | None, name: str, given: dict[str, Any]
+) -> tuple[str, "Options"]:
+    """What the store knows of the case fills in what the command line leaves out."""
+    from benchsys.store import reading
+    from benchsys.workflows.stored import options_of
+
+    if not (given["paths"] and given["seed"] is not None and not reading.is_result_id(name)):
+        try:
+            database = database_for(project, db, create=False)
+            run_id, result = reading.latest_result(database, project.settings.project, name)
+        except NotStoredError as error:
+            if given["seed"] is None:
+                raise UsageError(f"{error}; a case that was not stored needs --seed") from None
+        else:
+            stored = options_of(reading.run(database, project.settings.project, run_id))
+            files = () if given["paths"] else (result.case.file,)
+            changes = {option: given[option] for option in on_command_line(*given)}
+            local = replace(stored, files=files, select=(), nodes=(), excluded_nodes=(), labels={})
+            return result.case.id, replace(local, **changes)
+    return name, options_from(given)

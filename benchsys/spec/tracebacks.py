@@ -1,0 +1,30 @@
+"""Finding the user's code in a traceback."""
+
+import traceback
+from pathlib import Path
+
+from benchsys.errors import BenchsysError
+from benchsys.spec.loading import builtin_folder
+
+
+def explain(error: BaseException) -> str:
+    """One short account of an exception, with the last line of the user's code that it crossed."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"SyntaxError: {error.msg} ({Path(error.filename).name}, line {error.lineno})"
+    text = str(error).strip()[:600]
+    if not isinstance(error, BenchsysError):
+        text = f"{type(error).__name__}: {text}" if text else type(error).__name__
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
+    return (
+        f"{text} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else text
+    )
+
+
+def is_users(filename: str) -> bool:
+    """Whether code belongs to a job, as opposed to Python, benchsys or an installed package."""
+    path = Path(filename)
+    if path.is_relative_to(builtin_folder()):
+        return True
+    foreign = (Path(__file__).parents[1], Path(traceback.__file__).parent)
+    installed = any(part.endswith("-packages") for part in path.parts)
+    return path.is_absolute() and not installed and not any(map(path.is_relative_to, foreign))
