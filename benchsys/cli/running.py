@@ -37,7 +37,7 @@ def on_command_line(*names: str) -> list[str]:
 @click.command()
 @shared.choosing
 @click.option(
-    "--rounds", type=shared.COUNT, metavar="N", help="Timing processes a case.  [default: 6 or 10]"
+    "--rounds", type=shared.COUNT, metavar="N", help="Timing processes a case.  [default: 6 or 8]"
 )
 @click.option(
     "--shards", type=shared.COUNT, metavar="N", help="Split each model's data over N workers."

@@ -11,7 +11,7 @@ from benchsys.spec.job import DEVICES, RANDOM_SUITE
 from benchsys.spec.request import Request
 from benchsys.worker.orders import Effort, Orders, Workspace
 
-QUICK_EFFORT, FULL_EFFORT = Effort(rounds=6, seconds=0.02), Effort(rounds=10, seconds=0.15)
+QUICK_EFFORT, FULL_EFFORT = Effort(rounds=6, seconds=0.02), Effort(rounds=8, seconds=0.25)
 
 _SELECTING = ("paths", "select", "threads", "overrides", "nodes", "excluded_nodes", "labels")
 
