@@ -12,9 +12,11 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_claims(tmp_path_factory):
-    """Tests that run side by side must not wait for each other's cores."""
-    os.environ["BENCHSYS_CLAIMS"] = str(tmp_path_factory.mktemp("claims"))
+def _shared_claims(tmp_path_factory):
+    """Tests that run side by side each take a core of their own."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["BENCHSYS_CLAIMS"] = str(shared / "claims")
 
 
 def pytest_runtest_setup(item):

@@ -1,26 +1,90 @@
-"""The examples in the docs are run as they stand."""
+"""The docs show only what is tested: their code is in examples/, and their commands parse."""
 
+import contextlib
 import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
 
-import numpy as np
+import pytest
+
+from benchsys.cli.main import main
+from benchsys.settings import Settings
 
 from support.project import REPOSITORY
 
+EXAMPLES = REPOSITORY / "examples"
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
-def test_the_examples_pass(project):
-    for page in ("docs/kernels.md", "docs/models.md"):
-        blocks = re.findall(r"```python\n(.*?)```", (REPOSITORY / page).read_text(), re.DOTALL)
-        for number, block in enumerate(blocks):
-            project.write(f"jobs/{page[5:-3]}_{number}.py", block)
-    project.write("jobs/data/scale/cases.json", '[{"in": [{"shape": [2]}], "arg": {"factor": 3}}]')
-    for stem, values in (("a", [1, 2]), ("out", [3, 6])):
-        np.array(values, "<f4").tofile(project.write(f"jobs/data/scale/0/{stem}.arr", ""))
-    done = project.json("check", "-k", "not rows=512 and not cuda", "--random", 2, "--seed", 1)
-    assert done.code == 0, done
-    passed = {(r["job"], r["impl"]) for r in done.results if r["status"] == "pass"}
-    assert {
-        ("my_softmax", "mine"),
-        ("relu", "masked"),
-        ("scale", "mine"),
-        ("tiny", "bfloat16"),
-    } <= passed
+
+def blocks(languages):
+    pattern = re.compile(rf"^```(?:{languages})\n(.*?)^```", re.DOTALL | re.MULTILINE)
+    found = [block for page in PAGES for block in pattern.findall(page.read_text())]
+    assert found
+    return found
+
+
+def test_all_code_in_the_docs_is_from_an_example():
+    files = [path.read_bytes() for path in EXAMPLES.rglob("*.*") if path.is_file()]
+    for block in blocks("python|cpp|sql|csv"):
+        assert any(block.encode() in file for file in files), block
+
+
+def test_every_command_parses(tmp_path):
+    lines = (line for block in blocks("sh") for line in block.splitlines())
+    commands = [found[1] for line in lines if (found := re.search(r"^\S* ?\bbenchsys (.*)", line))]
+    assert len(commands) > 30
+    for command in commands:
+        name, *arguments = shlex.split(command.partition(" > ")[0], comments=True)
+        with contextlib.chdir(tmp_path):
+            main.commands[name].make_context(name, arguments)
+
+
+def test_every_setting_is_valid_and_in_the_reference():
+    for block in blocks("toml"):
+        Settings.model_validate(tomllib.loads(block))
+    reference = (REPOSITORY / "docs/reference.md").read_text()
+    assert [name for name in Settings.model_fields if f"`{name}`" not in reference] == []
+    assert [name for name in main.commands if f"`{name}" not in reference] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+def test_the_example_jobs_pass_and_the_readmes_is_wrong(project):
+    shutil.copytree(EXAMPLES / "jobs", project.root / "jobs")
+    shutil.copy(EXAMPLES / "overflow.py", project.root / "jobs")
+    chosen = "not rows=512 and not cuda and not onednn"
+    done = project.json("check", "-k", chosen, "--random", 2, "--seed", 1)
+    statuses = {(r["job"], r["impl"], r["status"]) for r in done.results}
+    assert {row for row in statuses if row[2] != "pass"} == {("softmax", "mine", "wrong")}
+    assert {"my_softmax", "relu", "scale", "tiny"} <= {job for job, _, _ in statuses}
+
+
+def test_the_queries_find_what_was_imported(desk):
+    desk.ok("import", EXAMPLES / "results.csv")
+    assert [row[-1] for row in desk.query((EXAMPLES / "grafana.sql").read_text())] == [0.0125]
+    run = [sys.executable, EXAMPLES / "history.py"]
+    assert "0.0125" in subprocess.check_output(run, cwd=desk.root, env=desk.env, text=True)
+    subprocess.run([sys.executable, EXAMPLES / "changes.py"], check=True)  # it asserts
+
+
+def test_the_tutorials_extension_builds_and_its_planted_bug_is_found(project):
+    shutil.copytree(EXAMPLES / "fastops", project.root, dirs_exist_ok=True)
+    project.commit()
+    source = project.root / "csrc/rms_norm.cpp"
+    source.write_text(source.read_text().replace("squares / cols", "squares / (cols - 1)"))
+    done = project.json("compare", "HEAD", "-k", "fastops not cols=1024", "--threshold", "50%")
+    row = done.one(job="rms_norm")
+    assert (done.code, row["verdict"], row["base_status"]) == (1, "broken", "pass")
+    assert done.one(job="classifier", metric="seconds")["metrics"]["accuracy"] > 0.8
+    assert project.git("status", "--porcelain").split() == ["M", "csrc/rms_norm.cpp"]

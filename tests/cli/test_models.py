@@ -245,19 +245,7 @@ job("large", data=lambda: TensorDataset(*many), batch_size=999)
 @pytest.mark.skipif(not (SHARED / "sst2").is_dir(), reason="../shared/sst2 is absent")
 def test_distilbert_gets_its_model_cards_accuracy(project):
     data = f"tsv={SHARED / 'sst2/dev.tsv'}"
-    done = project.json(
-        "run",
-        "--suite",
-        "models",
-        "-k",
-        "distilbert reference",
-        "--set",
-        data,
-        "--shards",
-        2,
-        "--rounds",
-        1,
-    )
+    done = project.json("check", "--suite", "models", "-k", "distilbert reference", "--set", data)
     metrics = done.one()["metrics"]
     assert (metrics.get("correct"), metrics.get("samples")) == (794, 872), done
     assert metrics["loss"] == pytest.approx(0.3902, abs=1e-4)

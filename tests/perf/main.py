@@ -19,6 +19,7 @@ from perf import (
     soak,
     tracking,
     verdicts,
+    week,
 )
 from support.project import Project
 
@@ -41,6 +42,7 @@ BENCHMARKS = {
     **verdicts.BENCHMARKS,
     "peers": peers.head_to_head,
     "profile": phases.nightly_suite,
+    "week": week.nights,
     "soak": soak.soak,
     "exchange": exchange.a_million_results,
     "dashboard": dashboard.pages,

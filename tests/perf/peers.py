@@ -117,7 +117,8 @@ def head_to_head(project):
         "pytest-benchmark": lambda *given: pytest_benchmark(project, *given),
         "asv": lambda *given: asv(project, *given),
     }
-    asv(project, {}, 0)  # it builds its environment once
+    # asv builds its environment once; and it must mark a kernel that takes three times as long.
+    assert asv(project, {KERNELS[0]: 2.0}, 0)[0].verdict == "slower"
     found = {name: ([], []) for name in ("benchsys", *tools)}
     with workloads.machine("busy"):
         for slowdowns in (own for n in range(TRIALS) for own in ({}, verdicts.injected(KIND, n))):
@@ -130,3 +131,5 @@ def head_to_head(project):
                 found[name][1].append(time.perf_counter() - start)
     for name, (calls, seconds) in found.items():
         yield f"{name}: {verdicts.figures(calls)}; {sum(seconds) / len(seconds):.0f} s to a verdict"
+    ours, *theirs = (verdicts.error(calls) for calls, _ in found.values())
+    yield f"the best peer's error is {min(theirs) / ours:.1f} times benchsys's (target 10)"

@@ -39,11 +39,15 @@ def _kill_a_worker(mark, rng):
 
 
 def _census(mark, scratch):
-    counts = Counter(folders=len(list(scratch.rglob("benchsys-*"))))
+    """By (what is counted, the program that holds it)."""
+    counts = Counter({("folders", "benchsys"): len(list(scratch.rglob("benchsys-*")))})
     for process in _ours(mark):
         with contextlib.suppress(OSError):
-            pages = int((process / "statm").read_text().split()[1])
-            counts.update(processes=1, files=len([*(process / "fd").iterdir()]), MB=pages // 256)
+            ours = b"benchsys.worker" in (process / "cmdline").read_bytes()
+            program = "benchsys" if ours else (process / "comm").read_text().strip()
+            counts["files", program] += len([*(process / "fd").iterdir()])
+            counts["MB", program] += int((process / "statm").read_text().split()[1]) // 256
+            counts["processes", program] += 1
     return counts
 
 
@@ -82,8 +86,8 @@ def soak(project):
     yield f"{len(faults)} sweeps lost, doubled or failed a result"
     yield from faults
     third = max(len(censuses) // 3, 1)
-    for name in ("processes", "files", "folders", "MB"):
-        early, late = (
-            statistics.median(c[name] for c in own) for own in (censuses[:third], censuses[-third:])
-        )
-        yield f"{name} between sweeps: {early:g} in the first third, {late:g} in the last"
+    early, late = censuses[:third], censuses[-third:]
+    for key in sorted(set().union(*censuses)):
+        before, after = (statistics.median(c[key] for c in own) for own in (early, late))
+        if before or after:
+            yield f"{key[0]} of {key[1]}: {before:g} in the first third, {after:g} in the last"

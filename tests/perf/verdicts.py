@@ -68,6 +68,11 @@ def injected(kind, trial):
     return {name: (0.05, 0.03)[(n + trial) % 2] for n, name in enumerate(workloads.names(kind))}
 
 
+def error(comparisons):
+    logs = [math.log(call.ratio / call.truth) for calls in comparisons for call in calls]
+    return math.sqrt(statistics.mean(log**2 for log in logs))
+
+
 def figures(comparisons):
     calls = [call for comparison in comparisons for call in comparison]
     identical = [own for own in comparisons if all(call.truth == 1 for call in own)]
@@ -78,8 +83,7 @@ def figures(comparisons):
         parts.append(f"{truth - 1:.0%} {wanted}: {sum(own)} of {len(own)}")
     if covered := [call.low <= call.truth <= call.high for call in calls if call.low]:
         parts.append(f"intervals cover {statistics.mean(covered):.1%}")
-    error = math.sqrt(statistics.mean(math.log(call.ratio / call.truth) ** 2 for call in calls))
-    return "; ".join([*parts, f"rms error {error:.2%}"])
+    return "; ".join([*parts, f"rms error {error(comparisons):.2%}"])
 
 
 def prepare(project, kind):

@@ -17,6 +17,7 @@ class Cluster:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
+            env=os.environ | {"BENCHSYS_CLAIMS": str(self._folder / "claims")},
         )
         self.address, token = self._reply()
         self.env = {"RAY_ADDRESS": self.address, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}

@@ -26,6 +26,7 @@ class Gate:
 def waiting_job(project, quick, waiting=1):
     """`quick` cases that pass at once, and `waiting` more that pass when the gate is open."""
     gate = Gate(project.root.parent / "gate")
+    project.env["BENCHSYS_CLAIMS"] = str(gate.folder / "claims")  # it holds cores while idle
     project.job(f"""
         @kernel(inputs=[Input(4)], grid={{"n": range({quick + waiting})}})
         def held(x):
