@@ -33,6 +33,7 @@ class Settings(BaseModel):
     nightly_random: Annotated[int, Field(ge=0)] = 30
     memory_limit_gb: _Positive | None = None
     build: str = ""
+    build_ignores: _Strings = []
     ship: _Strings = []
     pools: dict[Literal["cpu", "cuda"], PoolSettings] = {}
     node_wait: Annotated[float, Field(ge=0)] = 60.0

@@ -140,7 +140,7 @@ def nodes(address: str | None, as_json: bool, **given: Any) -> None:
 
     project = project_here()
     with ray_pool(address) as pool:
-        fleet = connected(project, options_from(given), pool, ProgressView().warn).fleet
+        fleet = connected(project, options_from(given), pool, ProgressView()).fleet
     if as_json:
         documents.print_document("nodes", fleet.described(), problems=fleet.problems)
     else:

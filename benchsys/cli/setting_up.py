@@ -59,7 +59,7 @@ def doctor(db: str | None, address: str | None, as_json: bool, **given: Any) -> 
     project = project_here()
     database, threshold = database_for(project, db, True), project.settings.threshold
     with pool_at(address) as pool, ProgressView() as view:
-        scheduler = connected(project, options_from(given), pool, view.warn)
+        scheduler = connected(project, options_from(given), pool, view)
         found = sorted(diagnose(scheduler, threshold), key=lambda diagnosis: diagnosis.node)
     if as_json:
         documents.print_document("nodes", (views.fields(d, threshold) for d in found))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from benchsys.worker.orders import Finished, Progress, Task
+from benchsys.worker.orders import Building, Finished, Progress, Task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +27,7 @@ class Ended:
     node_lost: bool = False
 
 
-Event = Finished | Progress | Ended
+Event = Finished | Progress | Building | Ended
 
 
 class Pool(Protocol):

@@ -13,7 +13,7 @@ from benchsys.cluster.pool import Ended, Event
 from benchsys.errors import UnfinishedError
 from benchsys.worker.inquiries import probe
 from benchsys.worker.ledger import Phase
-from benchsys.worker.orders import Finished, Orders, Progress, Task, Workspace
+from benchsys.worker.orders import Building, Finished, Orders, Progress, Task, Workspace
 from benchsys.worker.tasks import BuildError
 
 MAX_LOSSES = 3
@@ -74,9 +74,11 @@ class _Flight:
 
 
 class Scheduler:
-    def __init__(self, fleet: Fleet, orders: Orders, node_wait: float) -> None:
+    def __init__(
+        self, fleet: Fleet, orders: Orders, node_wait: float, note: Callable[[str], None]
+    ) -> None:
         """`node_wait` is how long a lane that has lost its nodes waits for another."""
-        self.fleet, self.orders = fleet, orders
+        self.fleet, self.orders, self._note = fleet, orders, note
         self._node_wait = node_wait if fleet.pool.can_grow else 0.0
         self._queues: dict[Lane | str, deque[Work]] = defaultdict(deque)
         self._flights: dict[int, _Flight] = {}
@@ -192,6 +194,8 @@ class Scheduler:
         flight = self._flights[ticket]
         if isinstance(event, Progress):
             yield event
+        elif isinstance(event, Building) and flight.node is not None:
+            self._note(f"building on {flight.node.name}: {event.command}")
         elif isinstance(event, Finished) and flight.node is None:
             self.fleet.admit(flight.node_id, event.value)
         elif isinstance(event, Finished) and flight.node is not None:

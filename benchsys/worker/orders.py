@@ -24,6 +24,7 @@ class Workspace:
     digest: str = ""
     """Of the archive, if the code is shipped."""
     build: str = ""
+    build_ignores: tuple[str, ...] = ()
     folder: str = ""
     """The project's root within the archive."""
     origins: tuple[str, ...] = ()
@@ -89,3 +90,8 @@ class Progress:
     activity: str
     done: int
     total: int
+
+
+@dataclass(frozen=True)
+class Building:
+    command: str

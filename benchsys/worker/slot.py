@@ -15,9 +15,9 @@ from benchsys.worker.claims import Claim
 from benchsys.worker.confinement import Confinement
 from benchsys.worker.forks import ForkServer, shared_server
 from benchsys.worker.ledger import Ledger, Phase
-from benchsys.worker.orders import Finished, Orders, Progress
+from benchsys.worker.orders import Building, Finished, Orders, Progress
 
-Emit = Callable[[Finished | Progress], None]
+Emit = Callable[[Finished | Progress | Building], None]
 SETUP_SECONDS = 30.0
 """Importing a job and running its oracle get at least this long, however short the time-out."""
 

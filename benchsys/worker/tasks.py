@@ -15,7 +15,7 @@ from benchsys.worker import workspaces
 from benchsys.worker.child import ChildError
 from benchsys.worker.claims import Claim
 from benchsys.worker.ledger import Ledger, Phase
-from benchsys.worker.orders import Finished, Task, Workspace
+from benchsys.worker.orders import Building, Finished, Task, Workspace
 from benchsys.worker.slot import Emit, Slot
 
 
@@ -61,6 +61,7 @@ def perform(
 
 def _build(slot: Slot) -> None:
     command = slot.orders.workspace.build
+    slot.emit(Building(command))
     try:
         with slot.child("services:Builder") as child:
             child.allow(math.inf)

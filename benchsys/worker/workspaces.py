@@ -14,6 +14,7 @@ from benchsys.spec.case import fingerprint
 from benchsys.worker.forks import REAL_HOME
 from benchsys.worker.locks import locked, try_lock
 from benchsys.worker.orders import Workspace
+from benchsys.worker.products import Products
 
 OUTSIDE = "_outside"
 """The archive's folder for job files from outside the project, under their absolute paths."""
@@ -50,7 +51,8 @@ def opened(
     if not workspace.digest:
         yield Path(workspace.root)
         return
-    made_by = workspace.build, workspace.folder, workspace.python, workspace.packages, environment
+    recipe = workspace.build, workspace.build_ignores, workspace.folder
+    made_by = *recipe, workspace.python, workspace.packages, environment
     entry = cache() / fingerprint(workspace.digest, *made_by)[:24]
     root = entry / "root" / workspace.folder
     entry.mkdir(parents=True, exist_ok=True)
@@ -61,7 +63,12 @@ def opened(
                 _evict()
                 _unpack(archive(workspace.digest), entry / "root")
                 root.mkdir(parents=True, exist_ok=True)
-                if workspace.build:
+                if workspace.build and workspace.build_ignores:
+                    products = Products(entry, root, workspace.build_ignores, made_by)
+                    if not _borrowed(products):
+                        build(root)
+                    products.record()
+                elif workspace.build:
                     build(root)
                 (entry / "ready").touch()
         yield root
@@ -73,6 +80,11 @@ def _unpack(data: bytes, root: Path) -> None:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         for member in archive.infolist():
             Path(archive.extract(member, root)).chmod(stat.S_IMODE(member.external_attr >> 16))
+
+
+def _borrowed(products: Products) -> bool:
+    with locked(cache() / "evicting", lambda: None):
+        return products.borrow(mark.parent for mark in cache().glob("*/ready"))
 
 
 def _evict() -> None:

@@ -70,7 +70,7 @@ class Arena:
     ) -> None:
         self.project, self.options = project, options
         self._observer, self._withheld = observer, withheld
-        self.scheduler = connected(project, options, pool, observer.warn)
+        self.scheduler = connected(project, options, pool, observer)
         self.fleet = self.scheduler.fleet
 
     def use(self, options: Options) -> None:

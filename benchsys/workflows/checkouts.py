@@ -82,6 +82,7 @@ def check_out(
         root="",
         digest=shipment.digest,
         build=own.settings.build,
+        build_ignores=tuple(own.settings.build_ignores),
         folder=folder.as_posix(),
         origins=tuple({str(origin), *Repository(origin).working_trees()}),
         python=revision.python,

@@ -80,4 +80,9 @@ def workspace_for(
     root = project.root if inside or project.file else None
     shipment = pack(root, settings.ship, outside, withheld)
     pool.ship(shipment.digest, shipment.archive)
-    return Workspace(root="", digest=shipment.digest, build=settings.build)
+    return Workspace(
+        root="",
+        digest=shipment.digest,
+        build=settings.build,
+        build_ignores=tuple(settings.build_ignores),
+    )

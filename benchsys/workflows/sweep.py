@@ -60,7 +60,7 @@ class Sweep:
             workspace = self._check_out(self._past, pool, withheld)
         else:
             workspace = workspace_for(self.project, self.files, pool, withheld)
-        self.scheduler = connected(self.project, self.options, pool, self.observer.warn)
+        self.scheduler = connected(self.project, self.options, pool, self.observer)
         self.scheduler.orders = self.options.orders(settings, workspace, timed)
         self.fleet = self.scheduler.fleet
         self._devices = {lane.device for lane in self.fleet.lanes}
@@ -130,15 +130,12 @@ class Sweep:
         ]
 
 
-def connected(
-    project: Project, options: Options, pool: Pool, warn: Callable[[str], None]
-) -> Scheduler:
+def connected(project: Project, options: Options, pool: Pool, observer: Observer) -> Scheduler:
     """A scheduler that has probed the pool's nodes."""
     settings = project.settings
     here = isinstance(pool, LocalPool)  # it runs whatever this machine's labels are
-    fleet = Fleet(pool, Placement() if here else options.placement(settings), warn)
-    scheduler = Scheduler(
-        fleet, options.orders(settings, Workspace(root="/"), False), settings.node_wait
-    )
+    fleet = Fleet(pool, Placement() if here else options.placement(settings), observer.warn)
+    orders = options.orders(settings, Workspace(root="/"), False)
+    scheduler = Scheduler(fleet, orders, settings.node_wait, observer.note)
     scheduler.connect()
     return scheduler

@@ -30,7 +30,7 @@ DAYS = [
 def _commit(project, subject):
     source = project.root / "csrc/rms_norm.cpp"
     source.write_text(source.read_text().replace(*EDITS.get(subject, ("", ""))))
-    project.write("NOTES", str(time.time()))
+    project.write("NOTES.md", str(time.time()))
     project.commit(subject)
 
 
