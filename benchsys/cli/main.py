@@ -1,6 +1,7 @@
 """The `benchsys` command. Commands import what they need when they run, to keep --help quick."""
 
 import signal
+import traceback
 from typing import Any
 
 import click
@@ -30,6 +31,11 @@ class _Commands(click.Group):
             error: BenchsysError = UnfinishedError("interrupted")
         except BenchsysError as raised:
             error = raised
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception:  # Python's own exit code, 1, would read as a finding
+            traceback.print_exc()
+            error = UnfinishedError("benchsys itself failed; the traceback above shows where")
         from benchsys.report.numbers import printable
 
         click.echo(f"error: {printable(str(error))}", err=True)

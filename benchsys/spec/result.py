@@ -109,7 +109,7 @@ class Commit:
 
     @property
     def short(self) -> str:
-        return self.short
+        return self.sha[:10]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,10 +14,14 @@ def explain(error: BaseException) -> str:
     text = str(error).strip()[:600]
     if not isinstance(error, BenchsysError):
         text = f"{type(error).__name__}: {text}" if text else type(error).__name__
+        if cause := str(error.__cause__ or "").strip()[:300]:  # such as a library's missing symbol
+            text += "" if cause in text else f"; caused by {cause}"
     frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
-    return (
-        f"{text} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else text
-    )
+    if not frames:
+        return text
+    file = Path(frames[-1].filename)
+    name = f"{file.parent.name}/{file.name}" if file.stem == "__init__" else file.name
+    return f"{text} ({name}, line {frames[-1].lineno})"
 
 
 def is_users(filename: str) -> bool:

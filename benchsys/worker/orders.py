@@ -25,7 +25,7 @@ class Workspace:
     """Of the archive, if the code is shipped."""
     build: str = ""
     build_ignores: tuple[str, ...] = ()
-    folder: str = ""
+    folder: str = "."
     """The project's root within the archive."""
     origins: tuple[str, ...] = ()
     """The working trees of which this is one revision. Nothing may be imported from there."""

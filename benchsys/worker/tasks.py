@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import textwrap
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -17,6 +18,8 @@ from benchsys.worker.claims import Claim
 from benchsys.worker.ledger import Ledger, Phase
 from benchsys.worker.orders import Building, Finished, Task, Workspace
 from benchsys.worker.slot import Emit, Slot
+
+_LINES, _LINE = 15, 200  # of a failed build's output, in which one command may fill the screen
 
 
 def perform(
@@ -67,7 +70,9 @@ def _build(slot: Slot) -> None:
             child.allow(math.inf)
             child.call("run", command)
     except ChildError as error:
-        output = "\n".join(error.log.partition("Traceback (most")[0].strip().splitlines()[-15:])
+        printed = error.log.partition("Traceback (most")[0].replace(f"{slot.root}/", "")
+        lines = (textwrap.shorten(x, _LINE) if len(x) > _LINE else x for x in printed.splitlines())
+        output = "\n".join(list(lines)[-_LINES:])
         raise BuildError(f"the build failed: {error.message}\n{output}".strip()) from None
 
 

@@ -81,6 +81,7 @@ class Repository:
             raise UsageError(f"{revision!r} needs git, and {self.folder} is in no repository")
         if not (sha := self.find(revision)):
             hint = "; this clone is shallow: `git fetch --unshallow`" if self.shallow else ""
+            hint = hint if self.find("HEAD") else "; nothing is committed yet"
             raise UsageError(f"no commit is called {revision!r}{hint}")
         return self.log("-1", sha)[0]
 

@@ -219,3 +219,24 @@ def test_list_shows_cases_without_running_them(failing):
     done = failing[0].json("list", "jobs/job.py")
     assert done.code == 0
     assert done.one(impl="hangs")["case_id"] == failing[1].one(impl="hangs")["case_id"]
+
+
+def test_an_import_error_names_its_cause_and_the_package(project):
+    project.write("ops/__init__.py", 'raise OSError("cannot load") from OSError("no symbol f")')
+    project.job("import ops")
+    assert project.cli("check").refused("caused by no symbol f (ops/__init__.py, line 1)")
+
+
+def test_a_failed_build_shows_the_projects_own_paths(project):
+    command = 'seq -s " " 999; echo "$PWD/csrc/a.cpp:14: error"; exit 1'
+    project.write("benchsys.toml", f"build = {command!r}")
+    project.job("")
+    done = project.cli("check")
+    assert (done.code, done.err.splitlines()[-1]) == (3, "csrc/a.cpp:14: error")
+    assert "building on" in done.err and " 998 " not in done.err
+
+
+def test_a_fault_of_benchsys_is_no_finding(desk, monkeypatch):
+    monkeypatch.setattr("benchsys.settings.find_project", lambda start: 1 / 0)
+    done = desk.cli("show")
+    assert (done.code, "ZeroDivisionError" in done.err) == (3, True)

@@ -1,6 +1,5 @@
 """Which edits need a new build."""
 
-
 import pytest
 
 from benchsys.cluster.shipping import pack
