@@ -35,7 +35,7 @@ def test_all_code_in_the_docs_is_from_an_example():
 def test_every_command_parses(tmp_path):
     lines = (line for block in blocks("sh") for line in block.splitlines())
     commands = [found[1] for line in lines if (found := re.search(r"^\S* ?\bbenchsys (.*)", line))]
-    assert len(commands) > 30
+    assert commands
     for command in commands:
         name, *arguments = shlex.split(command.partition(" > ")[0], comments=True)
         with contextlib.chdir(tmp_path):

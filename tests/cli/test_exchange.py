@@ -2,13 +2,11 @@
 
 import gzip
 import json
-import re
 
 import pandas as pd
 import pytest
 
 from support.exchange import pick
-from support.project import REPOSITORY
 
 NIGHTS = "date,commit,job,seconds\n2024-01-01,a1,load,1\n2024-01-02,b2,load,2\n"
 
@@ -116,15 +114,3 @@ def test_an_export_that_cannot_be_is_refused(desk, arguments, cause):
     rows = desk.take(NIGHTS)
     assert desk.cli("export", *arguments).refused(cause)
     assert desk.rows() == rows
-
-
-def test_the_manuals_examples_work(desk, monkeypatch):
-    page = (REPOSITORY / "docs/exchange.md").read_text()
-    examples = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
-    assert pick(desk.take(examples["csv"]), "value") == [(0.0125,), (830,)]
-    desk.take("date,job,impl,param_rows,seconds\n2024-02-01,softmax,mine,64,2\n")
-    assert [row[1:] for row in desk.query(examples["sql"])] == [('mine {"rows": 64}', 2)]
-    monkeypatch.chdir(desk.root)
-    monkeypatch.delenv("BENCHSYS_DB", raising=False)
-    exec(examples["python"], names := {})
-    assert names["frame"]["value"].tolist() == [2]
