@@ -26,11 +26,11 @@ def _without_libraries(*tensors: Tensor) -> None:
 
 def onednn(job: Kernel, function: Function, **options: Any) -> None:
     """The first input in oneDNN's opaque layout, which makes torch call oneDNN."""
-    options = {"setup": _first_to_onednn, "supports": onednn_takes, **options}
+    options = {"setup": first_to_onednn, "supports": onednn_takes, **options}
     job.impl("onednn", expects="onednn", **options)(function)
 
 
-def _first_to_onednn(x: Tensor, *others: Tensor) -> tuple[Tensor, ...]:
+def first_to_onednn(x: Tensor, *others: Tensor) -> tuple[Tensor, ...]:
     """Beside such an input, torch reads a bias as if it were contiguous (docs/defects.md)."""
     return x.to_mkldnn(), *(other.contiguous() for other in others)
 

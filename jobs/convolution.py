@@ -10,7 +10,7 @@ from torch import Tensor
 from benchsys import Input, kernel
 
 from . import _defects as defects
-from ._backends import DTYPES, channels_last, cuda, native, onednn
+from ._backends import DTYPES, channels_last, cuda, first_to_onednn, native, onednn
 from ._windows import Pair, draw_channels, draw_pair, draw_size, pair, windows
 
 
@@ -102,6 +102,11 @@ def stock_conv(
     return F.conv2d(x, w, b, stride, padding, dilation, groups)
 
 
+def image_to_onednn(x: Tensor, *parameters: Tensor) -> tuple[Tensor, ...]:
+    """torch takes a oneDNN image in float32 only, and gives oneDNN a dense bfloat16 one itself."""
+    return first_to_onednn(x, *parameters) if x.dtype is torch.float32 else (x, *parameters)
+
+
 conv2d = kernel(
     name="conv2d",
     inputs=conv_inputs,
@@ -110,7 +115,7 @@ conv2d = kernel(
     sampler=draw_conv,
 )(convolve)
 native(conv2d, stock_conv, known=defects.CONV_NATIVE)
-onednn(conv2d, stock_conv, known=defects.CONV_ONEDNN)
+onednn(conv2d, stock_conv, setup=image_to_onednn, known=defects.CONV_ONEDNN)
 channels_last(conv2d, stock_conv, expects="onednn", known=defects.CONV_CHANNELS_LAST)
 cuda(conv2d, stock_conv, known=defects.CONV_CUDA)
 
@@ -150,7 +155,7 @@ def image_channels_last(x: Tensor, *parameters: Tensor) -> tuple[Tensor, ...]:
 
 
 native(grouped_conv2d, stock_conv, known=defects.CONV_NATIVE)
-onednn(grouped_conv2d, stock_conv, known=defects.CONV_ONEDNN)
+onednn(grouped_conv2d, stock_conv, setup=image_to_onednn, known=defects.CONV_ONEDNN)
 channels_last(
     grouped_conv2d,
     stock_conv,

@@ -9,7 +9,7 @@ from torch import Tensor
 from benchsys import Input, kernel
 
 from . import _defects as defects
-from ._backends import DTYPES, cuda, native, onednn
+from ._backends import DTYPES, cuda, first_to_onednn, native, onednn
 
 SIZES = [1, 2, 3, 7, 8, 16, 17, 33, 64, 129]
 
@@ -27,8 +27,13 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return torch.einsum("ik,kj->ij", a, b)
 
 
+def layer_to_onednn(x: Tensor, *parameters: Tensor) -> tuple[Tensor, ...]:
+    """Beside a oneDNN input, torch has gradients for float32 parameters only."""
+    return first_to_onednn(x, *(parameter.float() for parameter in parameters))
+
+
 native(matmul, torch.mm)  # MKL, in float32
-onednn(matmul, F.linear, setup=lambda a, b: (a.to_mkldnn(), b.T.contiguous()))
+onednn(matmul, F.linear, setup=lambda a, b: layer_to_onednn(a, b.T))
 cuda(matmul, torch.mm)
 
 
@@ -53,7 +58,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 native(linear, F.linear)
-onednn(linear, F.linear)
+onednn(linear, F.linear, setup=layer_to_onednn)
 cuda(linear, F.linear)
 
 

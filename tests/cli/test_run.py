@@ -107,7 +107,7 @@ def test_the_store_gives_back_what_the_run_reported(swept):
 def test_show_prints_runs_tables_and_single_results(swept):
     project, done = swept
     assert re.search(
-        rf"1 .* quick +{project.sha[:8]} +4 pass, 3 wrong, 5 skipped",
+        rf"1 .* quick +{project.sha[:10]} +4 pass, 3 wrong, 5 skipped",
         project.cli("show", "--runs").out,
     )
     table = project.cli("show", 1, "-k", "product").out
