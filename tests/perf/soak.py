@@ -6,13 +6,14 @@ import os
 import random
 import signal
 import statistics
+import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from support.cluster import Cluster
-from support.project import finish
 from support.sweeps import stored
 
 MINUTES = float(os.environ.get("SOAK_MINUTES", 30))
@@ -62,14 +63,15 @@ def soak(project):
         os.environ["TMPDIR"] = project.env["TMPDIR"] = folder
         stack.callback(os.environ.pop, "TMPDIR")
         cluster = stack.enter_context(contextlib.closing(Cluster(project.root.parent / "nodes")))
+        reader = stack.enter_context(ThreadPoolExecutor(1))  # Ray's news would fill the pipe
         project.env |= cluster.env
         names = (f"node{number}" for number in itertools.count())
         for name in (nodes := list(itertools.islice(names, 3))):
             cluster.add(name)
         deadline = time.monotonic() + 60 * MINUTES
         while time.monotonic() < deadline:
-            sweep = project.start("run", "--rounds", 2)
-            while time.sleep(rng.uniform(3, 9)) or sweep.poll() is None:
+            sweep = reader.submit(project.cli, "run", "--rounds", 2)
+            while wait([sweep], rng.uniform(3, 9)).not_done:
                 if rng.random() < 0.3:
                     cluster.kill(nodes.pop(rng.randrange(3)))
                     nodes.append(next(names))
@@ -77,11 +79,13 @@ def soak(project):
                     kills["nodes"] += 1
                 else:
                     kills["workers"] += _kill_a_worker(mark, rng)
-            done, number = finish(sweep), len(censuses) + 1
+            time.sleep(5)  # for its workers to end
+            done, number = sweep.result(), len(censuses) + 1
             rows = [(case, status) for _, run, case, status in stored(project) if run == number]
             if done.code or sorted(Counter(rows).values()) != [1] * CASES:
                 faults.append(f"sweep {number} stored {len(rows)} results: {done}")
             censuses.append(_census(mark, scratch))
+            print(f"sweep {number}: {len(faults)} faults so far", file=sys.stderr)
     yield f"{len(censuses)} sweeps in {MINUTES:g} minutes; killed {dict(kills)}"
     yield f"{len(faults)} sweeps lost, doubled or failed a result"
     yield from faults
