@@ -25,6 +25,7 @@ class Ended:
 
     error: BaseException | None = None
     node_lost: bool = False
+    worker_died: bool = False
 
 
 Event = Finished | Progress | Building | Ended

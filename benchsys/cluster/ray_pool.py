@@ -10,7 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import ray
-from ray.exceptions import NodeDiedError, RayError, RayTaskError, TaskUnschedulableError
+from ray.exceptions import (
+    NodeDiedError,
+    RayError,
+    RayTaskError,
+    TaskUnschedulableError,
+    WorkerCrashedError,
+)
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from benchsys.cluster.pool import Ended, Event, Member
@@ -96,7 +102,8 @@ class RayPool:
             event = ray.get(next(stream))
         except RayError as error:
             cause = error.cause if isinstance(error, RayTaskError) else error
-            event = Ended(cause, isinstance(error, NodeDiedError | TaskUnschedulableError))
+            node_lost = isinstance(error, NodeDiedError | TaskUnschedulableError)
+            event = Ended(cause, node_lost, isinstance(error, WorkerCrashedError))
         if isinstance(event, Ended):
             del self._running[stream]
         return event

@@ -18,6 +18,8 @@ from benchsys.worker.tasks import BuildError
 
 MAX_LOSSES = 3
 """Failed tasks after which a piece of work, or a node on different pieces, is given up."""
+_MAX_DEATHS = 10
+"""In its place if Ray's worker died. That runs no user code, so the work is seldom to blame."""
 _TASK_SECONDS = 1.0  # quick items are batched up to this
 _TASK_ITEMS = 64
 _PAUSE_SECONDS = 1.0  # after a failed task: long enough to hear if the node has died
@@ -208,9 +210,10 @@ class Scheduler:
         elif isinstance(event, Ended):
             del self._flights[ticket]
             if event.error is not None:
-                yield from self._lost(flight, event.error, event.node_lost)
+                yield from self._lost(flight, event)
 
-    def _lost(self, flight: _Flight, error: BaseException, node_lost: bool) -> Iterator[Abandoned]:
+    def _lost(self, flight: _Flight, ended: Ended) -> Iterator[Abandoned]:
+        error, node_lost = ended.error, ended.node_lost
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         if node_lost or not flight.works:
             self.fleet.retire(flight.node_id, "it left the cluster" if node_lost else cause)
@@ -228,7 +231,7 @@ class Scheduler:
             self._failed[flight.node_id].add(work)
             if len(self._failed[flight.node_id]) >= MAX_LOSSES:
                 self.fleet.retire(flight.node_id, f"its tasks keep failing: {cause}")
-            elif work.losses >= MAX_LOSSES:
+            elif work.losses >= (_MAX_DEATHS if ended.worker_died else MAX_LOSSES):
                 flight.finished += 1
                 yield Abandoned(work, f"its worker was lost {work.losses} times: {cause}", False)
         self._requeue(flight)

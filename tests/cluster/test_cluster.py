@@ -249,6 +249,28 @@ kernel(name="murder", inputs=[Input(2)])(torch.neg).impl("kills_server")(
     assert_each_case_once(stored(project), 4)
 
 
+def test_a_point_outlasts_three_deaths_of_rays_worker(project, tmp_path):
+    (deaths := tmp_path / "deaths").mkdir()
+    project.job(
+        IDENTITY
+        + f"""
+@same.impl("unlucky")
+def unlucky(x):
+    deaths = pathlib.Path({str(deaths)!r})
+    if len(list(deaths.iterdir())) < 3:
+        process = pathlib.Path("/proc/self")
+        while b"_supervise" not in (process / "cmdline").read_bytes():
+            process = process.parent / (process / "status").read_text().split("PPid:")[1].split()[0]
+        (deaths / process.name).touch()
+        os.kill(int(process.name), 9)
+        time.sleep(9)
+    return x
+"""
+    )
+    done = finish(project.start("run", "--node", "a", *QUICKLY))
+    assert (done.one(impl="unlucky")["status"], len(list(deaths.iterdir()))) == ("pass", 3)
+
+
 def test_the_coordinator_is_killed_and_the_database_goes_away(project, postgres):
     url = project.env["BENCHSYS_DB"] = postgres.new_database()
     gate = waiting_job(project, quick=2, waiting=2)
