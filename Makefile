@@ -7,8 +7,10 @@ BIN := $(VENV)/bin
 run: install
 	$(BIN)/benchsys run $(ARGS)
 
+# Hundreds of processes import benchsys: under PYTHONDONTWRITEBYTECODE each would compile it.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m compileall -q benchsys dashboards jobs migrations
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

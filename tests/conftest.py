@@ -4,6 +4,8 @@ import signal
 import pytest
 from hypothesis import settings
 
+from benchsys.worker.forks import close_shared_server
+
 from support import postgres as pg
 from support.hosts import Hosts
 from support.project import Project
@@ -14,12 +16,36 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _shared_claims(tmp_path_factory):
-    """Tests that run side by side each take a core of their own."""
+SLOW_FILES = """
+test_cluster test_nightly test_compare test_catalogue test_run test_models test_check test_browser
+test_docs test_repro test_setting_up test_pr test_zoo
+""".split()
+"""They start first, in this order, so that the quick ones are left to even out the workers."""
+
+
+def pytest_collection_modifyitems(items):
+    rank = {name: place for place, name in enumerate(SLOW_FILES)}
+    items.sort(key=lambda item: rank.get(item.path.stem, len(rank)))
+
+
+@pytest.fixture(scope="session")
+def common_folder(tmp_path_factory):
+    """The same for all of a run's workers."""
     base = tmp_path_factory.getbasetemp()
-    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    os.environ["BENCHSYS_CLAIMS"] = str(shared / "claims")
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_claims(common_folder):
+    """Tests that run side by side each take a core of their own."""
+    os.environ["BENCHSYS_CLAIMS"] = str(common_folder / "claims")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _own_fork_server():
+    """A file's `Warm` commands share one, and the next file may need another environment."""
+    yield
+    close_shared_server()
 
 
 def pytest_runtest_setup(item):

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from support.project import SHARED, Project
+from support.warm import Warm
 
 COMMON = """
 from torch import nn
@@ -234,17 +235,20 @@ job("large", data=lambda: TensorDataset(*many), batch_size=999)
         60 * sleepy["correct"],
         "evaluated in",
     )
-    log = list(csv.DictReader(io.StringIO(project.cli("epochs", "--csv").out)))
+    log = list(csv.DictReader(io.StringIO(Warm(project).cli("epochs", "--csv").out)))
     assert [(row["job"], row["epoch"]) for row in log] == [("'=series", "2"), ("'=series", "11")]
     assert (
         float(log[0]["error_percent"]) > float(log[1]["error_percent"]) == sleepy["error_percent"]
     )
-    assert "epoch10.pt" in project.cli("epochs").out
+    assert "epoch10.pt" in Warm(project).cli("epochs").out
 
 
 @pytest.mark.skipif(not (SHARED / "sst2").is_dir(), reason="../shared/sst2 is absent")
-def test_distilbert_gets_its_model_cards_accuracy(project):
-    data = f"tsv={SHARED / 'sst2/dev.tsv'}"
+def test_distilbert_gets_its_model_cards_accuracy(project, tmp_path):
+    header, *rows = (SHARED / "sst2/dev.tsv").read_text().splitlines()
+    by_length = [header, *sorted(rows, key=len)]  # otherwise half of each batch is padding
+    project.env["BENCHSYS_CLAIMS"] = str(tmp_path / "claims")  # its loaders would hold every core
+    data = "tsv=" + str(project.write("dev.tsv", "\n".join(by_length)))
     done = project.json("check", "--suite", "models", "-k", "distilbert reference", "--set", data)
     metrics = done.one()["metrics"]
     assert (metrics.get("correct"), metrics.get("samples")) == (794, 872), done

@@ -6,8 +6,18 @@ from benchsys.store import alerts
 
 from support.library import jobs, library
 from support.nights import Nights
+from support.project import Project
+from support.warm import Warm
 
 CASE = {"dtype": "float32", "shapes": [[4]]}
+
+
+@pytest.fixture(scope="module")
+def hardware(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("hardware"))
+    library(project, a=0)
+    jobs(project, "a")
+    return Warm(project).json("check").one()["hardware"]
 
 
 @pytest.fixture
@@ -28,7 +38,7 @@ def test_two_nights_name_every_culprit_once(project, history, hosts):
     first = project.json("run", "--commits", history[0])
     assert (first.code, {row["commit"] for row in first.results}) == (0, {history[0]})
 
-    project.write("benchsys.toml", "bisect_minutes = 0.001")
+    project.write("benchsys.toml", "threshold = 0.1\nbisect_minutes = 0.001")
     (project.root / ".git/info/exclude").write_text("benchsys.toml")
     done = project.json("nightly", "--suite", "quick")
     (alert,) = done.document["alerts"]
@@ -36,10 +46,10 @@ def test_two_nights_name_every_culprit_once(project, history, hosts):
     assert [change["job"] for change in alert["changes"]] == ["b", "a", "c"]
     assert alert["skipped_commits"] == [history[5]]
 
-    project.write("benchsys.toml", "")
-    done = project.cli("nightly", "--no-sweep")
+    project.write("benchsys.toml", "threshold = 0.1")
+    done = Warm(project).cli("nightly", "--no-sweep")
     assert history[5][:10] not in done.err.split("bisecting")[1]  # it goes on where it stopped
-    found = project.json("alerts").document["alerts"]
+    found = Warm(project).json("alerts").document["alerts"]
     named = [([c["job"] for c in a["changes"]], a["culprit_subject"]) for a in found]
     assert named == [(["b"], "commit 7"), (["a"], "commit 3"), (["c"], "commit 9")], done
     assert len(hosts.messages) == 1
@@ -47,7 +57,8 @@ def test_two_nights_name_every_culprit_once(project, history, hosts):
     library(project, a=1, b=1, c=1.3)
     project.commit("repairs")
     assert project.cli("nightly", "--suite", "quick").code == 0
-    assert [a["culprit_subject"] for a in project.json("alerts").document["alerts"]] == ["commit 9"]
+    left = Warm(project).json("alerts").document["alerts"]
+    assert [alert["culprit_subject"] for alert in left] == ["commit 9"]
     assert len(hosts.messages) == 1
 
 
@@ -65,16 +76,16 @@ def test_a_commit_that_breaks_every_import_is_named(project, hosts):
     assert (done.code, len(hosts.messages)) == (1, 1)
 
 
-def test_a_second_cause_that_is_seen_late_is_sent_too(project, hosts):
+def test_a_second_cause_that_is_seen_late_is_sent_too(project, hosts, hardware):
     jobs(project, "a", "b")
     commits = []
     for number in range(3):
         library(project, wrong=["a"] * (number > 0), a=1, b=2 if number > 1 else 1)
         commits.append(project.commit(f"commit {number}"))
-    hardware, nights = project.json("check").results[0]["hardware"], Nights(project)
+    nights = Nights(project)
 
     def night():
-        found = project.json("nightly", "--no-sweep", "--webhook", f"{hosts.url}/hook")
+        found = Warm(project).json("nightly", "--no-sweep", "--webhook", f"{hosts.url}/hook")
         return [alert["culprit_subject"] for alert in found.document["alerts"]]
 
     for sha, values in [(commits[0], {"a": 1e-3, "b": 1e-3})] * 10 + [
@@ -88,16 +99,15 @@ def test_a_second_cause_that_is_seen_late_is_sent_too(project, hosts):
     nights.database.close()
 
 
-def test_what_does_not_reproduce_notifies_nobody(project, hosts):
+def test_what_does_not_reproduce_notifies_nobody(project, hosts, hardware):
     jobs(project, "a", "b")
     library(project, a=1, b=1)
     commits = [project.commit() for _ in range(16)]
-    hardware = project.json("check").results[0]["hardware"]
     nights = Nights(project)
     for night, sha in enumerate(commits):
         values = {"a": 2e-3 if night >= 8 else 1e-3, "b": "wrong" if night == 15 else 1e-3}
         nights.add(values, sha, hardware=hardware, case=CASE)
-    done = project.cli("nightly", "--no-sweep", "--webhook", f"{hosts.url}/hook")
+    done = Warm(project).cli("nightly", "--no-sweep", "--webhook", f"{hosts.url}/hook")
     assert (done.code, hosts.messages) == (0, []), done
     assert [state for state, _ in nights.alerts()] == ["not reproduced"] * 2
     nights.database.close()
@@ -108,7 +118,7 @@ def test_an_upgrade_is_sent_as_unconfirmed(project, hosts):
     for night in range(20):
         packages = {"torch": "2.13" if night >= 12 else "2.12"}
         nights.add(dict.fromkeys("abc", 2.0 if night >= 12 else 1.0), sha, packages=packages)
-    assert project.cli("nightly", "--no-sweep", "--webhook", f"{hosts.url}/hook").code == 1
+    assert Warm(project).cli("nightly", "--no-sweep", "--webhook", f"{hosts.url}/hook").code == 1
     (message,) = hosts.messages
     assert all(words in message for words in ("1 new alert", "unconfirmed", "torch 2.12 to 2.13"))
     assert len(alerts.load(nights.database, "default")[0].changes) == 3
@@ -125,11 +135,11 @@ def test_bisect_gives_a_range_where_commits_do_not_build(project):
         if number not in (2, 3):
             marker.unlink()
         commits.append(project.commit())
-    done = project.json("bisect", commits[0])
+    done = Warm(project).json("bisect", commits[0])
     (found,) = done.results
     assert (done.code, found["culprit"]) == (1, None)
     assert (found["last_good"], found["first_bad"]) == (commits[1], commits[4])
-    assert project.cli("bisect", "HEAD", commits[0]).refused("no ancestor")
+    assert Warm(project).cli("bisect", "HEAD", commits[0]).refused("no ancestor")
 
 
 def test_a_backfill_lends_the_jobs_skips_what_does_not_build_and_resumes(project):
@@ -149,4 +159,4 @@ def test_a_backfill_lends_the_jobs_skips_what_does_not_build_and_resumes(project
     assert "the build failed" in done.document["skipped"][commits[2]]
     again = project.cli("run", "--commits", "HEAD~3..HEAD", "--every", "2")
     assert (again.code, again.out.count("already stored")) == (0, 2)
-    assert project.cli("run", "--commits", "HEAD..HEAD~").refused("older one comes first")
+    assert Warm(project).cli("run", "--commits", "HEAD..HEAD~").refused("older one comes first")

@@ -12,6 +12,7 @@ import pytest
 
 from support.project import REPOSITORY, Project, finish, wait_for
 from support.sweeps import stored, waiting_job
+from support.warm import Warm
 
 JOBS = """
 @kernel(inputs=[Input(32, 48, grad=True), Input(48, 16)], threads=[1, 9999])
@@ -39,6 +40,40 @@ def looks(x, threads):
     assert "ray" not in sys.modules
     return x.clone()
 """
+
+
+@pytest.fixture(scope="module")
+def interrupted():
+    """Projects that must have no process left at the end of this file.
+
+    Ray's agents may try for 60 s to tell a killed head of its death. The other tests run meanwhile.
+    """
+    projects = []
+    yield projects
+    wait_for(lambda: not any(project.processes() for project in projects))
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=["sigkill", "ctrl-c"])
+def test_an_interrupted_run_keeps_what_finished_and_resumes(project, number, interrupted):
+    interrupted.append(project)
+    gate = waiting_job(project, quick=3)
+    process = project.start("run", "--rounds", 1, "--json")
+    before = wait_for(lambda: gate.reached() and len(found := stored(project)) == 3 and found)
+    (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
+    done = finish(process)
+    if number == signal.SIGINT:
+        assert (done.code, done.document["run"]["state"], len(done.results)) == (
+            3,
+            "interrupted",
+            3,
+        )
+        assert project.processes() == []
+    wait_for(lambda: not re.search("benchsys.worker|_supervise", str(project.processes())))
+    gate.open()
+    resumed = project.json("run", "--resume")
+    assert (resumed.code, resumed.document["run"]["id"]) == (0, 1)
+    assert stored(project)[:3] == before
+    assert len(stored(project)) == len(resumed.results) == 4
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +132,7 @@ def test_a_case_that_no_node_can_take_is_skipped(swept):
 
 def test_the_store_gives_back_what_the_run_reported(swept):
     project, done = swept
-    shown = project.json("show").document
+    shown = Warm(project).json("show").document
     assert {r["id"]: r for r in shown["results"]} == {r["id"]: r for r in done.results}
     assert (shown["run"]["commit"], shown["run"]["dirty"], shown["seed"]) == (project.sha, False, 3)
     assert [node["packages"]["torch"][:2] for node in shown["nodes"].values()] == ["2."]
@@ -108,41 +143,21 @@ def test_show_prints_runs_tables_and_single_results(swept):
     project, done = swept
     assert re.search(
         rf"1 .* quick +{project.sha[:10]} +4 pass, 3 wrong, 5 skipped",
-        project.cli("show", "--runs").out,
+        Warm(project).cli("show", "--runs").out,
     )
-    table = project.cli("show", 1, "-k", "product").out
+    table = Warm(project).cli("show", 1, "-k", "product").out
     assert "fell back to aten::mul, aten::sum" in table
     assert max(map(len, table.splitlines())) <= 80
-    assert "mkl:sgemm" in project.cli("show", done.one(impl="stock", threads=1)["case_id"]).out
-    assert project.cli("show", 99).refused("no run 99")
+    assert (
+        "mkl:sgemm" in Warm(project).cli("show", done.one(impl="stock", threads=1)["case_id"]).out
+    )
+    assert Warm(project).cli("show", 99).refused("no run 99")
 
 
 def test_repro_replays_a_stored_result_with_its_seed(swept):
     project, done = swept
     wrong = done.one(impl="wrong", threads=1)
-    assert project.json("repro", wrong["id"]).results[0]["message"] == wrong["message"]
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "sigkill"])
-def test_an_interrupted_run_keeps_what_finished_and_resumes(project, number):
-    gate = waiting_job(project, quick=3)
-    process = project.start("run", "--rounds", 1, "--json")
-    before = wait_for(lambda: len(found := stored(project)) == 3 and gate.reached() and found)
-    (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
-    done = finish(process)
-    if number == signal.SIGINT:
-        assert (done.code, done.document["run"]["state"], len(done.results)) == (
-            3,
-            "interrupted",
-            3,
-        )
-        assert project.processes() == []
-    wait_for(lambda: not project.processes())
-    gate.open()
-    resumed = project.json("run", "--resume")
-    assert (resumed.code, resumed.document["run"]["id"]) == (0, 1)
-    assert stored(project)[:3] == before
-    assert len(stored(project)) == len(resumed.results) == 4
+    assert Warm(project).json("repro", wrong["id"]).results[0]["message"] == wrong["message"]
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")

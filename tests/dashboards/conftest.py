@@ -8,8 +8,8 @@ from support.dashboard import World, client_for
 
 
 @pytest.fixture(scope="session")
-def world(tmp_path_factory):
-    return World(tmp_path_factory.mktemp("world") / "project")
+def world(common_folder):
+    return World(common_folder / "world/project")
 
 
 @pytest.fixture

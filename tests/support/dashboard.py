@@ -1,6 +1,8 @@
 """A project with something for every page: a real run and a real comparison, and a history that
 repeats their results over forty commits."""
 
+import fcntl
+import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -63,10 +65,21 @@ def record(database, results, nodes, state="finished", **fields):
 
 
 class World:
+    """The first process that asks for the one in `root` builds it, and the others share it."""
+
     def __init__(self, root):
         self.project, self.desk = Project(root), Desk(root)
         self.project.env["XDG_CACHE_HOME"] = str(root.parent / "cache")
         self.file = root / ".benchsys" / "results.db"
+        built = root.with_name("built.json")
+        with root.with_name("lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not built.exists():
+                self._build()
+                built.write_text(json.dumps([self.shas, self.last]))
+        self.shas, self.last = json.loads(built.read_text())
+
+    def _build(self):
         self.project.write(".gitignore", "__pycache__\n")
         self.project.job(JOB)
         self.shas = [self.project.commit()]

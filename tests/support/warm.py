@@ -1,0 +1,38 @@
+"""Commands that run in this process and share its fork server, as a Ray worker's tasks do.
+
+That saves each the seconds of importing benchsys and torch. Users' code still runs in children
+of its own, but in this process's environment, and not the project's. Starting Ray, signals and
+leaving no process behind take `Project`'s real command.
+"""
+
+import contextlib
+import os
+import signal
+from unittest import mock
+
+from click.testing import CliRunner
+
+from benchsys.cli.main import main
+from benchsys.worker.forks import shared_server
+
+from support.project import Finished
+
+
+class Warm:
+    def __init__(self, project):
+        self._project = project
+
+    def cli(self, *arguments):
+        shared_server()  # now, or it would keep this project's folder and environment
+        handler = signal.getsignal(signal.SIGTERM)
+        with (
+            contextlib.chdir(self._project.root),
+            mock.patch.dict(os.environ, self._project.env, clear=True),
+            mock.patch("benchsys.cluster.local_pool.close_shared_server"),
+        ):
+            done = CliRunner(catch_exceptions=False).invoke(main, list(map(str, arguments)))
+        signal.signal(signal.SIGTERM, handler)
+        return Finished(done.exit_code, done.stdout, done.stderr)
+
+    def json(self, *arguments):
+        return self.cli(*arguments, "--json")
