@@ -5,14 +5,20 @@ import signal
 
 import pytest
 
+from benchsys.measure.machine import physical_cores
+
 from support.cluster import Cluster
 from support.library import jobs, library
 from support.postgres import PASSWORD
 from support.project import Project, finish, wait_for
 from support.sweeps import stored, waiting_job
+from support.warm import Warm
 
 QUICKLY = ("--rounds", 1, "--json")
 PAIR = ("--node", "a", "--node", "b")
+# Ray gives a node up after five failed checks, 3 s apart. A dead node fails one at once, and a
+# busy one keeps its 10 s for each.
+PROMPT_CHECKS = {"RAY_health_check_period_ms": "500"}
 IDENTITY = """
 @kernel(inputs=[Input(4)])
 def same(x):
@@ -28,7 +34,7 @@ def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nodes")
     (folder / "site").mkdir()
     (folder / "site/only_on_gpu_nodes.py").write_text("")
-    cluster = Cluster(folder)
+    cluster = Cluster(folder, PROMPT_CHECKS)
     try:
         cluster.add("a", labels={"rack": "1"})
         cluster.add("b", labels={"rack": "2"})
@@ -185,7 +191,7 @@ def once(x):
     ]
     assert (crash["disagreement"], once["disagreement"], once["status"]) == (False, True, "wrong")
     assert_each_case_once(stored(project), 6)
-    assert "suspect a" in " ".join(project.cli("show").out.split())
+    assert "suspect a" in " ".join(Warm(project).cli("show").out.split())
     again = finish(project.start("run", *PAIR, "-k", "bad_kernel n=0", *QUICKLY))
     assert again.one()["attempts"] == []  # it is no longer new
 
@@ -194,7 +200,8 @@ def test_a_node_is_killed_and_another_joins(project, cluster):
     labels = {"team": "fault"}
     cluster.add("doomed", labels=labels)
     gate = waiting_job(project, quick=2, waiting=2)
-    process = project.start("run", "--label", "team=fault", *QUICKLY)
+    unneeded = [f"--exclude-node={name}" for name in ("b", "narrow", "gpu")]  # probes take seconds
+    process = project.start("run", "--label", "team=fault", *unneeded, *QUICKLY)
     wait_for(lambda: gate.reached() == ["doomed"])
     cluster.kill("doomed")
     cluster.add("joiner", labels=labels)
@@ -210,13 +217,13 @@ def test_a_node_is_killed_and_another_joins(project, cluster):
     other.env |= cluster.env
     other.write("benchsys.toml", "node_wait = 1")
     gate = waiting_job(other, quick=1)
-    process = other.start("run", "--label", "team=fault", *QUICKLY)
+    process = other.start("run", "--label", "team=fault", "--node", "joiner", *QUICKLY)
     wait_for(gate.reached)
     cluster.kill("joiner")
     done = finish(process)
     assert (done.code, [r["status"] for r in done.results]) == (3, ["pass", "skipped"]), done
     gate.open()
-    assert other.cli("run", "--resume", "--label", "rack=1").code == 0
+    assert other.cli("run", "--resume", "--label", "rack=1", "--node", "a").code == 0
     assert [row[-1] for row in stored(other)] == ["pass", "pass"]
 
 
@@ -275,7 +282,7 @@ def test_the_coordinator_is_killed_and_the_database_goes_away(project, postgres)
     url = project.env["BENCHSYS_DB"] = postgres.new_database()
     gate = waiting_job(project, quick=2, waiting=2)
     process = project.start("run", "--node", "a", *QUICKLY)
-    before = wait_for(lambda: len(rows := stored(project, url)) == 2 and gate.reached() and rows)
+    before = wait_for(lambda: gate.reached() and len(rows := stored(project, url)) == 2 and rows)
     os.kill(process.pid, signal.SIGKILL)
     finish(process)
 
@@ -318,18 +325,11 @@ def alone(x):
 
 
 def test_a_short_run_gets_in_while_a_long_one_holds_every_core(project, cluster, tmp_path):
-    cores = len(os.sched_getaffinity(0))
+    cores = len(physical_cores())
     cluster.add("wide", num_cpus=cores, labels={"benchsys/class": "wide"})
     try:
         gate = waiting_job(project, quick=0)
-        long = project.start(
-            "run",
-            "--node",
-            "wide",
-            "--threads",
-            project.json("nodes", "--node", "wide").document["nodes"][0]["cores"],
-            *QUICKLY,
-        )
+        long = project.start("run", "--node", "wide", "--threads", cores, *QUICKLY)
         wait_for(gate.reached)
         project.job(IDENTITY + "same.impl('short')(torch.clone)", "../outside/short.py")
         assert (

@@ -10,14 +10,14 @@ from pathlib import Path
 class Cluster:
     """The head takes no cases. A node's processes see its name as TEST_NODE."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, env=None):
         self._folder = Path(folder)
         self._process = subprocess.Popen(
             [sys.executable, "-P", __file__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | {"BENCHSYS_CLAIMS": str(self._folder / "claims")},
+            env=os.environ | {"BENCHSYS_CLAIMS": str(self._folder / "claims")} | (env or {}),
         )
         self.address, token = self._reply()
         self.env = {"RAY_ADDRESS": self.address, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
