@@ -17,8 +17,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 SLOW_FILES = """
-test_cluster test_nightly test_compare test_catalogue test_run test_models test_check test_browser
-test_docs test_repro test_setting_up test_pr test_zoo
+test_cluster test_nightly test_run test_catalogue test_browser test_models test_docs test_compare
+test_repro test_check test_zoo test_setting_up test_pr
 """.split()
 """They start first, in this order, so that the quick ones are left to even out the workers."""
 

@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 
 from support.project import SHARED, Project
-from support.warm import Warm
 
 COMMON = """
 from torch import nn
@@ -235,12 +234,12 @@ job("large", data=lambda: TensorDataset(*many), batch_size=999)
         60 * sleepy["correct"],
         "evaluated in",
     )
-    log = list(csv.DictReader(io.StringIO(Warm(project).cli("epochs", "--csv").out)))
+    log = list(csv.DictReader(io.StringIO(project.cli("epochs", "--csv").out)))
     assert [(row["job"], row["epoch"]) for row in log] == [("'=series", "2"), ("'=series", "11")]
     assert (
         float(log[0]["error_percent"]) > float(log[1]["error_percent"]) == sleepy["error_percent"]
     )
-    assert "epoch10.pt" in Warm(project).cli("epochs").out
+    assert "epoch10.pt" in project.cli("epochs").out
 
 
 @pytest.mark.skipif(not (SHARED / "sst2").is_dir(), reason="../shared/sst2 is absent")

@@ -148,9 +148,8 @@ def test_show_prints_runs_tables_and_single_results(swept):
     table = Warm(project).cli("show", 1, "-k", "product").out
     assert "fell back to aten::mul, aten::sum" in table
     assert max(map(len, table.splitlines())) <= 80
-    assert (
-        "mkl:sgemm" in Warm(project).cli("show", done.one(impl="stock", threads=1)["case_id"]).out
-    )
+    stock = done.one(impl="stock", threads=1)
+    assert "mkl:sgemm" in Warm(project).cli("show", stock["case_id"]).out
     assert Warm(project).cli("show", 99).refused("no run 99")
 
 

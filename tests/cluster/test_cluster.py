@@ -12,7 +12,6 @@ from support.library import jobs, library
 from support.postgres import PASSWORD
 from support.project import Project, finish, wait_for
 from support.sweeps import stored, waiting_job
-from support.warm import Warm
 
 QUICKLY = ("--rounds", 1, "--json")
 PAIR = ("--node", "a", "--node", "b")
@@ -191,7 +190,7 @@ def once(x):
     ]
     assert (crash["disagreement"], once["disagreement"], once["status"]) == (False, True, "wrong")
     assert_each_case_once(stored(project), 6)
-    assert "suspect a" in " ".join(Warm(project).cli("show").out.split())
+    assert "suspect a" in " ".join(project.cli("show").out.split())
     again = finish(project.start("run", *PAIR, "-k", "bad_kernel n=0", *QUICKLY))
     assert again.one()["attempts"] == []  # it is no longer new
 
