@@ -38,7 +38,7 @@ def test_two_nights_name_every_culprit_once(project, history, hosts):
     first = project.json("run", "--commits", history[0])
     assert (first.code, {row["commit"] for row in first.results}) == (0, {history[0]})
 
-    project.write("benchsys.toml", "threshold = 0.1\nbisect_minutes = 0.001")
+    project.write("benchsys.toml", "bisect_minutes = 0.001")
     (project.root / ".git/info/exclude").write_text("benchsys.toml")
     done = project.json("nightly", "--suite", "quick")
     (alert,) = done.document["alerts"]
@@ -46,7 +46,7 @@ def test_two_nights_name_every_culprit_once(project, history, hosts):
     assert [change["job"] for change in alert["changes"]] == ["b", "a", "c"]
     assert alert["skipped_commits"] == [history[5]]
 
-    project.write("benchsys.toml", "threshold = 0.1")
+    project.write("benchsys.toml", "")
     done = Warm(project).cli("nightly", "--no-sweep")
     assert history[5][:10] not in done.err.split("bisecting")[1]  # it goes on where it stopped
     found = Warm(project).json("alerts").document["alerts"]
