@@ -1,16 +1,20 @@
 """Timing a block of calls, on the CPU or on a GPU."""
 
+import functools
 import itertools
 import os
 import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
 Call = Callable[[], Any]
+
+_MOST_FLUSHES = 128  # about 7 ms on an H200
+_SYNCHRONIZE_SECONDS = 40e-6  # twice what it takes an idle card to answer
 
 
 class Clock(Protocol):
@@ -23,8 +27,9 @@ class Clock(Protocol):
         """The same for calls that need untimed preparation every time."""
 
 
-def clock_for(device: str) -> Clock:
-    return CudaClock() if device == "cuda" else WallClock()
+def clock_for(device: str, typical: Callable[[], Call] | None = None) -> Clock:
+    """With a `typical` call to adjust to, a GPU's clock leaves the host's launch time out."""
+    return CudaClock(typical) if device == "cuda" else WallClock()
 
 
 class WallClock:
@@ -63,41 +68,91 @@ class WallClock:
 
 
 class CudaClock:
-    """Events around each call, which starts with a cold L2 cache."""
+    """Events around each call, which starts with a cold L2 cache.
+
+    An idle card waits for each launch, so the events would time the host, and its noise. Flushing
+    the cache over and over keeps the card busy until the whole call is queued behind it.
+    """
 
     warm_up_seconds = 0.15  # the card raises its clocks under load
 
-    def __init__(self) -> None:
-        cache = torch.cuda.get_device_properties(0).L2_cache_size
-        self._flush = torch.empty(max(4 * cache, 64 << 20), dtype=torch.uint8, device="cuda")
-        self.waits = False
-        """Whether the end event waits for the whole device, as work on other streams requires."""
+    def __init__(self, typical: Callable[[], Call] | None) -> None:
+        self._flushes = self._flushes_for(typical) if typical else 0
+        """With 0, a call is timed from an idle card to an idle card, launches and all."""
 
     def block(self, call: Call, count: int) -> tuple[float, Any]:
         return self.each(lambda: call, count)
 
     def each(self, prepare: Callable[[], Call], count: int) -> tuple[float, Any]:
-        events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
-        result = None
+        launches, result = [], None
         torch.cuda.synchronize()
-        for start, end in events:
+        for _ in range(count):
             result = None
-            call = prepare()
-            self._flush.zero_()
-            start.record()
-            result = call()
-            if self.waits:
-                torch.cuda.synchronize()
-            end.record()
+            launch, result = _launch(prepare(), self._flushes)
+            launches.append(launch)
         torch.cuda.synchronize()
-        return statistics.median(start.elapsed_time(end) for start, end in events) / 1e3, result
+        return statistics.median(launch.seconds for launch in launches), result
 
-    def watch_other_streams(self, prepare: Callable[[], Call]) -> None:
-        """Wait for the device from now on if events on this stream miss part of the work."""
-        on_stream, _ = self.each(prepare, 5)
-        self.waits = True
-        on_device, _ = self.each(prepare, 5)
-        self.waits = on_device > 1.2 * on_stream + 40e-6  # synchronising takes 10 to 20 µs
+    @staticmethod
+    def _flushes_for(prepare: Callable[[], Call]) -> int:
+        """Twice as many as it takes; 0 if the call waits for the card, or escapes the events."""
+
+        def queued(flushes: int) -> list[_Launch]:
+            launches = []
+            for _ in range(3):
+                launches.append(_launch(prepare(), flushes)[0])
+                torch.cuda.synchronize()
+            return [launch for launch in launches if launch.queued]
+
+        if not (launches := queued(_MOST_FLUSHES)):
+            return 0
+        seen = max(launch.seconds for launch in launches)
+        if min(_outlasts(prepare()) for _ in range(3)) > 1.2 * seen + _SYNCHRONIZE_SECONDS:
+            return 0  # it works on a stream that the events do not wait for
+        flushes = 1
+        while flushes < _MOST_FLUSHES and len(queued(flushes)) < 2:
+            flushes *= 2
+        return 2 * flushes
+
+
+class _Launch(NamedTuple):
+    start: torch.cuda.Event
+    end: torch.cuda.Event
+    queued: bool
+    """Whether the call had returned before the card began with it."""
+
+    @property
+    def seconds(self) -> float:
+        return float(self.start.elapsed_time(self.end)) / 1e3
+
+
+def _launch(call: Call, flushes: int) -> tuple[_Launch, Any]:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    for _ in range(max(flushes, 1)):
+        _cache_filler().zero_()
+    if not flushes:
+        torch.cuda.synchronize()
+    start.record()
+    result = call()
+    if not flushes:
+        torch.cuda.synchronize()
+    end.record()
+    return _Launch(start, end, not start.query()), result
+
+
+def _outlasts(call: Call) -> float:
+    """Seconds that the card, idle before, goes on working after the call has returned."""
+    torch.cuda.synchronize()
+    call()
+    returned = time.perf_counter()
+    torch.cuda.synchronize()
+    return time.perf_counter() - returned
+
+
+@functools.cache
+def _cache_filler() -> torch.Tensor:
+    cache = torch.cuda.get_device_properties(0).L2_cache_size
+    return torch.empty(max(4 * cache, 64 << 20), dtype=torch.uint8, device="cuda")
 
 
 def replayed(call: Call) -> Call:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from benchsys.check.judge import Verdict
-from benchsys.measure.clocks import CudaClock, clock_for, replayed
+from benchsys.measure.clocks import clock_for, replayed
 from benchsys.measure.passes import Passes
 
 _BLOCK_SECONDS = 0.001  # short enough for both sides of a comparison to meet the same noise
@@ -47,18 +47,17 @@ class Timer:
     def __init__(self, passes: Passes, graph: bool) -> None:
         self._passes = passes
         impl = passes.candidate.impl
-        clock = clock_for(impl.device)
         call = replayed(passes.forward()) if graph and not impl.in_place else passes.forward()
+        clock = clock_for(impl.device, passes.forward if impl.in_place else lambda: call)
 
         def forward(count: int) -> tuple[float, Any]:
             return clock.each(passes.forward, count) if impl.in_place else clock.block(call, count)
 
         self.blocks = {"seconds": Block(forward, clock.warm_up_seconds)}
-        if isinstance(clock, CudaClock):
-            clock.watch_other_streams(passes.forward)
         if passes.has_backward:
+            own = clock_for(impl.device, passes.backward)
             self.blocks["backward_seconds"] = Block(
-                lambda count: clock.each(passes.backward, count), clock.warm_up_seconds
+                lambda count: own.each(passes.backward, count), own.warm_up_seconds
             )
 
     @torch.no_grad()

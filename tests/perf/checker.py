@@ -12,9 +12,12 @@ ZOO = SHARED / "zoo"
 def zoo(project):
     for seed in range(1, 6) if ZOO.is_dir() else ():
         seconds, done = timed(project, "check", ZOO, "--seed", seed, "--json")
-        counts = Counter((r["impl"][:5], r["status"]) for r in done.results)
-        tally = ", ".join(f"{n} {side}_* {status}" for (side, status), n in sorted(counts.items()))
-        yield f"seed {seed}: {seconds:.0f} s (target 60); {tally}"
+        yield f"seed {seed}: {seconds:.0f} s (target 60); {tally(done.results)}"
+
+
+def tally(results):
+    counts = Counter((r["impl"][:5], r["status"]) for r in results)
+    return ", ".join(f"{n} {side}_* {status}" for (side, status), n in sorted(counts.items()))
 
 
 def assert_close_on_the_zoo(project):

@@ -12,6 +12,7 @@ from perf import (
     dashboard,
     detector,
     exchange,
+    gpu,
     models,
     peers,
     phases,
@@ -46,6 +47,9 @@ BENCHMARKS = {
     "soak": soak.soak,
     "exchange": exchange.a_million_results,
     "dashboard": dashboard.pages,
+    "gpu_zoo": gpu.zoo,
+    "gpu_timer": gpu.beside_do_bench,
+    "gpu_compare": gpu.comparison,
 }
 
 if __name__ == "__main__":
