@@ -82,9 +82,11 @@ def test_a_point_shows_its_commit_and_the_view_is_in_the_address(world, visitor)
     expect(commit).to_contain_text(MARKUP)
 
     page.locator(".plot").press("ArrowRight")
-    page.mouse.move(x - 200, y + 40)
+    area = page.locator(".plot .nsewdrag").bounding_box()
+    middle = area["y"] + area["height"] / 2  # a drag on the axis would pan
+    page.mouse.move(x - 200, middle)
     page.mouse.down()
-    page.mouse.move(x + 100, y + 40, steps=4)
+    page.mouse.move(x + 100, middle, steps=4)
     page.mouse.up()
     expect(page).to_have_url(re.compile(r"from=\d+&to=\d+"))
     page.get_by_role("link", name="Log", exact=True).click()
