@@ -36,8 +36,10 @@ def main(descriptor: int, scratch: Path, modules: Sequence[str]) -> None:
     requests = Connection(descriptor)
     try:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)  # what children leave comes to us
+        gc.disable()  # imports leave little garbage, and looking for it slows them
         _preload(descriptor, [*_PRELOAD, *modules])
         gc.freeze()  # or each child's collector would copy every page of torch's objects
+        gc.enable()
         requests.send("ready")
         while True:
             request, argument = requests.recv()
