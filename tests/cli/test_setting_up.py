@@ -1,3 +1,4 @@
+import functools
 import os
 import shutil
 import subprocess
@@ -8,8 +9,10 @@ import yaml
 from benchsys.report.diagnosis import advice
 from benchsys.spec.comparison import Verdict
 from benchsys.spec.diagnosis import Diagnosis, Trial
+from benchsys.spec.request import Request
 
 from support.project import Project
+from support.warm import Warm
 
 
 def test_init_writes_a_job_that_runs_and_replaces_nothing(tmp_path):
@@ -54,8 +57,11 @@ def test_no_workflow_hands_a_secret_to_a_forks_code(project):
     assert yaml.safe_load((project.root / ".gitlab/benchsys-nightly.yml").read_text())
 
 
-def test_doctor_measures_injected_slowdowns(project):
-    (node,) = project.json("doctor").document["nodes"]
+def test_doctor_measures_injected_slowdowns(project, monkeypatch):
+    """The ends of its ladder: on a busy machine each rung between takes up to 44 rounds."""
+    ends = functools.partial(Request, overrides={"extra": [0, 20]})
+    monkeypatch.setattr("benchsys.workflows.doctor.Request", ends)
+    (node,) = Warm(project).json("doctor").document["nodes"]
     largest = max(
         (t for t in node["trials"] if t["workload"] == "compute"), key=lambda t: t["injected"]
     )
