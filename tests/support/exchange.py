@@ -4,26 +4,19 @@ import contextlib
 import csv
 import io
 import json
-import signal
 
-from click.testing import CliRunner
 from sqlalchemy import select, text
 
-from benchsys.cli.main import main
 from benchsys.store.database import Database
 from benchsys.store.tables import Base
 
-from support.project import Finished, Project
+from support.project import Project
+from support.warm import in_this_process
 
 
 class Desk(Project):
     def cli(self, *arguments):
-        handler = signal.getsignal(signal.SIGTERM)
-        with contextlib.chdir(self.root):
-            runner = CliRunner(env={"BENCHSYS_DB": None, "COLUMNS": "500"}, catch_exceptions=False)
-            done = runner.invoke(main, list(map(str, arguments)))
-        signal.signal(signal.SIGTERM, handler)
-        return Finished(done.exit_code, done.stdout_bytes.decode(), done.stderr)
+        return in_this_process(self.root, arguments, {"BENCHSYS_DB": None, "COLUMNS": "500"})
 
     def ok(self, *arguments):
         done = self.cli(*arguments)

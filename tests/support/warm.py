@@ -18,21 +18,25 @@ from benchsys.worker.forks import shared_server
 from support.project import Finished
 
 
+def in_this_process(root, arguments, env=None):
+    handler = signal.getsignal(signal.SIGTERM)
+    with contextlib.chdir(root):
+        done = CliRunner(env=env, catch_exceptions=False).invoke(main, list(map(str, arguments)))
+    signal.signal(signal.SIGTERM, handler)
+    return Finished(done.exit_code, done.stdout_bytes.decode(), done.stderr)
+
+
 class Warm:
     def __init__(self, project):
         self._project = project
 
     def cli(self, *arguments):
         shared_server()  # now, or it would keep this project's folder and environment
-        handler = signal.getsignal(signal.SIGTERM)
         with (
-            contextlib.chdir(self._project.root),
             mock.patch.dict(os.environ, self._project.env, clear=True),
             mock.patch("benchsys.cluster.local_pool.close_shared_server"),
         ):
-            done = CliRunner(catch_exceptions=False).invoke(main, list(map(str, arguments)))
-        signal.signal(signal.SIGTERM, handler)
-        return Finished(done.exit_code, done.stdout, done.stderr)
+            return in_this_process(self._project.root, arguments)
 
     def json(self, *arguments):
         return self.cli(*arguments, "--json")
