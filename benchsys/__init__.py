@@ -12,8 +12,8 @@ from benchsys.spec.model import Budget, Metric, Model, model
 from benchsys.spec.weights import load_weights
 
 if TYPE_CHECKING:
+    from benchsys.formats.frames import history
     from benchsys.stats.changes import Change, detect_changes
-    from benchsys.workflows.frames import history
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,7 +37,7 @@ __all__ = [
 _LAZY = {
     "Change": "benchsys.stats.changes",
     "detect_changes": "benchsys.stats.changes",
-    "history": "benchsys.workflows.frames",
+    "history": "benchsys.formats.frames",
 }
 
 

@@ -11,12 +11,12 @@ from torch import Tensor
 from torch._ops import OpOverload
 
 from benchsys.check import operators, sums
+from benchsys.check.clean_run import FLOPS_PER_ELEMENT, largest
 from benchsys.check.gaussians import Gaussians
-from benchsys.check.lineage import Lineage, Origin, shift_after
 from benchsys.check.operators import SUMMING, Rule
+from benchsys.check.origins import Origin, Origins, shift_after
 from benchsys.check.precision import TF32_ROUNDOFF, Precision, roundoff
 from benchsys.check.promotion import Float64, inexact, map_inexact, tensors_in
-from benchsys.check.survey import FLOPS_PER_ELEMENT, largest
 
 _SLOPPY_FUNCTION = 8  # in the worst case a library function is this many roundings off
 
@@ -52,15 +52,15 @@ class Noise(Float64):
 
     def start(self, amplitude: float) -> None:
         self.amplitude = amplitude
-        self.lineage = Lineage()
+        self.origins = Origins()
         self._sums_met = self._additions_met = 0
         self._decomposing: list[OpOverload] = []
 
     def admit(self, tensor: Tensor) -> None:
-        self.lineage[tensor] = Origin(derived=True)
+        self.origins[tensor] = Origin(derived=True)
 
     def run(self, func: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        origin = self.lineage.joined([args, list(kwargs.values())])
+        origin = self.origins.joined([args, list(kwargs.values())])
         # Constants, such as positions and frequencies, are computed in float32 by everybody.
         u = self.precision.u if origin.derived else self.precision.a
         rule = operators.rule_for(func, args, kwargs)
@@ -78,7 +78,7 @@ class Noise(Float64):
             args, origin = list(map(self._rounded_scalar, args)), replace(origin, noisy=True)
         result = func(*args, **kwargs)
         for y in tensors_in(result):
-            self.lineage[y] = origin
+            self.origins[y] = origin
         return result
 
     def _unrepresentable(self, item: Any) -> bool:
@@ -126,7 +126,7 @@ class Noise(Float64):
                 self._reorder(y, name, origin, cancelled)
             noisy = origin.noisy or inexact(y) or rule is Rule.OTHER
             shift = shift_after(name, args, origin.shift, y)
-            self.lineage[y] = Origin(origin.derived, noisy, shift=shift)
+            self.origins[y] = Origin(origin.derived, noisy, shift=shift)
         return result
 
     def _round(self, y: Tensor, rule: Rule, name: str, u: float, args: list[Any]) -> None:
@@ -164,7 +164,7 @@ class Noise(Float64):
         It cancels because the oracle derives both from one value. A sound kernel may compute them
         apart, as flash attention and the closed form of batch norm's gradient do.
         """
-        pair = [x for x in tensors_in(args[:2]) if x.is_floating_point() and self.lineage[x].noisy]
+        pair = [x for x in tensors_in(args[:2]) if x.is_floating_point() and self.origins[x].noisy]
         if self._operands is None or len(pair) < 2:
             return None
         self._additions_met += 1
@@ -182,7 +182,7 @@ class Noise(Float64):
         """p ± q may be regrouped in the accumulator; a constant is first rounded to the dtype."""
         operand, level = args[1], 2 * self.precision.a
         for item in tensors_in(args[:2]):
-            if item is not y and not self.lineage[item].derived:
+            if item is not y and not self.origins[item].derived:
                 operand, level = item, max(u, level)
         size = torch.as_tensor(operand).abs().double().nan_to_num_(0.0, 0.0, 0.0)
         self._add(y, size.mul_(level))
@@ -221,7 +221,7 @@ class Noise(Float64):
             result = func(*args, **kwargs)
             self.work += operators.flops(func, args, result) // FLOPS_PER_ELEMENT
         for y, scale in zip(filter(inexact, tensors_in(result)), known.scales, strict=True):
-            self.lineage[y] = Origin(origin.derived, noisy=True, terms=known.terms)
+            self.origins[y] = Origin(origin.derived, noisy=True, terms=known.terms)
             if self.amplitude:
                 self._add(y, scale)
                 self._underflow(y)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 import torch
 
 from benchsys.check import probes
+from benchsys.check.clean_run import CleanRun, largest
 from benchsys.check.oracle import evaluate
 from benchsys.check.precision import SIGMAS
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem
 from benchsys.check.reference import Reference, clean_run, with_error_scale
-from benchsys.check.survey import Survey, largest
 from benchsys.errors import UsageError
 from benchsys.spec import binding
 
@@ -25,7 +25,7 @@ UPDATED = "updated"
 
 
 @dataclass
-class Plan:
+class ProbePlan:
     kinds: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     differentiable: tuple[str, ...] | None = None
@@ -48,12 +48,12 @@ def wanted_kinds(problem: Problem) -> list[str]:
 
 
 def forward_flops(problem: Problem, probe: Probe) -> int:
-    survey = Survey()
-    evaluate(problem, probe, survey, backward=False)
-    return survey.flops
+    run = CleanRun()
+    evaluate(problem, probe, run, backward=False)
+    return run.flops
 
 
-def references(problem: Problem, plan: Plan) -> Iterator[tuple[Probe, Reference]]:
+def references(problem: Problem, plan: ProbePlan) -> Iterator[tuple[Probe, Reference]]:
     """Each affordable probe with its reference. Fills in `plan` on the way."""
     probe, normal = _normal(problem)
     normal = with_error_scale(problem, probe, normal)
@@ -111,7 +111,7 @@ def _normal(problem: Problem) -> tuple[Probe, Reference]:
 
 
 def _fitted(
-    problem: Problem, kind: str, normal: Reference, plan: Plan
+    problem: Problem, kind: str, normal: Reference, plan: ProbePlan
 ) -> tuple[Probe, Reference] | None:
     """A probe of this kind, scaled down until the dtype holds its true results."""
     limit = torch.finfo(problem.dtype).max / 2
@@ -132,7 +132,7 @@ def _fitted(
 
 
 def _after_update(
-    problem: Problem, probe: Probe, normal: Reference, plan: Plan
+    problem: Problem, probe: Probe, normal: Reference, plan: ProbePlan
 ) -> Iterator[tuple[Probe, Reference]]:
     inputs = list(probe.inputs)
     for name, position in problem.differentiated.items():
@@ -147,7 +147,7 @@ def _after_update(
         yield updated, with_error_scale(problem, updated, clean)
 
 
-def _note_scale(plan: Plan, probe: Probe) -> None:
+def _note_scale(plan: ProbePlan, probe: Probe) -> None:
     if probe.scale != 1:
         plan.notes.append(f"{probe.kind} input scaled by 1/{1 / probe.scale:.0f} to fit the dtype")
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 
+from benchsys.check.clean_run import CleanRun, largest
 from benchsys.check.noise import Look
 from benchsys.check.oracle import evaluate
 from benchsys.check.precision import SIGMAS, Precision, roundoff, underflow_floor
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
 from benchsys.check.spread import spread, ties
-from benchsys.check.survey import Survey, largest
 
 RUNS = 8
 _FEW_ELEMENTS = 2000  # among so few, half the runs seldom leave one for the second look
@@ -44,15 +44,15 @@ class SecondLook:
 
 def clean_run(problem: Problem, probe: Probe, observed: Any = None) -> Reference:
     """A reference that has no error scale yet."""
-    survey = Survey(integers=probe.kind == "integers" and problem.dtype.itemsize >= 4)
-    evaluation = evaluate(problem, probe, survey, observed)
+    run = CleanRun(integers=probe.kind == "integers" and problem.dtype.itemsize >= 4)
+    evaluation = evaluate(problem, probe, run, observed)
     return Reference(
         expected=evaluation.results,
         differentiable=evaluation.differentiable,
         sigma={},
-        integral=survey.integral and survey.peak <= _EXACT_INTEGERS and not problem.tolerance,
-        peak=0.0 if survey.upcasts and problem.dtype is torch.float16 else survey.peak,
-        work=survey.work,
+        integral=run.integral and run.peak <= _EXACT_INTEGERS and not problem.tolerance,
+        peak=0.0 if run.upcasts and problem.dtype is torch.float16 else run.peak,
+        work=run.work,
     )
 
 

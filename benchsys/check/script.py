@@ -15,10 +15,10 @@ from typing import Any
 
 import torch
 
+from benchsys.check.checker import REPEATED, Checker, steps_for
 from benchsys.check.precision import SIGMAS
 from benchsys.check.problem import GRADIENT, Tensors
 from benchsys.check.session import Step, repeats
-from benchsys.check.trial import REPEATED, Trial, steps_for
 from benchsys.errors import UsageError
 from benchsys.spec.binding import Function, bind
 from benchsys.spec.result import Result, Status
@@ -27,11 +27,11 @@ from benchsys.spec.tracebacks import is_users
 _INLINE_BYTES = 200_000  # more data than this goes into a .pt file beside the script
 
 
-def write_script(trial: Trial, failure: Result, module: str, target: Path) -> None:
-    if trial.bench.plan.chunk_rows:
+def write_script(checker: Checker, failure: Result, module: str, target: Path) -> None:
+    if checker.references.plan.chunk_rows:
         raise UsageError("the case is too large to write out")
     data = io.BytesIO()
-    torch.save(_steps(trial, failure), data)
+    torch.save(_steps(checker, failure), data)
     packed = lzma.compress(data.getvalue()) if data.tell() < 10 * _INLINE_BYTES else None
     if packed is None or len(packed) > _INLINE_BYTES:
         target.with_suffix(".pt").write_bytes(data.getvalue())
@@ -49,7 +49,7 @@ def write_script(trial: Trial, failure: Result, module: str, target: Path) -> No
     parts = [
         "".join(f"# {line}".rstrip() + "\n" for line in heading.splitlines()),
         "".join(f"{name} = {value!r}\n" for name, value in settings.items()),
-        f"\ndef arguments():\n    return {_arguments(trial)}\n\n",
+        f"\ndef arguments():\n    return {_arguments(checker)}\n\n",
         "SOURCES = {\n" + "".join(f"{n!r}: {_quoted(t)},\n" for n, t in _sources().items()) + "}\n",
         template.replace(
             "DATA = ''", f"DATA = '''\n{_wrapped(packed)}'''" if packed else "DATA = ''"
@@ -58,33 +58,35 @@ def write_script(trial: Trial, failure: Result, module: str, target: Path) -> No
     target.write_text("\n".join(parts), encoding="utf-8")
 
 
-def _steps(trial: Trial, failure: Result) -> list[dict[str, Any]]:
+def _steps(checker: Checker, failure: Result) -> list[dict[str, Any]]:
     """The step that failed, after the first if it may depend on an earlier call."""
-    session, plan = trial.session(), trial.bench.plan
-    steps = steps_for(plan, trial.impl, bool(session.differentiated))
+    session, plan = checker.session(), checker.references.plan
+    steps = steps_for(plan, checker.impl, bool(session.differentiated))
     headline = failure.message.split("\n")[0], failure.message
     named = [s for s in (*steps, REPEATED) if any(text.endswith(f"; on {s}") for text in headline)]
     chosen = list(dict.fromkeys([steps[0], *named]))
     if REPEATED in chosen:
-        first = _step(trial, REPEATED, {}, judged=False)
+        first = _step(checker, REPEATED, {}, judged=False)
         return [first, *[first | {"seed": None}] * (repeats(first["inputs"]) - 1)]
     described = []
     for step in chosen:
         got: Tensors = {}
         if failure.status not in (Status.CRASH, Status.TIMEOUT):
             with contextlib.suppress(Exception):  # only a random or golden job needs what it gave
-                got = session.call(step, trial.bench.probe(step.kind))
-        judged = step == chosen[-1] and (bool(got) or not trial.bench.problem.job.observes)
-        described.append(_step(trial, step, got, judged))
+                got = session.call(step, checker.references.probe(step.kind))
+        judged = step == chosen[-1] and (bool(got) or not checker.references.problem.job.observes)
+        described.append(_step(checker, step, got, judged))
     return described
 
 
-def _step(trial: Trial, step: Step, got: Tensors, judged: bool) -> dict[str, Any]:
-    bench, session = trial.bench, trial.session()
-    probe = bench.probe(step.kind)
+def _step(checker: Checker, step: Step, got: Tensors, judged: bool) -> dict[str, Any]:
+    references, session = checker.references, checker.session()
+    probe = references.probe(step.kind)
     backward = session.differentiates(step, probe) and step != REPEATED and bool(probe.cotangents)
-    expected = _expected(trial, step, got) if judged else {}
-    results = got if bench.problem.job.observes else bench.reference(probe, got, False).expected
+    expected = _expected(checker, step, got) if judged else {}
+    results = (
+        got if references.problem.job.observes else references.reference(probe, got, False).expected
+    )
     outputs = [name for name in results if not name.startswith(GRADIENT)]
     return {
         "how": step.how,
@@ -101,12 +103,12 @@ def _step(trial: Trial, step: Step, got: Tensors, judged: bool) -> dict[str, Any
     }
 
 
-def _expected(trial: Trial, step: Step, got: Tensors) -> dict[str, tuple[Any, ...]]:
+def _expected(checker: Checker, step: Step, got: Tensors) -> dict[str, tuple[Any, ...]]:
     """For each result: its value, the error allowed in each element, and its dtype."""
-    bench, probe = trial.bench, trial.bench.probe(step.kind)
-    reference = bench.reference(probe, got, trial.impl.tf32)
-    look = bench.second_look(probe, got, trial.impl.tf32)
-    dtypes = bench.problem.result_dtypes(reference.expected)
+    references, probe = checker.references, checker.references.probe(step.kind)
+    reference = references.reference(probe, got, checker.impl.tf32)
+    look = references.second_look(probe, got, checker.impl.tf32)
+    dtypes = references.problem.result_dtypes(reference.expected)
     expected = {}
     for name, y in reference.expected.items():
         y = (y if name in look.sigma else y.to(dtypes[name])).double().clone()
@@ -121,9 +123,9 @@ def _expected(trial: Trial, step: Step, got: Tensors) -> dict[str, tuple[Any, ..
     return expected
 
 
-def _arguments(trial: Trial) -> str:
+def _arguments(checker: Checker) -> str:
     """Source for the keyword arguments that each of the job's functions asks for."""
-    problem = trial.bench.problem
+    problem = checker.references.problem
 
     def asked(function: Function | None, positional: int) -> str:
         bound = bind(function, problem.values, positional) if function else None
@@ -131,7 +133,7 @@ def _arguments(trial: Trial) -> str:
         return "{" + ", ".join(f"{name!r}: {_literal(v)}" for name, v in keywords.items()) + "}"
 
     count = len(problem.inputs)
-    impl, setup = asked(trial.impl.function, count), asked(trial.impl.setup, count)
+    impl, setup = asked(checker.impl.function, count), asked(checker.impl.setup, count)
     return f"dict(impl={impl}, setup={setup}, statistics={asked(problem.job.statistics, 1)})"
 
 

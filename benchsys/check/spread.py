@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from benchsys.check.clean_run import largest
 from benchsys.check.noise import Look, Noise
 from benchsys.check.oracle import evaluate
 from benchsys.check.precision import Precision
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
 from benchsys.check.promotion import Float64
-from benchsys.check.survey import largest
 from benchsys.spec.sampling import derive_seed
 
 _JITTER = 2.0**-34  # far below any rounding, and float64 still tells its steps apart
@@ -58,7 +58,7 @@ def spread(
 
     try:
         centre = by_operator(0.0)
-        origins = {name: noise.lineage[y] for name, y in centre.items()}
+        origins = {name: noise.origins[y] for name, y in centre.items()}
         outputs = [name for name in centre if name not in problem.differentiated]
         if all(origins[name].derived or not centre[name].is_floating_point() for name in outputs):
             centre = {name: y for name, y in centre.items() if origins[name].noisy}

@@ -7,8 +7,8 @@ import click
 from benchsys.cli.opening import database_for
 
 if TYPE_CHECKING:
+    from benchsys.pipeline.options import Options
     from benchsys.settings import Project
-    from benchsys.workflows.options import Options
 
 
 def run_commits(
@@ -21,9 +21,9 @@ def run_commits(
     as_json: bool,
 ) -> int:
     """The exit code. A commit that does not build is skipped, unless all are."""
+    from benchsys.pipeline.backfill import ALREADY_STORED, backfill, commits_in
     from benchsys.report import documents, numbers, wording
     from benchsys.report.progress import ProgressView
-    from benchsys.workflows.backfill import ALREADY_STORED, backfill, commits_in
 
     commits, database = commits_in(project, span, every), database_for(project, db, True)
     outcomes, skipped, lines = [], {}, []

@@ -7,13 +7,13 @@ import click
 
 from benchsys.cli import options as shared
 from benchsys.cli.alerts import print_alerts
-from benchsys.cli.opening import database_for, lab_for, project_here
+from benchsys.cli.opening import database_for, project_here, remeasurer_for
 from benchsys.errors import UnfinishedError, UsageError
 
 if TYPE_CHECKING:
     from benchsys.spec.comparison import Comparison
     from benchsys.spec.culprit import Finding
-    from benchsys.workflows.tracking.remeasuring import Lab
+    from benchsys.tracking.remeasuring import Remeasurer
 
 _SHORTEST_HASH = 7
 
@@ -39,40 +39,43 @@ def bisect(
 
     With GOOD and BAD (by default HEAD), it bisects whatever `compare` finds between them.
     """
-    from benchsys.workflows.tracking.confirmation import confirm
-    from benchsys.workflows.tracking.culprits import bisect_alerts
+    from benchsys.tracking.confirmation import confirm
+    from benchsys.tracking.culprits import bisect_alerts
 
     project = project_here()
     if not all(name.isdecimal() and len(name) < _SHORTEST_HASH for name in names):
-        with lab_for(project, database_for(project, db, create=True), given) as lab:
-            across, findings = _between(lab, names, threshold)
+        with remeasurer_for(project, database_for(project, db, create=True), given) as remeasurer:
+            across, findings = _between(remeasurer, names, threshold)
         _print_findings(across, findings, as_json)
         sys.exit(bool(findings))
     ids, settings = [int(name) for name in names] or None, project.settings
-    with lab_for(project, database_for(project, db, create=False), given) as lab:
-        confirm(lab, settings.confirm_minutes if minutes is None else minutes, ids)
-        found = bisect_alerts(lab, settings.bisect_minutes if minutes is None else minutes, ids)
+    with remeasurer_for(project, database_for(project, db, create=False), given) as remeasurer:
+        confirm(remeasurer, settings.confirm_minutes if minutes is None else minutes, ids)
+        found = bisect_alerts(
+            remeasurer, settings.bisect_minutes if minutes is None else minutes, ids
+        )
     print_alerts(found, as_json, "no confirmed alert is waiting to be bisected")
     sys.exit(bool(found))
 
 
 def _between(
-    lab: "Lab", names: tuple[str, ...], threshold: float | None
+    remeasurer: "Remeasurer", names: tuple[str, ...], threshold: float | None
 ) -> tuple["Comparison", list["Finding"]]:
+    from benchsys.pipeline.compare import compare, stored
     from benchsys.report.verdicts import tally
+    from benchsys.revisions.checkouts import Revision
     from benchsys.spec.culprit import Bracket
-    from benchsys.workflows.checkouts import Revision
-    from benchsys.workflows.compare import compare, stored
-    from benchsys.workflows.tracking.bisection import Bisector
+    from benchsys.tracking.bisection import Bisector
 
     ends = names[0].split("..") if len(names) == 1 else list(names)
     if len(ends) > 2:
         raise UsageError("bisect takes alerts' numbers, or a good revision and a bad one")
-    good, bad = (lab.repository.commit(name or "HEAD") for name in [*ends, "HEAD"][:2])
-    bisector, whole = Bisector(lab, lab.placing), Bracket(good, bad)
+    good, bad = (remeasurer.repository.commit(name or "HEAD") for name in [*ends, "HEAD"][:2])
+    bisector, whole = Bisector(remeasurer, remeasurer.placing), Bracket(good, bad)
     bisector.between(whole)  # refused before anything starts
     across = stored(
-        lab.database, compare(lab.arena, Revision.at(good), Revision.at(bad), threshold)
+        remeasurer.database,
+        compare(remeasurer.arena, Revision.at(good), Revision.at(bad), threshold),
     )
     suspects = bisector.suspects_in(across)
     if across.exit_code > 1 or (across.exit_code and not suspects):

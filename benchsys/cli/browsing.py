@@ -21,18 +21,18 @@ _RUNS_LISTED = 50
 def list_cases(as_json: bool, **given: Any) -> None:
     """List the cases that `run` and `check` would take."""
     from benchsys.cluster.local_pool import local_pool
+    from benchsys.pipeline.sweep import Sweep
     from benchsys.report import details, documents, terminal
     from benchsys.report.progress import ProgressView
     from benchsys.spec.result import Status
-    from benchsys.workflows.sweep import Sweep
 
     sweep = Sweep(project_here(), options_from(given), ProgressView())
     with local_pool() as pool:
         sweep.connect(pool)
-        agenda = sweep.plan()
-    cases = [(case, None, "") for entry in agenda.entries for case in entry.cases]
-    listed = [*cases, *((r.case, r.status, r.message) for r in agenda.settled)]
-    listed.sort(key=lambda row: agenda.order.get(row[0].id, -1))
+        plan = sweep.plan()
+    cases = [(case, None, "") for entry in plan.entries for case in entry.cases]
+    listed = [*cases, *((r.case, r.status, r.message) for r in plan.settled)]
+    listed.sort(key=lambda row: plan.order.get(row[0].id, -1))
     if as_json:
         rows = (documents.case_fields(c) | {"status": s, "message": m} for c, s, m in listed)
         documents.print_document("results", rows, seed=sweep.run.seed)
@@ -63,11 +63,11 @@ def show(
     verbose: bool,
 ) -> None:
     """Show a stored run (by default the latest), or a case's latest result in full."""
+    from benchsys.pipeline.stored import stored_outcome
     from benchsys.report import details, documents, terminal
     from benchsys.spec.result import Outcome
     from benchsys.spec.selection import any_of
     from benchsys.store import comparisons, reading
-    from benchsys.workflows.stored import stored_outcome
 
     project = project_here()
     database, owner = database_for(project, db, create=False), project.settings.project
@@ -134,14 +134,14 @@ def epochs(run_id: int | None, as_csv: bool, as_json: bool, db: str | None) -> N
 def nodes(address: str | None, as_json: bool, **given: Any) -> None:
     """List a cluster's nodes, with their hardware, versions and the cases that they take."""
     from benchsys.cluster.connect import ray_pool
+    from benchsys.pipeline.sweep import connected
     from benchsys.report import details, documents, terminal
     from benchsys.report.progress import ProgressView
-    from benchsys.workflows.sweep import connected
 
     project = project_here()
     with ray_pool(address) as pool:
-        fleet = connected(project, options_from(given), pool, ProgressView()).fleet
+        active = connected(project, options_from(given), pool, ProgressView()).active
     if as_json:
-        documents.print_document("nodes", fleet.described(), problems=fleet.problems)
+        documents.print_document("nodes", active.described(), problems=active.problems)
     else:
-        terminal.show(details.node_list(fleet.described()))
+        terminal.show(details.node_list(active.described()))

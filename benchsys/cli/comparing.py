@@ -9,10 +9,10 @@ from benchsys.cli import options as shared
 from benchsys.cli.opening import database_for, options_from, project_here
 
 if TYPE_CHECKING:
+    from benchsys.revisions.checkouts import Revision
     from benchsys.settings import Project
     from benchsys.spec.comparison import Comparison
     from benchsys.store.database import Database
-    from benchsys.workflows.checkouts import Revision
 
 comparing = shared.together(
     shared.jobs,
@@ -38,8 +38,8 @@ def print_comparison(comparison: "Comparison", as_json: bool, verbose: bool) -> 
 def measured(
     project: "Project", sides: tuple["Revision", "Revision"], given: dict[str, Any]
 ) -> tuple["Database", "Comparison"]:
+    from benchsys.pipeline.compare import measure
     from benchsys.report.progress import ProgressView
-    from benchsys.workflows.compare import measure
 
     db, address, threshold, strict = map(given.pop, ("db", "address", "threshold", "strict"))
     database, options = database_for(project, db, create=True), options_from(given)
@@ -69,8 +69,8 @@ def compare(
 
     HEAD is by default the working tree. `main...` takes the commit at which it left main.
     """
-    from benchsys.workflows.compare import revisions, stored
-    from benchsys.workflows.interpreters import interpreter
+    from benchsys.pipeline.compare import revisions, stored
+    from benchsys.pipeline.interpreters import interpreter
 
     project = project_here()
     sides = revisions(project, base, head, (interpreter(base_python), interpreter(head_python)))

@@ -48,9 +48,9 @@ def export(
 
     `benchsys import` reads them all. With --values or a filter, each format has a row per value.
     """
+    from benchsys.formats import exporting
     from benchsys.report import documents, numbers
     from benchsys.store.values import Selection
-    from benchsys.workflows import exporting
 
     format = format or _format_of(output)
     if output is None and (as_json or (format == "parquet" and sys.stdout.isatty())):

@@ -12,7 +12,7 @@ from benchsys.cli.opening import database_for, project_here
 from benchsys.spec.metrics import Direction
 
 if TYPE_CHECKING:
-    from benchsys.workflows.importing import Imported
+    from benchsys.formats.importing import Imported
 
 _FILES_LISTED = 20
 
@@ -80,9 +80,9 @@ def import_files(files: tuple[Path, ...], db: str | None, as_json: bool, **hints
     It recognises Google Benchmark, pytest-benchmark, asv, pyperf, hyperfine and CSV, gzipped or
     not, and searches folders. Options win over what a file says. A second import adds nothing.
     """
+    from benchsys.formats import importing
     from benchsys.formats.source import Hints
     from benchsys.report import documents, terminal
-    from benchsys.workflows import importing
 
     project = project_here()
     database = database_for(project, db, create=True)

@@ -11,10 +11,10 @@ import click
 from benchsys.errors import UsageError
 
 if TYPE_CHECKING:
+    from benchsys.pipeline.options import Options
     from benchsys.settings import Project
     from benchsys.store.database import Database
-    from benchsys.workflows.options import Options
-    from benchsys.workflows.tracking.remeasuring import Lab
+    from benchsys.tracking.remeasuring import Remeasurer
 
 
 def project_here() -> "Project":
@@ -24,7 +24,7 @@ def project_here() -> "Project":
 
 
 def options_from(given: dict[str, Any]) -> "Options":
-    from benchsys.workflows.options import Options
+    from benchsys.pipeline.options import Options
 
     if given.get("seed") is None:
         given = given | {"seed": secrets.randbelow(1_000_000)}
@@ -46,11 +46,16 @@ def database_for(project: "Project", given: str | None, create: bool) -> "Databa
 
 
 @contextlib.contextmanager
-def lab_for(project: "Project", database: "Database", given: dict[str, Any]) -> Iterator["Lab"]:
+def remeasurer_for(
+    project: "Project", database: "Database", given: dict[str, Any]
+) -> Iterator["Remeasurer"]:
     from benchsys.report.progress import ProgressView
-    from benchsys.workflows.tracking.remeasuring import Lab
+    from benchsys.tracking.remeasuring import Remeasurer
 
     address = given.get("address")
     options = options_from({name: value for name, value in given.items() if name != "address"})
-    with ProgressView() as view, Lab(project, database, address, options, view) as lab:
-        yield lab
+    with (
+        ProgressView() as view,
+        Remeasurer(project, database, address, options, view) as remeasurer,
+    ):
+        yield remeasurer

@@ -46,11 +46,11 @@ def pr(
     **given: Any,
 ) -> NoReturn:
     """Compare the current pull request, then comment on it and set its status."""
+    from benchsys.pipeline.compare import revisions, stored
     from benchsys.report import comparison as views
     from benchsys.report import saved
     from benchsys.report.hosts.publishing import Publication, find_host
     from benchsys.report.progress import ProgressView
-    from benchsys.workflows.compare import revisions, stored
 
     project, warn, latest = project_here(), ProgressView().warn, True
     if base and not dry_run:
@@ -88,8 +88,8 @@ def _of_pull_request(
     host: "Host", project: "Project", given: dict[str, Any]
 ) -> tuple["Comparison", bool]:
     """Its comparison, and whether the commit that was measured is still the latest."""
+    from benchsys.pipeline.compare import pull_request_revisions, stored
     from benchsys.report.hosts.host import as_it_is_now
-    from benchsys.workflows.compare import pull_request_revisions, stored
 
     sides = pull_request_revisions(project, host.head, host.tested, host.targets, host.fork_point)
     database, found = measured(project, sides, given)

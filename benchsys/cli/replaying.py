@@ -13,8 +13,8 @@ from benchsys.cli.running import on_command_line
 from benchsys.errors import NotStoredError, UsageError
 
 if TYPE_CHECKING:
+    from benchsys.pipeline.options import Options
     from benchsys.settings import Project
-    from benchsys.workflows.options import Options
 
 
 @click.command()
@@ -26,10 +26,10 @@ if TYPE_CHECKING:
 @shared.as_json
 def repro(name: str, script: Path | None, db: str | None, as_json: bool, **given: Any) -> NoReturn:
     """Replay one result: by its id in the store, or by a case id and --seed."""
+    from benchsys.pipeline.repro import replay
+    from benchsys.pipeline.sweep import Sweep
     from benchsys.report import details, documents, terminal
     from benchsys.report.progress import ProgressView
-    from benchsys.workflows.repro import replay
-    from benchsys.workflows.sweep import Sweep
 
     project = project_here()
     case_id, options = _to_replay(project, db, name, given)
@@ -49,8 +49,8 @@ def _to_replay(
     project: "Project", db: str | None, name: str, given: dict[str, Any]
 ) -> tuple[str, "Options"]:
     """What the store knows of the case fills in what the command line leaves out."""
+    from benchsys.pipeline.stored import options_of
     from benchsys.store import reading
-    from benchsys.workflows.stored import options_of
 
     if not (given["paths"] and given["seed"] is not None and not reading.is_result_id(name)):
         try:

@@ -63,9 +63,9 @@ def run(
 
     PATHS are job files or folders: by default the project's jobs, else the built-in ones.
     """
+    from benchsys.pipeline.stored import resumed, run_and_store
+    from benchsys.pipeline.sweep import Sweep
     from benchsys.report.progress import ProgressView
-    from benchsys.workflows.stored import resumed, run_and_store
-    from benchsys.workflows.sweep import Sweep
 
     project, view = project_here(), ProgressView()
     if (every and not commits) or (commits and (resume is not None or junit)):
@@ -96,8 +96,8 @@ def check(as_json: bool, junit: Path | None, verbose: bool, **given: Any) -> NoR
     from benchsys.cluster.local_pool import local_pool
 
     with local_pool() as pool:
+        from benchsys.pipeline.sweep import Sweep
         from benchsys.report.progress import ProgressView
-        from benchsys.workflows.sweep import Sweep
 
         with ProgressView() as view:
             sweep = Sweep(project_here(), options_from(given), view)

@@ -19,8 +19,8 @@ from benchsys.cli.opening import database_for, options_from, project_here
 @click.option("--requirement", metavar="SPEC", help="What CI's pip installs benchsys from.")
 def init(ci: str | None, nightly: bool, requirement: str | None) -> None:
     """Write settings, an example job and pull-request workflows. No file is replaced."""
+    from benchsys.revisions.git import Repository
     from benchsys.scaffold.files import own_requirement, planned, write_new
-    from benchsys.workflows.git import Repository
 
     project = project_here()
     repository = Repository(project.root)
@@ -48,13 +48,13 @@ def init(ci: str | None, nightly: bool, requirement: str | None) -> None:
 @shared.as_json
 def doctor(db: str | None, address: str | None, as_json: bool, **given: Any) -> None:
     """Measure the smallest change that each node can resolve. It takes about a minute."""
+    from benchsys.pipeline.compare import pool_at
+    from benchsys.pipeline.doctor import diagnose
+    from benchsys.pipeline.sweep import connected
     from benchsys.report import diagnosis as views
     from benchsys.report import documents, terminal
     from benchsys.report.progress import ProgressView
     from benchsys.store import calibrations
-    from benchsys.workflows.compare import pool_at
-    from benchsys.workflows.doctor import diagnose
-    from benchsys.workflows.sweep import connected
 
     project = project_here()
     database, threshold = database_for(project, db, True), project.settings.threshold

@@ -8,14 +8,14 @@ import click
 
 from benchsys.cli import options as shared
 from benchsys.cli.alerts import print_alerts
-from benchsys.cli.opening import database_for, lab_for, project_here
+from benchsys.cli.opening import database_for, project_here, remeasurer_for
 from benchsys.errors import UnfinishedError
 
 if TYPE_CHECKING:
     from benchsys.settings import Project
     from benchsys.spec.result import Outcome
     from benchsys.store.database import Database
-    from benchsys.workflows.tracking.detection import Detected
+    from benchsys.tracking.detection import Detected
 
 _channels = shared.together(
     click.option(
@@ -31,7 +31,7 @@ _channels = shared.together(
 
 def _detect(project: "Project", database: "Database") -> "Detected":
     from benchsys.report.numbers import plural, printable
-    from benchsys.workflows.tracking.detection import detect
+    from benchsys.tracking.detection import detect
 
     found = detect(project, database)
     lines = [f"scanned {found.series:,} series over {plural(found.runs, 'run')}"]
@@ -71,12 +71,12 @@ def confirm(
     ids: tuple[int, ...], minutes: float | None, db: str | None, as_json: bool, **given: Any
 ) -> NoReturn:
     """Measure open alerts again, last good commit against first bad."""
-    from benchsys.workflows.tracking import confirmation
+    from benchsys.tracking import confirmation
 
     project = project_here()
     budget = project.settings.confirm_minutes if minutes is None else minutes
-    with lab_for(project, database_for(project, db, create=False), given) as lab:
-        found = confirmation.confirm(lab, budget, ids or None)
+    with remeasurer_for(project, database_for(project, db, create=False), given) as remeasurer:
+        found = confirmation.confirm(remeasurer, budget, ids or None)
     print_alerts(found, as_json, "no alert is waiting to be confirmed")
     sys.exit(any(change.standing.proven for alert in found for change in alert.changes))
 
@@ -91,13 +91,13 @@ def notify(webhook: str | None, digest: Path | None, db: str | None, as_json: bo
     They are those that were confirmed, and those with strong evidence that cannot be.
     """
     from benchsys.report.channels import channels_for
-    from benchsys.workflows.tracking import confirmation, notification
+    from benchsys.tracking import confirmation, notification
 
     project = project_here()
     channels = channels_for(project, webhook, digest)
     database = database_for(project, db, create=False)
-    with lab_for(project, database, {}) as lab:
-        confirmation.confirm(lab, 0.0)  # measures nothing, and marks what never can be
+    with remeasurer_for(project, database, {}) as remeasurer:
+        confirmation.confirm(remeasurer, 0.0)  # measures nothing, and marks what never can be
     sent = notification.notify(database, project.settings.project, channels)
     print_alerts(sent.alerts, as_json, "nothing to send", problems=sent.failures)
     if sent.failures:
@@ -124,30 +124,32 @@ def nightly(
 
     The suite is `nightly`, unless --suite names another.
     """
+    from benchsys.pipeline.stored import run_and_store
+    from benchsys.pipeline.sweep import Sweep
     from benchsys.report import documents, terminal
     from benchsys.report.alerts import fields
     from benchsys.report.channels import channels_for
     from benchsys.report.outcome import summary
-    from benchsys.workflows.stored import run_and_store
-    from benchsys.workflows.sweep import Sweep
-    from benchsys.workflows.tracking import notification
-    from benchsys.workflows.tracking.night import investigate
+    from benchsys.tracking import notification
+    from benchsys.tracking.night import investigate
 
     project, sweeps, problems = project_here(), list["Outcome"](), list[str]()
     channels = channels_for(project, webhook, digest, sweeps, problems)
     database = database_for(project, db, create=not no_sweep)
-    with lab_for(project, database, given | {"suite": given["suite"] or "nightly"}) as lab:
+    with remeasurer_for(
+        project, database, given | {"suite": given["suite"] or "nightly"}
+    ) as remeasurer:
         if not no_sweep:
-            sweep = Sweep(project, lab.placing, lab.observer)
+            sweep = Sweep(project, remeasurer.placing, remeasurer.observer)
             sweep.unattended = True
             try:
-                sweeps.append(run_and_store(sweep, database, lab.address))
+                sweeps.append(run_and_store(sweep, database, remeasurer.address))
             except UnfinishedError as error:  # what is stored can still be worked on
                 problems.append(f"no sweep: {error}")
         if sweeps and sweeps[0].run.state == "interrupted":
             raise KeyboardInterrupt
         _detect(project, database)
-        problems += investigate(lab, next(iter(sweeps), None))
+        problems += investigate(remeasurer, next(iter(sweeps), None))
     sent = notification.notify(database, project.settings.project, channels)
     problems += sent.failures
     if as_json:

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from benchsys.cluster.pool import Ended, Event, Member
 from benchsys.measure.machine import physical_cores
 from benchsys.worker.forks import close_shared_server, shared_server
-from benchsys.worker.orders import Task
+from benchsys.worker.messages import Task
 from benchsys.worker.tasks import perform
 
 

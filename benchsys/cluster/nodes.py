@@ -13,11 +13,11 @@ CLASS_LABEL = "benchsys/class"
 """A Ray label that sets nodes apart whose processors look the same."""
 
 
-class Lane(NamedTuple):
-    """A hardware class. A case runs once in each lane of its device."""
+class HardwareClass(NamedTuple):
+    """Nodes whose times are comparable. A case runs once on each class of its device."""
 
     device: str
-    hardware: str
+    name: str
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ class Node:
     def _gpu_models(self) -> list[str]:
         return sorted({card["name"] for card in self.facts["gpus"]})
 
-    def lane(self, device: str) -> Lane:
+    def class_for(self, device: str) -> HardwareClass:
         model = self.facts["cpu"] if device == "cpu" else " + ".join(self._gpu_models)
         label = self.member.labels.get(CLASS_LABEL)
-        return Lane(device, (model or "unknown GPU") + (f" [{label}]" if label else ""))
+        return HardwareClass(device, (model or "unknown GPU") + (f" [{label}]" if label else ""))
 
     @property
     def mixed_gpus(self) -> bool:
@@ -72,18 +72,18 @@ class Placement:
         chosen = not self.only or any(answers_to(member, name, given) for given in self.only)
         return chosen and not any(answers_to(member, name, given) for given in self.excluded)
 
-    def lanes(self, nodes: Iterable[Node]) -> dict[Lane, list[Node]]:
+    def classes(self, nodes: Iterable[Node]) -> dict[HardwareClass, list[Node]]:
         nodes = list(nodes)
         cpu = self._labelled(nodes, "cpu")
         cuda = [n for n in self._labelled(nodes, "cuda") if n.gpus and not n.mixed_gpus]
         # A GPU node's cores drive its cards, so they take CPU cases only if no others can.
         with_mkl = [node for node in cpu if node.facts["mkl"]] or cpu
         cpu = [node for node in with_mkl if not node.gpus] or with_mkl
-        lanes: dict[Lane, list[Node]] = {}
+        classes: dict[HardwareClass, list[Node]] = {}
         for device, chosen in (("cpu", cpu), ("cuda", cuda)):
             for node in chosen:
-                lanes.setdefault(node.lane(device), []).append(node)
-        return lanes
+                classes.setdefault(node.class_for(device), []).append(node)
+        return classes
 
     def why_none(self, device: str) -> str:
         wanted = " ".join(f"{key}={value}" for key, value in self.labels.get(device, {}).items())

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from benchsys.worker.orders import Building, Finished, Progress, Task
+from benchsys.worker.messages import Building, Finished, Progress, Task
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,7 @@ from ray.exceptions import (
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from benchsys.cluster.pool import Ended, Event, Member
-from benchsys.worker.orders import Task
+from benchsys.worker.messages import Task
 from benchsys.worker.tasks import perform
 
 _RUNS_PER_CORE = 4

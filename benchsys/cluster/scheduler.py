@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from benchsys.cluster.fleet import Fleet
-from benchsys.cluster.nodes import Lane, Node
+from benchsys.cluster.active_nodes import ActiveNodes
+from benchsys.cluster.nodes import HardwareClass, Node
 from benchsys.cluster.pool import Ended, Event
 from benchsys.errors import UnfinishedError
-from benchsys.worker.inquiries import probe
-from benchsys.worker.ledger import Phase
-from benchsys.worker.orders import Building, Finished, Orders, Progress, Task, Workspace
+from benchsys.worker.discovery import probe
+from benchsys.worker.messages import Building, Finished, Progress, Task, TaskSettings, Workspace
+from benchsys.worker.phases import Phase
 from benchsys.worker.tasks import BuildError
 
 MAX_LOSSES = 3
@@ -31,21 +31,21 @@ _POLL_SECONDS = 0.1
 class Work:
     function: Callable[..., Any]
     item: Any
-    lane: Lane
+    hardware: HardwareClass
     cores: int = 1
     family: str = ""
     """Work of one family is expected to take about as long."""
     node_id: str | None = None
     """Run on this node, unless it is lost."""
     workspace: Workspace | None = None
-    """In place of the orders'. If it does not build, the work is abandoned and the node is kept."""
+    """In place of the settings'. If it does not build, the work is abandoned, not the node."""
     rival: Workspace | None = None
     losses: int = 0
 
     @property
     def shape(self) -> tuple[Any, ...]:
         """Equal for work that can share a task."""
-        return self.function, self.cores, self.lane, self.workspace, self.rival
+        return self.function, self.cores, self.hardware, self.workspace, self.rival
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Abandoned:
 
 
 @dataclass
-class _Flight:
+class _Running:
     node_id: str
     works: list[Work]
     """Empty for a probe."""
@@ -77,29 +77,33 @@ class _Flight:
 
 class Scheduler:
     def __init__(
-        self, fleet: Fleet, orders: Orders, node_wait: float, note: Callable[[str], None]
+        self,
+        active: ActiveNodes,
+        settings: TaskSettings,
+        node_wait: float,
+        note: Callable[[str], None],
     ) -> None:
-        """`node_wait` is how long a lane that has lost its nodes waits for another."""
-        self.fleet, self.orders, self._note = fleet, orders, note
-        self._node_wait = node_wait if fleet.pool.can_grow else 0.0
-        self._queues: dict[Lane | str, deque[Work]] = defaultdict(deque)
-        self._flights: dict[int, _Flight] = {}
+        """`node_wait` is how long a hardware class that has lost its nodes waits for another."""
+        self.active, self.settings, self._note = active, settings, note
+        self._node_wait = node_wait if active.pool.can_grow else 0.0
+        self._queues: dict[HardwareClass | str, deque[Work]] = defaultdict(deque)
+        self._running: dict[int, _Running] = {}
         self._tickets = itertools.count()
         self._pace: dict[str, float] = {}
         self._paused: dict[str, float] = {}
         self._failed: dict[str, set[Work]] = defaultdict(set)
-        self._stranded: dict[Lane, float] = {}
+        self._stranded: dict[HardwareClass, float] = {}
         self.spent: dict[Phase, float] = defaultdict(float)
         """Core-seconds of the work that has finished."""
 
     def connect(self) -> None:
         """Probe the nodes that are there."""
         self._refresh()
-        while self.fleet.probing:
+        while self.active.probing:
             deque(self._step(), maxlen=0)
 
     def add(self, work: Work, first: bool = False) -> None:
-        waiting = self._queues[work.node_id or work.lane]
+        waiting = self._queues[work.node_id or work.hardware]
         waiting.appendleft(work) if first else waiting.append(work)
 
     def drop_waiting(self) -> None:
@@ -109,62 +113,70 @@ class Scheduler:
 
     def drain(self) -> Iterator[Done | Abandoned | Progress]:
         """Run until nothing is left. More work may be added meanwhile."""
-        while any(self._queues.values()) or any(f.works for f in self._flights.values()):
+        while any(self._queues.values()) or any(f.works for f in self._running.values()):
             yield from self._step()
 
     def _step(self) -> Iterator[Done | Abandoned | Progress]:
         self._refresh()
         yield from self._recall()
-        for node in self.fleet.nodes.values():
+        for node in self.active.nodes.values():
             if self._paused.get(node.id, 0) < time.monotonic():
                 self._fill(node)
-        for ticket, event in self.fleet.pool.poll(_POLL_SECONDS):
-            if ticket in self._flights:
+        for ticket, event in self.active.pool.poll(_POLL_SECONDS):
+            if ticket in self._running:
                 yield from self._handle(ticket, event)
 
     def _refresh(self) -> None:
-        for member in self.fleet.refresh():
-            task = Task(probe, [None], Orders(workspace=Workspace(root="/")))
-            self._launch(_Flight(member.id, []), task, [])
+        for member in self.active.refresh():
+            task = Task(probe, [None], TaskSettings(workspace=Workspace(root="/")))
+            self._launch(_Running(member.id, []), task, [])
 
-    def _launch(self, flight: _Flight, task: Task, gpus: list[str]) -> None:
-        self._flights[ticket := next(self._tickets)] = flight
-        self.fleet.pool.submit(ticket, flight.node_id, task, gpus)
+    def _launch(self, sent: _Running, task: Task, gpus: list[str]) -> None:
+        self._running[ticket := next(self._tickets)] = sent
+        self.active.pool.submit(ticket, sent.node_id, task, gpus)
 
     def _recall(self) -> Iterator[Abandoned]:
-        """Take work back from nodes that are gone, and give up on lanes that stay empty."""
-        fleet, now = self.fleet, time.monotonic()
-        for ticket, flight in list(self._flights.items()):
-            if not flight.works and now - flight.started > _PROBE_SECONDS:
-                fleet.retire(flight.node_id, f"it did not answer within {_PROBE_SECONDS:.0f} s")
-            if flight.node_id not in fleet.nodes and flight.node_id not in fleet.probing:
-                self._requeue(self._flights.pop(ticket))
+        """Take work back from nodes that are gone, and give up on classes that stay empty."""
+        active, now = self.active, time.monotonic()
+        for ticket, sent in list(self._running.items()):
+            if not sent.works and now - sent.started > _PROBE_SECONDS:
+                active.retire(sent.node_id, f"it did not answer within {_PROBE_SECONDS:.0f} s")
+            if sent.node_id not in active.nodes and sent.node_id not in active.probing:
+                self._requeue(self._running.pop(ticket))
         for key, waiting in list(self._queues.items()):
             if isinstance(key, str):
-                while waiting and key not in fleet.nodes:
+                while waiting and key not in active.nodes:
                     (work := waiting.pop()).node_id = None
                     self.add(work, first=True)
-            elif not waiting or any(n.cores >= waiting[0].cores for n in fleet.lanes.get(key, ())):
+            elif not waiting or any(
+                n.cores >= waiting[0].cores for n in active.classes.get(key, ())
+            ):
                 self._stranded.pop(key, None)
-            elif now - self._stranded.setdefault(key, now) >= self._node_wait and not fleet.probing:
-                widest = max((node.cores for node in fleet.lanes.get(key, ())), default=0)
+            elif (
+                now - self._stranded.setdefault(key, now) >= self._node_wait and not active.probing
+            ):
+                widest = max((node.cores for node in active.classes.get(key, ())), default=0)
                 self._queues[key] = deque(work for work in waiting if work.cores <= widest)
-                reason = f"no node of the class {key.hardware} is left to run it"
+                reason = f"no node of the class {key.name} is left to run it"
                 yield from (Abandoned(w, reason, True) for w in waiting if w.cores > widest)
 
-    def _requeue(self, flight: _Flight) -> None:
-        for work in reversed(flight.works[flight.finished :]):
+    def _requeue(self, sent: _Running) -> None:
+        for work in reversed(sent.works[sent.finished :]):
             self.add(work, first=True)
 
     def _fill(self, node: Node) -> None:
-        running = [f.works[0] for f in self._flights.values() if f.node_id == node.id and f.works]
+        running = [f.works[0] for f in self._running.values() if f.node_id == node.id and f.works]
         cores = node.cores - sum(work.cores for work in running)
-        gpus = node.gpus - sum(work.lane.device == "cuda" for work in running)
-        lanes = [node.lane(device) for device in ("cuda", "cpu")]
-        served = [lane for lane in lanes if any(n is node for n in self.fleet.lanes.get(lane, ()))]
-        for waiting in (self._queues[node.id], *(self._queues[lane] for lane in served)):
+        gpus = node.gpus - sum(work.hardware.device == "cuda" for work in running)
+        classes = [node.class_for(device) for device in ("cuda", "cpu")]
+        served = [
+            hardware
+            for hardware in classes
+            if any(n is node for n in self.active.classes.get(hardware, ()))
+        ]
+        for waiting in (self._queues[node.id], *(self._queues[hardware] for hardware in served)):
             while waiting and waiting[0].cores <= node.cores:
-                gpu = waiting[0].lane.device == "cuda"
+                gpu = waiting[0].hardware.device == "cuda"
                 if gpu and not gpus:
                     break
                 if waiting[0].cores > cores:  # wait for them, or narrow work would starve it
@@ -172,18 +184,20 @@ class Scheduler:
                 works = self._batch(waiting)
                 cores, gpus = cores - works[0].cores, gpus - gpu
                 first, items = works[0], [work.item for work in works]
-                orders = replace(self.orders, workspace=first.workspace or self.orders.workspace)
+                settings = replace(
+                    self.settings, workspace=first.workspace or self.settings.workspace
+                )
                 task = Task(
-                    first.function, items, orders, first.cores, gpu, node.environment, first.rival
+                    first.function, items, settings, first.cores, gpu, node.environment, first.rival
                 )
                 cards = [card["id"] for card in node.facts["gpus"]]
-                self._launch(_Flight(node.id, works, node), task, cards)
+                self._launch(_Running(node.id, works, node), task, cards)
 
     def _batch(self, waiting: deque[Work]) -> list[Work]:
         """One piece, or several quick ones, leaving enough for the other cores."""
         first = waiting.popleft()
         works, seconds = [first], self._pace.get(first.family, _TASK_SECONDS)
-        slots = sum(node.cores for node in self.fleet.nodes.values())
+        slots = sum(node.cores for node in self.active.nodes.values())
         while len(works) < min(_TASK_ITEMS, len(waiting) // slots):
             following = waiting[0]
             seconds += self._pace.get(following.family, _TASK_SECONDS)
@@ -193,45 +207,45 @@ class Scheduler:
         return works
 
     def _handle(self, ticket: int, event: Event) -> Iterator[Done | Abandoned | Progress]:
-        flight = self._flights[ticket]
+        sent = self._running[ticket]
         if isinstance(event, Progress):
             yield event
-        elif isinstance(event, Building) and flight.node is not None:
-            self._note(f"building on {flight.node.name}: {event.command}")
-        elif isinstance(event, Finished) and flight.node is None:
-            self.fleet.admit(flight.node_id, event.value)
-        elif isinstance(event, Finished) and flight.node is not None:
-            work, flight.finished = flight.works[event.index], event.index + 1
+        elif isinstance(event, Building) and sent.node is not None:
+            self._note(f"building on {sent.node.name}: {event.command}")
+        elif isinstance(event, Finished) and sent.node is None:
+            self.active.admit(sent.node_id, event.value)
+        elif isinstance(event, Finished) and sent.node is not None:
+            work, sent.finished = sent.works[event.index], event.index + 1
             self._pace[work.family] = max(event.seconds, 0.8 * self._pace.get(work.family, 0.0))
-            self._failed[flight.node_id].clear()
+            self._failed[sent.node_id].clear()
             for phase, seconds in event.spent.items():
                 self.spent[phase] += seconds * work.cores
-            yield Done(work, event.value, flight.node, event.seconds)
+            yield Done(work, event.value, sent.node, event.seconds)
         elif isinstance(event, Ended):
-            del self._flights[ticket]
+            del self._running[ticket]
             if event.error is not None:
-                yield from self._lost(flight, event)
+                yield from self._lost(sent, event)
 
-    def _lost(self, flight: _Flight, ended: Ended) -> Iterator[Abandoned]:
+    def _lost(self, sent: _Running, ended: Ended) -> Iterator[Abandoned]:
         error, node_lost = ended.error, ended.node_lost
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        if node_lost or not flight.works:
-            self.fleet.retire(flight.node_id, "it left the cluster" if node_lost else cause)
-        elif isinstance(error, BuildError) and flight.works[0].workspace:
-            flight.finished = len(flight.works)
-            yield from (Abandoned(work, str(error), False, True) for work in flight.works)
+        if node_lost or not sent.works:
+            self.active.retire(sent.node_id, "it left the cluster" if node_lost else cause)
+        elif isinstance(error, BuildError) and sent.works[0].workspace:
+            sent.finished = len(sent.works)
+            yield from (Abandoned(work, str(error), False, True) for work in sent.works)
         elif isinstance(error, BuildError):
-            if len(self.fleet.lanes.get(flight.works[0].lane, ())) <= 1:
+            if len(self.active.classes.get(sent.works[0].hardware, ())) <= 1:
                 raise UnfinishedError(str(error))
-            self.fleet.retire(flight.node_id, str(error))
-        elif flight.finished < len(flight.works):
-            work = flight.works[flight.finished]
+            self.active.retire(sent.node_id, str(error))
+        elif sent.finished < len(sent.works):
+            work = sent.works[sent.finished]
             work.losses += 1
-            self._paused[flight.node_id] = time.monotonic() + _PAUSE_SECONDS
-            self._failed[flight.node_id].add(work)
-            if len(self._failed[flight.node_id]) >= MAX_LOSSES:
-                self.fleet.retire(flight.node_id, f"its tasks keep failing: {cause}")
+            self._paused[sent.node_id] = time.monotonic() + _PAUSE_SECONDS
+            self._failed[sent.node_id].add(work)
+            if len(self._failed[sent.node_id]) >= MAX_LOSSES:
+                self.active.retire(sent.node_id, f"its tasks keep failing: {cause}")
             elif work.losses >= (_MAX_DEATHS if ended.worker_died else MAX_LOSSES):
-                flight.finished += 1
+                sent.finished += 1
                 yield Abandoned(work, f"its worker was lost {work.losses} times: {cause}", False)
-        self._requeue(flight)
+        self._requeue(sent)

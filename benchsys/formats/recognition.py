@@ -86,7 +86,7 @@ def asv_definitions(files: Sequence[Path]) -> Definitions:
         for file in (*near, *named):
             if file not in loaded and file.is_file():
                 with naming(file):
-                    source.survey(file, source.DOCUMENT_BYTES)
+                    source.scan(file, source.DOCUMENT_BYTES)
                     loaded[file] = asv.definitions(documents.load(file))
             if loaded.get(file):
                 return loaded[file]
@@ -105,13 +105,13 @@ def read(path: Path, hints: Hints, definitions: Definitions) -> Content:
         head = text.read(_HEAD).lstrip()
     first = _first_line(head)
     if manifest.KEY in first or head.startswith(f'{{"{manifest.KEY}"'):
-        source.survey(path, source.STORE_BYTES, by_line=True)
+        source.scan(path, source.STORE_BYTES, by_line=True)
         return Content("store", dump=jsonl_file.read_store(path))
     named_json = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl"))
     if "value" not in first and (named_json or re.match(r'\{|\[\s*[\[\]{"\d]', head)):
-        digest, _ = source.survey(path, source.DOCUMENT_BYTES)
+        digest, _ = source.scan(path, source.DOCUMENT_BYTES)
         return _document(path, digest, documents.load(path), hints, definitions)
-    digest, lines = source.survey(path, source.TABLE_BYTES, by_line=True)
+    digest, lines = source.scan(path, source.TABLE_BYTES, by_line=True)
     source.refuse_many(lines - 1)
     if "\0" in head:
         raise FormatError("it is not UTF-8 text, since it holds zero bytes: save it as UTF-8")
@@ -133,7 +133,7 @@ def _parquet(path: Path, hints: Hints) -> Content:
 
     if isinstance(found := parquet_file.read(path), Dump):
         return Content("store", dump=found)
-    return _table(path, "parquet", source.survey(path, source.TABLE_BYTES)[0], found, hints)
+    return _table(path, "parquet", source.scan(path, source.TABLE_BYTES)[0], found, hints)
 
 
 def _table(path: Path, name: str, digest: str, found: table.Table, hints: Hints) -> Content:

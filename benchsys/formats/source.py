@@ -66,7 +66,7 @@ def text(path: Path) -> Iterator[TextIO]:
             raise FormatError(f"it is not UTF-8 text, at {near!r}: save it as UTF-8") from None
 
 
-def survey(path: Path, limit: int, by_line: bool = False) -> tuple[str, int]:
+def scan(path: Path, limit: int, by_line: bool = False) -> tuple[str, int]:
     """The digest of the unpacked content and its lines. A file past a limit is refused here."""
     refuse_over(path.stat().st_size, limit)
     digest, size, lines, unbroken = hashlib.sha256(), 0, 0, 0

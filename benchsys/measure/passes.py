@@ -7,19 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchsys.check.bench import Bench
 from benchsys.check.candidate import Candidate, cotangent_for, differentiable
 from benchsys.check.outputs import named
+from benchsys.check.references import References
 from benchsys.measure.clocks import Call
 from benchsys.measure.heap import shift_heap
 
 
 class Passes:
-    """On the bench's first probe. Each method does the untimed part and returns the timed one."""
+    """On the first probe. Each method does the untimed part and returns the timed one."""
 
-    def __init__(self, bench: Bench, candidate: Candidate) -> None:
-        self.bench, self.candidate = bench, candidate
-        self.probe = bench.probe(bench.plan.kinds[0])
+    def __init__(self, references: References, candidate: Candidate) -> None:
+        self.references, self.candidate = references, candidate
+        self.probe = references.probe(references.plan.kinds[0])
         self.has_backward = self.probe.backward and candidate.backward
         self._tensors = self._copies()
         self._forward: functools.partial[Any] | None = None
@@ -51,12 +51,12 @@ class Passes:
         if self._training is None or self.candidate.impl.in_place:
             inputs = self._inputs()
             leaves = [
-                inputs[i].requires_grad_() for i in self.bench.problem.differentiated.values()
+                inputs[i].requires_grad_() for i in self.references.problem.differentiated.values()
             ]
             self._training = self.candidate.prepare(inputs), leaves
         call, leaves = self._training
         outputs = named(call())
-        names = differentiable(outputs, self.bench.plan.differentiable)
+        names = differentiable(outputs, self.references.plan.differentiable)
         self._cotangents = self._cotangents or [
             cotangent_for(name, outputs[name], self.probe.cotangent) for name in names
         ]

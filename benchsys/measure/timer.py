@@ -78,4 +78,4 @@ class Timer:
         passes = self._passes
         outputs = passes.candidate.outputs(self.blocks["seconds"].last)
         got = {name: y.detach().cpu() for name, y in outputs.items()}
-        return passes.bench.judge(passes.probe, got, passes.candidate.impl.tf32, briefly=True)
+        return passes.references.judge(passes.probe, got, passes.candidate.impl.tf32, briefly=True)

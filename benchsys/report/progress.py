@@ -12,7 +12,7 @@ from benchsys.report import numbers, terminal, wording
 from benchsys.report.outcome import heading
 from benchsys.report.table import styled
 from benchsys.spec.result import Result, Run
-from benchsys.worker.orders import Progress
+from benchsys.worker.messages import Progress
 
 _LOG_SECONDS = 10.0
 

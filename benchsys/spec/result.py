@@ -93,7 +93,7 @@ class Result:
 
 
 @dataclass(frozen=True, slots=True)
-class Precedent:
+class LastResult:
     """How a case went the last time."""
 
     status: Status

@@ -166,5 +166,5 @@ def _course(series: Series, drift: Drift) -> Floats:
         if drift.start < low and high <= drift.end:
             knots.append(((low + high - 1) / 2, float(series.calm[low:high].mean())))
     at, levels = zip(*knots, (drift.end, drift.after), strict=True)
-    course: Floats = np.interp(np.arange(drift.start, drift.end + 1), at, levels)
-    return course
+    fitted: Floats = np.interp(np.arange(drift.start, drift.end + 1), at, levels)
+    return fitted

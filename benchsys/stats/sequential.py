@@ -25,7 +25,7 @@ class Judgement:
 
 
 @dataclass(frozen=True)
-class Plan:
+class StoppingRule:
     threshold: float
     comparisons: int
     """How many metrics the whole comparison times: they share one false alarm in twenty."""

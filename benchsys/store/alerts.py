@@ -44,8 +44,8 @@ def triage(
     if note and (len(note) > MAX_NOTE or "\0" in note or not note.encode(errors="ignore")):
         raise UsageError(f"a note is text of at most {MAX_NOTE:,} characters")
     note = note and note.encode(errors="replace").decode()
-    with editing(database, project, ids) as book:
-        return [book.put(_triaged(alert, state, note)) for alert in list(book.alerts.values())]
+    with editing(database, project, ids) as editor:
+        return [editor.put(_triaged(alert, state, note)) for alert in list(editor.alerts.values())]
 
 
 def _triaged(alert: Alert, state: State | None, note: str | None) -> Alert:
@@ -59,7 +59,7 @@ def _triaged(alert: Alert, state: State | None, note: str | None) -> Alert:
     return alert.moved_to(State.CONFIRMED if proven else State.OPEN, note)
 
 
-class Book:
+class AlertEditor:
     """Alerts as they are within one transaction, which holds the write lock."""
 
     def __init__(self, connection: Connection, project: str, alerts: dict[int, Alert]) -> None:
@@ -104,9 +104,11 @@ class Book:
 
 
 @contextlib.contextmanager
-def editing(database: Database, project: str, ids: Collection[int] | None = None) -> Iterator[Book]:
+def editing(
+    database: Database, project: str, ids: Collection[int] | None = None
+) -> Iterator[AlertEditor]:
     with database.transaction(write=True) as connection:
-        yield Book(connection, project, _load(connection, project, ids, None))
+        yield AlertEditor(connection, project, _load(connection, project, ids, None))
 
 
 def _row(change: Change, alert_id: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from benchsys.errors import NotStoredError
 from benchsys.spec.case import ID_LENGTH
-from benchsys.spec.result import Commit, Precedent, Result, Run, Status
+from benchsys.spec.result import Commit, LastResult, Result, Run, Status
 from benchsys.store import tables
 from benchsys.store.database import Database
 from benchsys.store.writing import IN_COLUMNS, RESULT
@@ -136,7 +136,7 @@ def results_where(database: Database, condition: ColumnElement[bool]) -> list[Re
         ]
 
 
-def precedents(database: Database, project: str) -> dict[tuple[str, str], Precedent]:
+def last_results(database: Database, project: str) -> dict[tuple[str, str], LastResult]:
     """How each case last went in the recent runs, by case id and hardware class."""
     sweeps = select(tables.Run.id).filter_by(project=project, kind="sweep")
     recent = sweeps.order_by(tables.Run.id.desc())
@@ -149,6 +149,6 @@ def precedents(database: Database, project: str) -> dict[tuple[str, str], Preced
     )
     with database.transaction() as connection:
         return {
-            (case_id, hardware): Precedent(Status(status), duration)
+            (case_id, hardware): LastResult(Status(status), duration)
             for case_id, hardware, status, duration in connection.execute(query)
         }

@@ -113,7 +113,7 @@ class Child:
             raise self._failure(Status.TIMEOUT, f"no result after {self._allowed:g} s")
         used, (total, available) = machine.resident_bytes(self._pid), machine.memory()
         starving = available < _RESERVE * total and used > available
-        if starving or used > (self._slot.orders.memory_limit or math.inf):
+        if starving or used > (self._slot.settings.memory_limit or math.inf):
             cause = "the node was running out" if starving else "that is over the memory_limit"
             raise self._failure(
                 Status.CRASH, f"out of memory: it took {used / 1e9:.1f} GB; {cause}"

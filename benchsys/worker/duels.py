@@ -20,18 +20,18 @@ from benchsys.worker.slot import Slot
 _ROUND_SECONDS = {"kernel": 0.07, "model": 0.3}  # for each side; a model's process costs more
 
 
-class Plan(Protocol):
+class StoppingRule(Protocol):
     def more_rounds(self, ratios: Mapping[str, list[float]], seconds: float) -> int:
         """How many to add to those so far, which took this long."""
 
 
 @dataclass(frozen=True)
 class Pair:
-    """The same case on both sides. Without a base, or without a plan, it is only checked."""
+    """The same case on both sides. Without a base, or without a rule, it is only checked."""
 
     base: Case | None
     head: Case
-    plan: Plan | None = None
+    rule: StoppingRule | None = None
 
 
 @dataclass
@@ -67,7 +67,7 @@ def duel_kernels(slot: Slot, pairs: tuple[Pair, ...]) -> list[Fought]:
         fought: list[Fought] = []
         for pair, head in zip(pairs, heads, strict=True):
             base, rounds = by_impl[pair.base.impl] if pair.base else None, Rounds()
-            if base and pair.plan and base.status.timed and head.status.timed:
+            if base and pair.rule and base.status.timed and head.status.timed:
                 rounds = _paired(slot, pair, base_folder, head_folder)
                 base, head = rounds.into(base, BASE), rounds.into(head, HEAD)
             fought.append((base, head, dict(rounds.ratios)))
@@ -95,14 +95,14 @@ def _starter(slot: Slot, case: Case, folder: Path) -> Starter:
 
 
 def _paired(slot: Slot, pair: Pair, base_folder: Path, head_folder: Path) -> Rounds:
-    assert slot.rival is not None and pair.base is not None and pair.plan is not None
+    assert slot.rival is not None and pair.base is not None and pair.rule is not None
     starters = {
         BASE: _starter(slot.rival, pair.base, base_folder),
         HEAD: _starter(slot, pair.head, head_folder),
     }
     rounds = Rounds(timings=Timings({side: defaultdict(list) for side in starters}))
     timings, start, spoiled = rounds.timings, time.monotonic(), 0
-    wanted, looked = pair.plan.more_rounds({}, 0.0), False
+    wanted, looked = pair.rule.more_rounds({}, 0.0), False
     while wanted and spoiled <= SPARE_ROUNDS:
         one = Round(slot, timings.failures, duel=True)
         # A case that the first look left open is noisy: longer rounds lose less to starting.
@@ -118,7 +118,7 @@ def _paired(slot: Slot, pair: Pair, base_folder: Path, head_folder: Path) -> Rou
             for side in starters:
                 timings.samples[side][metric].append(statistics.median(times[side]))
         looked |= wanted == 1
-        wanted = wanted - 1 or pair.plan.more_rounds(rounds.ratios, time.monotonic() - start)
+        wanted = wanted - 1 or pair.rule.more_rounds(rounds.ratios, time.monotonic() - start)
     notes = ["another process kept using the GPU"] if spoiled > SPARE_ROUNDS else []
     samples = {side: dict(own) for side, own in timings.samples.items()}
     return replace(rounds, timings=Timings(samples, notes=notes))

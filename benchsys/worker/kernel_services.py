@@ -8,12 +8,12 @@ from pathlib import Path
 import torch
 
 from benchsys.check import chunks
-from benchsys.check.bench import Bench, ChunkedBench, bench_for
 from benchsys.check.candidate import Candidate
+from benchsys.check.checker import Checker
 from benchsys.check.outputs import named
 from benchsys.check.problem import Problem
+from benchsys.check.references import ChunkedReferences, References, references_for
 from benchsys.check.script import write_script
-from benchsys.check.trial import Trial
 from benchsys.errors import SkipError
 from benchsys.measure.heap import steady_allocator
 from benchsys.measure.machine import memory
@@ -37,8 +37,8 @@ class _KernelService(CaseService):
         assert isinstance(self.job, Kernel)
         self.problem, self.folder = Problem.of(self.job, case, seed), folder
 
-    def bench(self) -> Bench:
-        return bench_for(self.problem, self.folder)
+    def references(self) -> References:
+        return references_for(self.problem, self.folder)
 
 
 class Oracle(_KernelService):
@@ -47,13 +47,13 @@ class Oracle(_KernelService):
         problem = self.problem = replace(self.problem, brief=brief, only=only)
         size = sum(math.prod(i.shape) * problem.dtype_of(i).itemsize for i in problem.inputs)
         _require_memory(size * _COPIES_PER_PROCESS * max(processes, 2))
-        bench = self.bench()
-        if not isinstance(bench, ChunkedBench):
+        references = self.references()
+        if not isinstance(references, ChunkedReferences):
             _require_memory(chunks.elements(problem) * _ORACLE_BYTES_PER_ELEMENT)
-        _ = bench.plan
+        _ = references.plan
 
     def suited(self) -> bool:
-        return Bench(self.problem, self.folder).suits()
+        return References(self.problem, self.folder).suits()
 
 
 def _require_memory(needed: int) -> None:
@@ -65,10 +65,10 @@ def _require_memory(needed: int) -> None:
 
 class Check(_KernelService):
     def run(self) -> Result:
-        self._trial = trial = Trial(self.bench(), self.impl, announce)
-        verdict = trial.run()
+        self._checker = checker = Checker(self.references(), self.impl, announce)
+        verdict = checker.run()
         waived = [f"a guard is waived: {name}" for name in self.impl.waived]
-        if self.problem.differentiated and not trial.candidate.backward:
+        if self.problem.differentiated and not checker.candidate.backward:
             waived.append("forward only")
         if self.problem.tolerance:
             waived.append("pinned tolerance: rtol {:g}, atol {:g}".format(*self.problem.tolerance))
@@ -77,11 +77,11 @@ class Check(_KernelService):
             verdict.status,
             verdict.message,
             metrics=verdict.errors,
-            tried=tuple(map(str, trial.tried)),
+            tried=tuple(map(str, checker.tried)),
             notes=(
                 *waived,
                 *(["TF32 declared"] if self.impl.tf32 else []),
-                *trial.bench.plan.notes,
+                *checker.references.plan.notes,
             ),
         )
 
@@ -89,7 +89,7 @@ class Check(_KernelService):
     def traced(self, result: Result) -> Result:
         """The result with what ran, the peak memory, and the work that a forward call does."""
         announce("while tracing a call")
-        passes = Passes(self._trial.bench, self._trial.candidate)
+        passes = Passes(self._checker.references, self._checker.candidate)
         passes.forward()()  # a first call may compile or fill caches
         forward = trace(passes.forward(), self.case.device)
         tensors = [*passes.probe.inputs, *named(forward.returned).values()]
@@ -97,7 +97,7 @@ class Check(_KernelService):
         job, values = self.problem.job, self.problem.values
         metrics = {
             "peak_memory_bytes": forward.peak_bytes,
-            "work:flops": evaluate(job.flops, values) or passes.bench.plan.flops,
+            "work:flops": evaluate(job.flops, values) or passes.references.plan.flops,
             "work:bytes": evaluate(job.bytes, values) or moved,
         }
         ran, fallback = forward.ran, self.impl.fell_back(forward.ran)
@@ -109,14 +109,14 @@ class Check(_KernelService):
         return replace(result, metrics=result.metrics | metrics, ran=ran, fallback=fallback)
 
     def write_script(self, failure: Result, target: Path) -> None:
-        write_script(Trial(self.bench(), self.impl, announce), failure, self.module, target)
+        write_script(Checker(self.references(), self.impl, announce), failure, self.module, target)
 
 
 class Timing(_KernelService):
     def start(self) -> None:
         announce("while being timed")
         steady_allocator()
-        passes = Passes(self.bench(), Candidate(self.impl, self.problem.values))
+        passes = Passes(self.references(), Candidate(self.impl, self.problem.values))
         self._timer = Timer(passes, graph=self.case.timer == "cuda-graph")
 
     def warm_up(self) -> dict[str, float]:

@@ -10,8 +10,8 @@ from benchsys.check.shrink import Choices, shrink
 from benchsys.spec.case import Case
 from benchsys.spec.result import Result, Shrunk, Status
 from benchsys.worker.child import Child, ChildError
-from benchsys.worker.ledger import Phase
-from benchsys.worker.orders import Point
+from benchsys.worker.messages import Point
+from benchsys.worker.phases import Phase
 from benchsys.worker.rounds import alternate, with_timings
 from benchsys.worker.slot import SETUP_SECONDS, Slot
 
@@ -20,11 +20,11 @@ def run_kernels(slot: Slot, point: Point) -> list[Result]:
     with slot.folder() as folder:
         results = check(slot, point.cases, folder, brief=point.brief)
         timed = [r.case for r in results if r.status.timed and r.case.choices is None]
-        if timed and slot.orders.effort:
+        if timed and slot.settings.effort:
             starters = {
                 case.impl: functools.partial(_child, slot, "Timing", case, folder) for case in timed
             }
-            timings = alternate(slot, starters, timed[0].baseline, slot.orders.effort)
+            timings = alternate(slot, starters, timed[0].baseline, slot.settings.effort)
             results = [with_timings(result, timings) for result in results]
     return [
         _with_smallest(slot, result, point.known)
@@ -42,7 +42,7 @@ def write_script(slot: Slot, item: tuple[Result, Path]) -> str:
     failure, target = item
     try:
         with slot.folder() as folder, _child(slot, "Check", failure.case, folder) as child:
-            child.allow(max(slot.orders.timeout, SETUP_SECONDS))
+            child.allow(max(slot.settings.timeout, SETUP_SECONDS))
             child.call("write_script", failure, target)
     except ChildError as error:
         return error.message
@@ -59,8 +59,8 @@ def check(
     """`like` is a failure to look for: only the kind of input that it showed on is tried."""
     try:
         with _child(slot, "Oracle", cases[0], folder) as child:
-            child.allow(max(slot.orders.timeout, SETUP_SECONDS))
-            with slot.ledger.during(Phase.CHECKING):
+            child.allow(max(slot.settings.timeout, SETUP_SECONDS))
+            with slot.phases.during(Phase.CHECKING):
                 child.call("prepare", len(cases), brief, like.message if like else "")
     except ChildError as error:  # the oracle's fault is no verdict on any implementation
         skipped = error.status is Status.SKIPPED
@@ -82,7 +82,7 @@ def shares_oracle(slot: Slot, case: Case, folder: Path) -> bool:
 def _check_one(slot: Slot, case: Case, folder: Path, trace: bool) -> Result:
     result = None
     try:
-        with _child(slot, "Check", case, folder) as child, slot.ledger.during(Phase.CHECKING):
+        with _child(slot, "Check", case, folder) as child, slot.phases.during(Phase.CHECKING):
             result = replace(child.call("run"), log=child.log)
             if trace and result.status is not Status.ERROR:
                 result = child.call("traced", result)

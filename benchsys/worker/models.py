@@ -11,8 +11,8 @@ from benchsys.spec.model import REFERENCE
 from benchsys.spec.result import Status
 from benchsys.spec.tally import Tally
 from benchsys.worker.child import Child, ChildError
-from benchsys.worker.ledger import Phase
-from benchsys.worker.orders import Effort
+from benchsys.worker.messages import Effort
+from benchsys.worker.phases import Phase
 from benchsys.worker.rounds import MIN_ROUNDS, Timings, alternate
 from benchsys.worker.slot import SETUP_SECONDS, Slot
 
@@ -63,9 +63,9 @@ def evaluate_shard(slot: Slot, shard: Shard) -> Evaluated | int:
 
 
 def _evaluate(slot: Slot, child: Child, shard: Shard, record: bool) -> Tally:
-    with slot.ledger.during(Phase.PREPARING):
+    with slot.phases.during(Phase.PREPARING):
         child.call("start", shard.index, shard.count or 1, record)
-    with slot.ledger.during(Phase.CHECKING):
+    with slot.phases.during(Phase.CHECKING):
         while (outcome := child.call("advance", _SLICE_SECONDS, timed=True)) is None:
             slot.share()
     if isinstance(outcome, str):
@@ -76,8 +76,10 @@ def _evaluate(slot: Slot, child: Child, shard: Shard, record: bool) -> Tally:
 
 def time_models(slot: Slot, cases: tuple[Case, ...]) -> Timings:
     """A model's processes are slow to start and steadier than a kernel's, so it gets fewer."""
-    assert slot.orders.effort is not None
-    effort = Effort(max(MIN_ROUNDS, slot.orders.effort.rounds // 2), 4 * slot.orders.effort.seconds)
+    assert slot.settings.effort is not None
+    effort = Effort(
+        max(MIN_ROUNDS, slot.settings.effort.rounds // 2), 4 * slot.settings.effort.seconds
+    )
     with slot.folder() as folder:
         try:
             save_batches(slot, cases[0], folder)
@@ -89,7 +91,7 @@ def time_models(slot: Slot, cases: tuple[Case, ...]) -> Timings:
 
 def save_batches(slot: Slot, case: Case, folder: Path) -> None:
     with _child(slot, "Evaluator", case, folder) as child:
-        child.allow(max(slot.orders.timeout, SETUP_SECONDS))
+        child.allow(max(slot.settings.timeout, SETUP_SECONDS))
         child.call("open")
         child.call("save_batches")
 

@@ -14,8 +14,8 @@ from benchsys.measure.machine import gpu_processes
 from benchsys.spec.metrics import CONTROL
 from benchsys.spec.result import Result, Status
 from benchsys.worker.child import Child, ChildError
-from benchsys.worker.ledger import Phase
-from benchsys.worker.orders import Effort
+from benchsys.worker.messages import Effort
+from benchsys.worker.phases import Phase
 from benchsys.worker.slot import Slot
 
 Starter = Callable[[], AbstractContextManager[Child]]
@@ -90,7 +90,7 @@ class Round:
         if self._foreign_process():
             time.sleep(1)
             return None
-        during = self._slot.ledger.during
+        during = self._slot.phases.during
         with contextlib.ExitStack() as stack:
             paces: dict[str, float] = defaultdict(float)
             for name in random.sample(list(starters), len(starters)):

@@ -14,8 +14,8 @@ from benchsys.worker.child import Child
 from benchsys.worker.claims import Claim
 from benchsys.worker.confinement import Confinement
 from benchsys.worker.forks import ForkServer, shared_server
-from benchsys.worker.ledger import Ledger, Phase
-from benchsys.worker.orders import Building, Finished, Orders, Progress
+from benchsys.worker.messages import Building, Finished, Progress, TaskSettings
+from benchsys.worker.phases import Phase, PhaseTimer
 
 Emit = Callable[[Finished | Progress | Building], None]
 SETUP_SECONDS = 30.0
@@ -24,23 +24,26 @@ SETUP_SECONDS = 30.0
 
 @dataclass
 class Slot:
-    orders: Orders
+    settings: TaskSettings
     claim: Claim
     root: Path
     emit: Emit
     stop_if_cancelled: Callable[[], None]
-    ledger: Ledger
+    phases: PhaseTimer
     rival: "Slot | None" = None
     """The same claim, with the base's code."""
     _preloads: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def server(self) -> ForkServer:
-        return shared_server(self.orders.workspace.python)
+        return shared_server(self.settings.workspace.python)
 
     def surroundings(self) -> tuple[dict[str, str], Confinement | None]:
         """A child's environment variables, and what holds it to its revision."""
-        workspace, variables = self.orders.workspace, {"CUDA_VISIBLE_DEVICES": self.claim.gpu or ""}
+        workspace, variables = (
+            self.settings.workspace,
+            {"CUDA_VISIBLE_DEVICES": self.claim.gpu or ""},
+        )
         if not workspace.origins:
             return variables, None
         top = workspaces.top_of(workspace, self.root)
@@ -53,20 +56,20 @@ class Slot:
         self, service: str, *args: Any, threads: int = 1, preload: tuple[str, ...] = ()
     ) -> Iterator[Child]:
         """A fresh process that holds `service(*args)`, a class of the worker package."""
-        with self.ledger.during(Phase.STARTING):
-            child = Child(self, shared_server(self.orders.workspace.python, preload), threads)
+        with self.phases.during(Phase.STARTING):
+            child = Child(self, shared_server(self.settings.workspace.python, preload), threads)
         try:
-            with self.ledger.during(Phase.STARTING):
-                child.allow(max(self.orders.timeout, SETUP_SECONDS))
+            with self.phases.during(Phase.STARTING):
+                child.allow(max(self.settings.timeout, SETUP_SECONDS))
                 child.call(f"benchsys.worker.{service}", *args)
-            child.allow(self.orders.timeout)
+            child.allow(self.settings.timeout)
             yield child
         finally:
-            with self.ledger.during(Phase.STARTING):
+            with self.phases.during(Phase.STARTING):
                 child.close()
 
     def case_child(self, service: str, case: Case, folder: Path) -> AbstractContextManager[Child]:
-        arguments = self.path_of(case.file), case, self.orders.seed, folder
+        arguments = self.path_of(case.file), case, self.settings.seed, folder
         preload = self._preloads.get(case.id, ())
         return self.child(service, *arguments, threads=case.threads, preload=preload)
 
@@ -81,7 +84,7 @@ class Slot:
             yield Path(folder)
 
     def path_of(self, file: str) -> str:
-        return workspaces.path_of(self.orders.workspace, file)
+        return workspaces.path_of(self.settings.workspace, file)
 
     def report(self, activity: str, done: int, total: int) -> None:
         if done:
@@ -94,5 +97,5 @@ class Slot:
             self.give_way()
 
     def give_way(self) -> None:
-        with self.ledger.during(Phase.WAITING):
+        with self.phases.during(Phase.WAITING):
             self.claim.give_way()

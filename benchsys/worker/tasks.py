@@ -15,8 +15,8 @@ from benchsys.errors import UnfinishedError
 from benchsys.worker import workspaces
 from benchsys.worker.child import ChildError
 from benchsys.worker.claims import Claim
-from benchsys.worker.ledger import Ledger, Phase
-from benchsys.worker.orders import Building, Finished, Task, Workspace
+from benchsys.worker.messages import Building, Finished, Task, Workspace
+from benchsys.worker.phases import Phase, PhaseTimer
 from benchsys.worker.slot import Emit, Slot
 
 _LINES, _LINE = 15, 200  # of a failed build's output, in which one command may fill the screen
@@ -30,15 +30,15 @@ def perform(
     cancelled: threading.Event,
 ) -> None:
     """Emit each item's value as it is found. `gpus` are the cards that the task may choose from."""
-    ledger = Ledger()
+    phases = PhaseTimer()
 
     def stop_if_cancelled() -> None:
         if cancelled.is_set():
             raise CancelledError
 
     def slot_on(claim: Claim, workspace: Workspace, root: Path) -> Slot:
-        orders = replace(task.orders, workspace=workspace)
-        return Slot(orders, claim, root, emit, stop_if_cancelled, ledger)
+        settings = replace(task.settings, workspace=workspace)
+        return Slot(settings, claim, root, emit, stop_if_cancelled, phases)
 
     def opened(workspace: Workspace) -> AbstractContextManager[Path]:
         def build(root: Path) -> None:
@@ -48,9 +48,9 @@ def perform(
         return workspaces.opened(workspace, task.environment, archive, build, stop_if_cancelled)
 
     with contextlib.ExitStack() as stack:
-        with ledger.during(Phase.SHIPPING):
+        with phases.during(Phase.SHIPPING):
             places = [(space, stack.enter_context(opened(space))) for space in task.workspaces]
-        with ledger.during(Phase.WAITING):
+        with phases.during(Phase.WAITING):
             cards = gpus if task.gpu else ()
             claim = stack.enter_context(Claim(task.cores, cards, stop_if_cancelled))
         slot, *rivals = (slot_on(claim, *place) for place in places)
@@ -59,11 +59,11 @@ def perform(
             slot.share()
             start = time.monotonic()
             value = task.function(slot, item)
-            emit(Finished(index, value, time.monotonic() - start, ledger.take()))
+            emit(Finished(index, value, time.monotonic() - start, phases.take()))
 
 
 def _build(slot: Slot) -> None:
-    command = slot.orders.workspace.build
+    command = slot.settings.workspace.build
     slot.emit(Building(command))
     try:
         with slot.child("services:Builder") as child:

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchsys.spec.case import fingerprint
+from benchsys.worker.build_cache import BuildCache
 from benchsys.worker.forks import REAL_HOME
 from benchsys.worker.locks import locked, try_lock
-from benchsys.worker.orders import Workspace
-from benchsys.worker.products import Products
+from benchsys.worker.messages import Workspace
 
 OUTSIDE = "_outside"
 """The archive's folder for job files from outside the project, under their absolute paths."""
@@ -64,10 +64,10 @@ def opened(
                 _unpack(archive(workspace.digest), entry / "root")
                 root.mkdir(parents=True, exist_ok=True)
                 if workspace.build and workspace.build_ignores:
-                    products = Products(entry, root, workspace.build_ignores, made_by)
-                    if not _borrowed(products):
+                    built = BuildCache(entry, root, workspace.build_ignores, made_by)
+                    if not _borrowed(built):
                         build(root)
-                    products.record()
+                    built.record()
                 elif workspace.build:
                     build(root)
                 (entry / "ready").touch()
@@ -82,9 +82,9 @@ def _unpack(data: bytes, root: Path) -> None:
             Path(archive.extract(member, root)).chmod(stat.S_IMODE(member.external_attr >> 16))
 
 
-def _borrowed(products: Products) -> bool:
+def _borrowed(built: BuildCache) -> bool:
     with locked(cache() / "evicting", lambda: None):
-        return products.borrow(mark.parent for mark in cache().glob("*/ready"))
+        return built.borrow(mark.parent for mark in cache().glob("*/ready"))
 
 
 def _evict() -> None:

@@ -10,7 +10,7 @@ from werkzeug.wrappers import Response as Redirection
 from benchsys.errors import UsageError
 from benchsys.report import alerts as words
 from benchsys.spec.alert import Change, State
-from benchsys.store import alerts as book
+from benchsys.store import alerts as stored_alerts
 from benchsys.store import reading
 from benchsys.store.browse import alerts, runs, series
 from benchsys.store.browse.series import Point, Stretch
@@ -129,7 +129,7 @@ def triage(number: int) -> Redirection:
     if action == "note" and not note:
         raise UsageError("the note is empty")
     shown = query.choice("state", FILTERS)
-    book.triage(site.database(), project, [number], _ACTIONS[action], note or None)
+    stored_alerts.triage(site.database(), project, [number], _ACTIONS[action], note or None)
     if not shown:
         return redirect(site.link("alert", number=number) or "", 303)
     # Back to the list, which the alert may have left: its page may then be gone too.

@@ -29,7 +29,7 @@ def _noise(times: Sequence[float]) -> float | None:
 
 def node_list() -> Response:
     database, project = site.database(), site.enter()
-    seen = {sighting.node: sighting for sighting in nodes.latest(database, project)}
+    seen = {last.node: last for last in nodes.latest(database, project)}
     controls, measured = nodes.controls(database, project, _RUNS), defaultdict(list)
     for at, found in calibrations.latest(database):
         fields = diagnosis.fields(found, site.site().settings.threshold)

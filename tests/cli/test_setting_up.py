@@ -60,7 +60,7 @@ def test_no_workflow_hands_a_secret_to_a_forks_code(project):
 def test_doctor_measures_injected_slowdowns(project, monkeypatch):
     """The ends of its ladder: on a busy machine each rung between takes up to 44 rounds."""
     ends = functools.partial(Request, overrides={"extra": [0, 20]})
-    monkeypatch.setattr("benchsys.workflows.doctor.Request", ends)
+    monkeypatch.setattr("benchsys.pipeline.doctor.Request", ends)
     (node,) = Warm(project).json("doctor").document["nodes"]
     largest = max(
         (t for t in node["trials"] if t["workload"] == "compute"), key=lambda t: t["injected"]

@@ -3,10 +3,10 @@ import zipfile
 
 import pytest
 
-from benchsys.cluster import shipping
 from benchsys.cluster.nodes import Node, Placement, oddities
 from benchsys.cluster.pool import Member
 from benchsys.errors import UsageError
+from benchsys.revisions import shipping
 
 
 def node(name, cards=(), mkl=True, **packages):
@@ -21,7 +21,9 @@ def node(name, cards=(), mkl=True, **packages):
 
 
 def placed(*nodes):
-    return {lane: [n.name for n in found] for lane, found in Placement().lanes(nodes).items()}
+    return {
+        hardware: [n.name for n in found] for hardware, found in Placement().classes(nodes).items()
+    }
 
 
 def test_cpu_cases_prefer_mkl_nodes_without_a_gpu():

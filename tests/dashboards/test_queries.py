@@ -83,9 +83,9 @@ def test_alerts_are_ranked_as_in_python(store):
         change(time, before=1.0, after=0.5),
         change(time, before=1.0, after=50.0, standing=Standing.FIXED),
     ]
-    with alerts.editing(store, "default") as book:
+    with alerts.editing(store, "default") as editor:
         for number, own in enumerate([changes, *([one] for one in changes)]):
-            book.put(Alert(cause=str(number), changes=tuple(own)))
+            editor.put(Alert(cause=str(number), changes=tuple(own)))
     expected = alerts.load(store, "default")
     pages = (summaries.listed(store, "default", list(State), Window(n, 4), 2) for n in (1, 2, 3))
     listed = [summary.alert for page in pages for summary in page.items]

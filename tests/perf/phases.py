@@ -14,8 +14,8 @@ from unittest import mock
 def nightly_suite(project):
     from benchsys.cli.main import main
     from benchsys.measure.machine import physical_cores
-    from benchsys.worker.ledger import Phase
-    from benchsys.workflows import stored
+    from benchsys.pipeline import stored
+    from benchsys.worker.phases import Phase
 
     arguments = ["run", "--suite", "nightly", *shlex.split(os.environ.get("PROFILE_ARGS", ""))]
     sweeps, start = [], time.perf_counter()

@@ -54,7 +54,7 @@ def at_once(slot, point):
 
 def coordinate():
     from benchsys.cli.main import main
-    from benchsys.workflows import points
+    from benchsys.pipeline import points
 
     points.run_kernels = at_once
     try:

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from benchsys.stats.sequential import LOOKS, Plan
+from benchsys.stats.sequential import LOOKS, StoppingRule
 
 
 def outcomes(truth, noise, trials, seed=0):
-    random, plan, found = np.random.default_rng(seed), Plan(0.02, 40), []
+    random, plan, found = np.random.default_rng(seed), StoppingRule(0.02, 40), []
     for _ in range(trials):
         ratios = []
         while more := plan.more_rounds({"seconds": ratios}, 0.0):

@@ -7,9 +7,9 @@ from pathlib import Path
 import torch
 
 from benchsys import kernel
-from benchsys.check.bench import bench_for
+from benchsys.check.checker import Checker
 from benchsys.check.problem import Problem
-from benchsys.check.trial import Trial
+from benchsys.check.references import references_for
 from benchsys.spec.expansion import expand
 from benchsys.spec.request import Request
 
@@ -19,10 +19,10 @@ def verdict_on(job, impl="candidate", seed=0, suite="quick", **params):
     case = next(c for c in cases if c.impl == impl and params.items() <= c.params.items())
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
-        bench = bench_for(Problem.of(job, case, seed), Path(folder))
-        notes = bench.plan.notes
+        references = references_for(Problem.of(job, case, seed), Path(folder))
+        notes = references.plan.notes
         try:
-            verdict = Trial(bench, job.impls[impl], lambda activity: None).run()
+            verdict = Checker(references, job.impls[impl], lambda activity: None).run()
         finally:
             ctypes.CDLL(None).mallopt(-6, 0)  # the heap is poisoned no longer
     object.__setattr__(verdict, "notes", notes)

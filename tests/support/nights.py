@@ -3,15 +3,15 @@
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 
+from benchsys.pipeline.options import Options
+from benchsys.revisions.git import Repository
 from benchsys.settings import find_project
 from benchsys.spec.alert import State
 from benchsys.spec.case import Case
 from benchsys.spec.result import Result, Run, Status
 from benchsys.store import alerts, writing
 from benchsys.store.database import Database
-from benchsys.workflows.git import Repository
-from benchsys.workflows.options import Options
-from benchsys.workflows.tracking.detection import detect
+from benchsys.tracking.detection import detect
 
 
 class Nights:

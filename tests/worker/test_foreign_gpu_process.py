@@ -7,7 +7,7 @@ import pytest
 from benchsys.spec.case import Case
 from benchsys.worker.forks import close_shared_server
 from benchsys.worker.kernels import run_kernels
-from benchsys.worker.orders import Effort, Orders, Point, Task, Workspace
+from benchsys.worker.messages import Effort, Point, Task, TaskSettings, Workspace
 from benchsys.worker.tasks import perform
 
 
@@ -37,10 +37,10 @@ def test_a_round_that_shared_the_card_is_discarded(project, monkeypatch, intrusi
         job.impl("a")(lambda x: -x * (os.environ["CUDA_VISIBLE_DEVICES"] == "5"))
     """)
     case = Case(file="jobs/job.py", job="neg", impl="a", dtype="float32", baseline="a")
-    orders = Orders(workspace=Workspace(root=str(project.root)), effort=Effort(3, 0.001))
+    settings = TaskSettings(workspace=Workspace(root=str(project.root)), effort=Effort(3, 0.001))
     events = []
     perform(
-        Task(run_kernels, [Point((case,))], orders, gpu=True),
+        Task(run_kernels, [Point((case,))], settings, gpu=True),
         ["5"],
         bytes,
         events.append,

@@ -15,7 +15,7 @@ from benchsys.store.tables import Environment, Measurement, Result, Run, RunEnvi
 _SAMPLED = 200  # results of a run; case ids are hashes, so the first are a fair and lasting sample
 
 
-class Sighting(NamedTuple):
+class LastSeen(NamedTuple):
     node: str
     facts: dict[str, Any]
     packages: dict[str, str]
@@ -23,7 +23,7 @@ class Sighting(NamedTuple):
     at: datetime
 
 
-def latest(database: Database, project: str) -> list[Sighting]:
+def latest(database: Database, project: str) -> list[LastSeen]:
     """Each node as the last run on it found it."""
     used = select(Environment.node, func.max(Run.id).label("run_id")).select_from(RunEnvironment)
     last = used.join(Environment).join(Run).filter_by(project=project).group_by(Environment.node)
@@ -36,7 +36,7 @@ def latest(database: Database, project: str) -> list[Sighting]:
     )
     with database.transaction() as connection:
         rows = connection.execute(query.order_by(Environment.node, Environment.id))
-        return list({row.node: Sighting(*row) for row in rows}.values())
+        return list({row.node: LastSeen(*row) for row in rows}.values())
 
 
 def versions(

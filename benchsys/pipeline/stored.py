@@ -1,0 +1,114 @@
+"""A sweep on Ray whose results are stored as they arrive, and resuming one."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from benchsys.cluster.connect import ray_pool
+from benchsys.cluster.pool import Pool
+from benchsys.errors import UsageError
+from benchsys.pipeline.options import Options
+from benchsys.pipeline.sweep import Observer, Sweep
+from benchsys.revisions.history import arrange
+from benchsys.settings import Project
+from benchsys.spec.result import Outcome, Run
+from benchsys.store import reading, writing
+from benchsys.store.database import Database, UnavailableError
+from benchsys.store.recorder import Recorder, deliver
+
+_CHANGEABLE = ("nodes", "excluded_nodes", "labels", "timeout")
+
+
+def spool_of(project: Project) -> Path:
+    return project.root / ".benchsys" / "spool"
+
+
+def options_of(run: Run) -> Options:
+    if run.kind == "import":
+        raise UsageError(
+            f"run {run.id} was imported from {run.options['file']}, so benchsys cannot run it again"
+        )
+    return TypeAdapter(Options).validate_python(run.options)
+
+
+def resumed(
+    project: Project,
+    database: Database,
+    run_id: int | None,
+    observer: Observer,
+    changes: Mapping[str, Any],
+) -> Sweep:
+    """The sweep that finishes a stored run: by default, the latest."""
+    deliver(database, spool_of(project))
+    run = reading.run(database, project.settings.project, run_id)
+    options = replace(options_of(run), suite=run.suite)
+    if fixed := [
+        k for k, v in changes.items() if k not in _CHANGEABLE and v != getattr(options, k)
+    ]:
+        raise UsageError(
+            f"a resumed run keeps its own cases and seed: leave out {', '.join(fixed)}"
+        )
+    options = replace(options, **changes)
+    sweep = Sweep(project, options, observer)
+    before, now = (r.commit.short if r.commit else "no commit" for r in (run, sweep.run))
+    if before != now:
+        raise UsageError(f"run {run.id} measured {before}, but the project is now at {now}")
+    sweep.run = run
+    return sweep
+
+
+def run_and_store(sweep: Sweep, database: Database, address: str | None) -> Outcome:
+    with contextlib.ExitStack() as stack:
+        return sweep_and_store(sweep, database, stack.enter_context(ray_pool(address)), stack.close)
+
+
+def sweep_and_store(
+    sweep: Sweep, database: Database, pool: Pool, swept: Callable[[], None] = lambda: None
+) -> Outcome:
+    """`swept` is called when the pool is no longer needed, before any wait for the database."""
+    project = sweep.project
+    deliver(database, spool_of(project))
+    sweep.connect(pool, timed=True, withheld=database.secrets)
+    try:
+        outcome, recorder = _recorded(sweep, database)
+    finally:
+        pool.withdraw(sweep.scheduler.settings.workspace.digest)
+    swept()
+    try:
+        recorder.wait(0.0 if outcome.run.state == "interrupted" else project.settings.db_wait)
+        arrange(project, database)
+    except UnavailableError as error:
+        run = replace(outcome.run, state="incomplete")
+        outcome = replace(outcome, run=run, problems=[*outcome.problems, str(error)])
+    results = [
+        replace(r, id=recorder.ids.get((r.case.id, r.hardware), r.id)) for r in outcome.results
+    ]
+    return replace(outcome, results=results)
+
+
+def _recorded(sweep: Sweep, database: Database) -> tuple[Outcome, Recorder]:
+    plan = sweep.plan()
+    last_results = reading.last_results(database, sweep.run.project)
+    if sweep.run.id is None:
+        sweep.run, earlier = replace(sweep.run, id=writing.begin_run(database, sweep.run)), []
+    else:
+        writing.reopen_run(database, sweep.run.id, plan.size)
+        earlier = reading.results(database, sweep.run.id)
+    recorder = Recorder(
+        database, sweep.run.uid, spool_of(sweep.project), sweep.active.facts, sweep.observer.warn
+    )
+    state = "interrupted"
+    try:
+        outcome = sweep.execute(plan, earlier, last_results, recorder.add)
+        state = outcome.run.state
+    finally:
+        recorder.close(state)
+    return outcome, recorder
+
+
+def stored_outcome(database: Database, run: Run) -> Outcome:
+    return Outcome(run, reading.results(database, run.id), reading.nodes(database, run.id))

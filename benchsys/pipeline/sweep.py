@@ -1,0 +1,141 @@
+"""A sweep: find the cases, run them on a pool, and hand each result on as it arrives."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from typing import Protocol
+
+from benchsys.cluster.active_nodes import ActiveNodes
+from benchsys.cluster.local_pool import LocalPool
+from benchsys.cluster.nodes import Placement
+from benchsys.cluster.pool import Pool
+from benchsys.cluster.scheduler import Scheduler
+from benchsys.errors import UnfinishedError
+from benchsys.pipeline.discovery import discover_all
+from benchsys.pipeline.options import Options
+from benchsys.pipeline.plan import Plan, make_plan, refuse_empty
+from benchsys.revisions.checkouts import Revision, check_out
+from benchsys.revisions.job_files import job_files, workspace_for
+from benchsys.revisions.provenance import provenance
+from benchsys.settings import Project
+from benchsys.spec.result import Commit, LastResult, Outcome, Result, Run
+from benchsys.spec.selection import any_of
+from benchsys.worker.messages import Progress, Workspace
+
+
+class Observer(Protocol):
+    """Whoever shows progress."""
+
+    def begin(self, run: Run, done: int) -> None: ...
+    def result(self, result: Result) -> None: ...
+    def progress(self, progress: Progress) -> None: ...
+    def note(self, message: str) -> None: ...
+    def warn(self, message: str) -> None: ...
+
+
+class Sweep:
+    """Bad input is refused on construction, before any pool is started."""
+
+    def __init__(
+        self, project: Project, options: Options, observer: Observer, past: Commit | None = None
+    ) -> None:
+        """`past` is a commit to run in place of the working tree."""
+        self.project, self.options, self.observer, self._past = project, options, observer, past
+        self.files = [] if past else list(options.files) or job_files(project, options.paths)
+        self._selected = any_of(options.select)
+        self.unattended = False
+        """Whether job files that all fail to import are a result to store, and not bad input."""
+        self.run = Run(
+            project=project.settings.project,
+            suite=options.suite_in(project.settings),
+            seed=options.seed,
+            options=asdict(replace(options, files=tuple(self.files))),
+            **({"commit": past} if past else provenance(project.root)),
+        )
+
+    def connect(self, pool: Pool, timed: bool = False, withheld: Sequence[str] = ()) -> None:
+        """Probe the pool's nodes and send them the code. `withheld` is what they must not see."""
+        settings, withheld = self.project.settings, [*withheld, *self.project.secrets]
+        if self._past:
+            workspace = self._check_out(self._past, pool, withheld)
+        else:
+            workspace = workspace_for(self.project, self.files, pool, withheld)
+        self.scheduler = connected(self.project, self.options, pool, self.observer)
+        self.scheduler.settings = self.options.task_settings(settings, workspace, timed)
+        self.active = self.scheduler.active
+        self._devices = {hardware.device for hardware in self.active.classes}
+
+    def _check_out(self, commit: Commit, pool: Pool, withheld: Sequence[str]) -> Workspace:
+        checkout = check_out(self.project, Revision.at(commit), self.options.paths, True, withheld)
+        pool.ship(checkout.workspace.digest, checkout.archive)
+        self.files = checkout.files
+        self.run = replace(self.run, options=self.run.options | {"files": self.files})
+        return checkout.workspace
+
+    def plan(self) -> Plan:
+        request = self.options.request(self.project.settings)
+        past = self.scheduler.settings.workspace if self._past else None  # it may not build
+        listings = discover_all(self.scheduler, self.files, request, past)
+        plan = make_plan(listings, self.active, self._selected)
+        if not (self.unattended and plan.settled):
+            refuse_empty(plan, listings, request, self.options.select)
+        self.run = replace(self.run, planned=plan.size)
+        return plan
+
+    def execute(
+        self,
+        plan: Plan,
+        earlier: Iterable[Result] = (),
+        last_results: Mapping[tuple[str, str], LastResult] | None = None,
+        keep: Callable[[Result], None] = lambda result: None,
+        thorough: bool = False,
+    ) -> Outcome:
+        """Ctrl-C ends it early, with what has finished. `earlier` are a resumed run's results."""
+        from benchsys.pipeline.dispatch import Dispatcher  # with scipy, which `list` can spare
+        from benchsys.pipeline.points import Points
+        from benchsys.pipeline.summary import storable
+
+        options, results = self.options, list(earlier)
+        timed = self.scheduler.settings.effort is not None
+        points = Points(
+            self.active, timed, options.known, options.shards, last_results or {}, thorough
+        )
+        dispatcher = Dispatcher(self.scheduler, points)
+        self.observer.begin(self.run, len(results))
+        try:
+            for event in dispatcher.run(plan.without(results)):
+                if isinstance(event, Progress):
+                    self.observer.progress(event)
+                    continue
+                results.append(result := storable(replace(event, seed=options.seed)))
+                keep(result)
+                self.observer.result(result)
+            problems = self._missing_pools() if timed else []
+            if dispatcher.stranded:
+                problems.append(f"{dispatcher.stranded:,} cases were left without a node")
+            state = "incomplete" if problems else "finished"
+        except KeyboardInterrupt:
+            problems, state = [], "interrupted"
+        except UnfinishedError as error:
+            problems, state = [str(error)], "incomplete"
+        results.sort(key=lambda result: (plan.order.get(result.case.id, -1), result.hardware))
+        run = replace(self.run, state=state, finished=datetime.now(UTC))
+        return Outcome(run, results, dict(self.active.facts), [*self.active.problems, *problems])
+
+    def _missing_pools(self) -> list[str]:
+        return [
+            f"the required pool {device} is missing: {self.active.placement.why_none(device)}"
+            for device, pool in self.project.settings.pools.items()
+            if pool.required and device not in self._devices
+        ]
+
+
+def connected(project: Project, options: Options, pool: Pool, observer: Observer) -> Scheduler:
+    """A scheduler that has probed the pool's nodes."""
+    settings = project.settings
+    here = isinstance(pool, LocalPool)  # it runs whatever this machine's labels are
+    active = ActiveNodes(pool, Placement() if here else options.placement(settings), observer.warn)
+    task_settings = options.task_settings(settings, Workspace(root="/"), False)
+    scheduler = Scheduler(active, task_settings, settings.node_wait, observer.note)
+    scheduler.connect()
+    return scheduler

@@ -1,0 +1,112 @@
+"""Which runs make up a project's history, and in which order."""
+
+import os
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+from benchsys.revisions.git import Repository
+from benchsys.revisions.provenance import current_branch
+from benchsys.settings import Project
+from benchsys.spec.result import Commit
+from benchsys.store import ordering
+from benchsys.store.database import Database
+from benchsys.store.ordering import StoredCommit, StoredRun
+
+_USUAL_BRANCHES = ("main", "master", "trunk")
+
+
+def tracked_branch(project: Project, repository: Repository) -> tuple[str | None, str]:
+    """The branch's name and its newest commit here; either may be unknown."""
+    default = repository.ask("symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD")
+    local = repository.ask("for-each-ref", "--format=%(refname:short)", "refs/heads").split()
+    stated = (
+        project.settings.branch
+        or default.removeprefix("origin/")
+        or os.environ.get("CI_DEFAULT_BRANCH")
+    )
+    for name in [stated] if stated else [*_USUAL_BRANCHES, *local[: len(local) == 1]]:
+        own = repository.find("HEAD" if name == current_branch(repository) else f"heads/{name}")
+        remote = repository.find(f"remotes/origin/{name}")
+        if own or remote:
+            return name, own if own and (not remote or repository.contains(own, remote)) else remote
+    return stated or None, ""
+
+
+def arrange(project: Project, database: Database) -> None:
+    """Give the stored commits their first-parent positions, and the runs their places."""
+    repository, name = Repository(project.root), project.settings.project
+    branch, tip = tracked_branch(project, repository)
+    commits, runs = ordering.commits_and_runs(database, name)
+    full = repository.find_all(commit.sha for commit in commits.values())
+    if tip:
+        chain = repository.log("--first-parent", tip)
+        commits = _positioned(commits, full, chain, repository.shallow)
+    named = {run.branch for run in runs if run.kind == "import"} - {None}
+    followed = {branch} if branch else named if len(named) == 1 else set(_USUAL_BRANCHES)
+    if not project.settings.branch and len(named) == 1:  # another repository's results
+        followed |= named & set(_USUAL_BRANCHES)
+
+    def belongs(run: StoredRun) -> bool:
+        commit = commits.get(run.commit_id)
+        if commit is not None and commit.position is not None:
+            return True
+        if run.kind != "import":
+            return commit is None
+        return run.branch in (None, *followed) and not (tip and commit and commit.sha in full)
+
+    history = _in_order([run for run in runs if run.eligible and belongs(run)], commits)
+    places = {run.id: place for place, run in enumerate(history)}
+    changed = {run.id: places.get(run.id) for run in runs if places.get(run.id) != run.ordinal}
+    ordering.save(database, name, commits, changed, repository.web_address())
+
+
+def _positioned(
+    commits: Mapping[int | None, StoredCommit],
+    full: Mapping[str, str],
+    chain: Sequence[Commit],
+    shallow: bool,
+) -> dict[int | None, StoredCommit]:
+    """A commit that was force-pushed away loses its position.
+
+    Those that a clone merely cannot see keep theirs: the earlier ones if it is shallow, the later
+    ones if it has not fetched them yet, and all if it is some other repository.
+    """
+    visible = {commit.sha: (place, commit) for place, commit in enumerate(chain)}
+    found = {key: visible.get(full.get(commit.sha, "")) for key, commit in commits.items()}
+    unseen = {
+        key: c.position for key, c in commits.items() if c.position is not None and not found[key]
+    }
+    behind = all(
+        place >= len(chain) and commits[key].sha not in full for key, place in unseen.items()
+    )
+    kept = unseen if shallow or behind or not full else {}
+    first = max(kept.values(), default=-1) + 1 if shallow else 0
+    positioned = {}
+    for key, stored in commits.items():
+        if place := found[key]:
+            commit = place[1]
+            stored = stored._replace(
+                position=first + place[0], subject=commit.subject, committed_at=commit.committed_at
+            )
+        positioned[key] = stored if place else stored._replace(position=kept.get(key))
+    return positioned
+
+
+def _in_order(
+    runs: Sequence[StoredRun], commits: Mapping[int | None, StoredCommit]
+) -> list[StoredRun]:
+    """By position, then by run time. Dates only slot in what has no position."""
+    dates: dict[int | None, datetime] = {}
+    for run in sorted(runs, key=lambda run: run.started_at):
+        if commit := commits.get(run.commit_id):
+            dates.setdefault(run.commit_id, commit.committed_at or run.started_at)
+    positions = {key: c.position for key, c in commits.items() if c.position is not None}
+    latest = datetime.min.replace(tzinfo=UTC)
+    for key in sorted(positions.keys() & dates.keys(), key=positions.__getitem__):
+        latest = dates[key] = max(latest, dates[key])  # a rebase leaves dates out of order
+
+    def order(run: StoredRun) -> tuple[datetime, int, datetime, int]:
+        date = dates.get(run.commit_id, run.started_at)
+        return date, positions.get(run.commit_id, -1), run.started_at, run.id
+
+    return sorted(runs, key=order)

@@ -1,0 +1,127 @@
+"""Scanning every series and every status of a project."""
+
+import functools
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from benchsys.revisions.history import arrange
+from benchsys.settings import Project
+from benchsys.spec.alert import Alert, Change, Standing, State
+from benchsys.spec.metrics import CONTROL
+from benchsys.store import alerts, bulk, histories
+from benchsys.store.database import Database
+from benchsys.tracking import grouping, matching, statuses
+from benchsys.tracking.timeline import Timeline
+from benchsys.tracking.trends import DetectedChange, Trend, is_watched
+
+_FRESH = 3  # runs in which a slow node is still news
+
+
+@dataclass(frozen=True)
+class Detected:
+    series: int
+    runs: int
+    new: list[Alert]
+    """Those that are over by now are recorded, and not listed here."""
+    fixed: list[Alert]
+    slow_nodes: Counter[str]
+    """By hardware class, the series that lately slowed down along with their control."""
+
+
+def detect(project: Project, database: Database) -> Detected:
+    arrange(project, database)
+    name = project.settings.project
+    live = alerts.load(database, name, states=[state for state in State if state.live])
+    watching = {c.benchmark.id for alert in live for c in alert.changes if c.series_id is None}
+    with bulk.snapshot(database) as connection:
+        timeline = Timeline(histories.runs(connection, name))
+        benchmarks = histories.benchmarks(connection, name)
+        every = histories.series(connection, name, benchmarks)
+        controls = {s.benchmark.id: s.series_id for s in every if s.metric == CONTROL}
+        watched = list(filter(is_watched, every))
+        wanted = {*controls.values(), *(series.series_id for series in watched)}
+        points = histories.points(connection, timeline.runs, wanted)
+        read = functools.partial(histories.entries, connection)
+        detections = list(statuses.disappearances(timeline, benchmarks, read))
+        watching |= {detected.change.benchmark.id for detected in detections}
+        outcomes = histories.outcomes(connection, name, watching)
+    # A case that some other selection has run since is not gone.
+    detections = [s for s in detections if not _status_over(s.change, outcomes, timeline)]
+    for number in outcomes.keys() & benchmarks.keys():
+        detections += statuses.failures(benchmarks[number], outcomes[number])
+    trends = {
+        series.series_id: Trend(
+            series,
+            *points[series.series_id],
+            points.get(controls.get(series.benchmark.id, 0)) if series.unit == "s" else None,
+            project.settings.threshold,
+        )
+        for series in watched
+        if series.series_id in points
+    }
+    marks, slow_nodes = _scan(list(trends.values()), timeline, detections)
+
+    def over(change: Change) -> bool:
+        if change.series_id is None:
+            return _status_over(change, outcomes, timeline)
+        trend = trends.get(change.series_id)
+        return trend is not None and trend.is_over(change, timeline)
+
+    with alerts.editing(database, name) as editor:
+        known = [change for alert in editor.alerts.values() for change in alert.changes]
+        detections += _relapses(known, detections, trends, timeline)
+        new = grouping.add(editor, timeline, matching.refresh(editor, timeline, detections, over))
+        histories.save_change_points(editor.connection, name, marks)
+    now = (editor.alerts.get(alert.id or 0) for alert in live)
+    fixed = [alert for alert in now if alert and alert.state is State.FIXED]
+    return Detected(
+        len(trends), len(timeline.runs), [a for a in new if a.state.live], fixed, slow_nodes
+    )
+
+
+def _relapses(
+    known: list[Change],
+    detections: list[DetectedChange],
+    trends: dict[int, Trend],
+    timeline: Timeline,
+) -> list[DetectedChange]:
+    """For each series whose latest change is over, and that the detector has nothing newer on."""
+    seen = [detected.change for detected in detections]
+    fixed = [c for c in (*seen, *known) if c.standing is Standing.FIXED and timeline.holds(c)]
+    latest: dict[int | None, Change] = {
+        c.series_id: c for c in sorted(fixed, key=timeline.span) if c.series_id in trends
+    }
+    for change in seen:
+        last = latest.get(change.series_id)
+        if last and change.standing.live and timeline.span(change)[0] >= timeline.span(last)[1]:
+            del latest[change.series_id]
+    found = (trends[number or 0].relapse(change, timeline) for number, change in latest.items())
+    return list(filter(None, found))
+
+
+def _status_over(
+    change: Change, outcomes: dict[int, list[histories.PastStatus]], timeline: Timeline
+) -> bool:
+    own = [o for o in outcomes.get(change.benchmark.id, ()) if o.run_id in timeline.place]
+    return statuses.recovered(change, own, timeline)
+
+
+def _scan(
+    trends: list[Trend], timeline: Timeline, detections: list[DetectedChange]
+) -> tuple[list[dict[str, Any]], Counter[str]]:
+    marks, slow_nodes = [], Counter[str]()
+    for trend in trends:
+        detections += trend.detections(timeline, len(trends))
+        for found, of_the_node in trend.marks():
+            run, series = timeline.runs[trend.places[found.index]], trend.series
+            row = {"series_id": series.series_id, "run_id": run.id}
+            kind = "node" if of_the_node else found.kind
+            marks.append(row | {"kind": kind, "before": found.before, "after": found.after})
+            if (
+                of_the_node
+                and found.after > found.before
+                and found.index >= len(trend.raw) - _FRESH
+            ):
+                slow_nodes[series.benchmark.hardware] += 1
+    return marks, slow_nodes

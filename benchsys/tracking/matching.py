@@ -1,0 +1,99 @@
+"""Telling which of detection's detections are changes that the stored alerts already holds."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from benchsys.spec.alert import Change, Standing
+from benchsys.store.alerts import AlertEditor
+from benchsys.tracking.timeline import Timeline
+from benchsys.tracking.trends import DetectedChange
+
+WITHDRAWN = "later points do not bear it out"
+_PATIENCE = 5  # runs for which a suspect stands although detection no longer sees it
+_NEAR = 6  # runs by which more points may move a change that is over
+
+
+def refresh(
+    editor: AlertEditor,
+    timeline: Timeline,
+    detections: Iterable[DetectedChange],
+    over: Callable[[Change], bool],
+) -> list[DetectedChange]:
+    """Update the known changes; `over` says if one has recovered. Returns the other detections."""
+    seen, known = defaultdict(list), defaultdict(list)
+    for detected in detections:
+        seen[_subject(detected.change)].append(detected)
+    for alert in editor.alerts.values():
+        for change in alert.changes:
+            known[_subject(change)].append(change)
+    twins: dict[int | None, Change] = {}
+    for subject, changes in known.items():
+        for same in (_same_place, _same_step, _rewritten):
+            for change in (change for change in changes if change.id not in twins):
+                if found := [s for s in seen[subject] if same(change, s.change, timeline)]:
+                    twin = min(found, key=lambda s: _apart(change, s.change, timeline))
+                    seen[subject].remove(twin)
+                    twins[change.id] = twin.change
+
+    def updated(change: Change) -> Change:
+        twin = twins.get(change.id)
+        if twin and not timeline.holds(change):
+            return replace(twin, id=change.id, suite=change.suite)
+        if not change.standing.live:
+            return change
+        if over(change):
+            return replace(change, standing=Standing.FIXED)
+        return _revised(change, twin, timeline)
+
+    for alert in list(editor.alerts.values()):
+        editor.put(alert.with_changes(tuple(map(updated, alert.changes))))
+    return [detected for own in seen.values() for detected in own]
+
+
+def _subject(change: Change) -> tuple[int, int | None, bool]:
+    return change.benchmark.id, change.series_id, change.kind == "vanished"
+
+
+def _apart(known: Change, seen: Change, timeline: Timeline) -> int:
+    return abs(timeline.place.get(known.after_run, len(timeline.runs)) - timeline.span(seen)[1])
+
+
+def _same_place(known: Change, seen: Change, timeline: Timeline) -> bool:
+    """A suspect that was withdrawn too early gets a second chance once the evidence is strong."""
+    if not timeline.holds(known) or (known.remark == WITHDRAWN and seen.strong):
+        return False
+    (start, end), (first, last) = timeline.span(known), timeline.span(seen)
+    return first < end and start < last
+
+
+def _same_step(known: Change, seen: Change, timeline: Timeline) -> bool:
+    """More points can move a step. One that was dismissed stands only for where it was measured."""
+    if known.standing is Standing.NOT_REPRODUCED or not timeline.holds(known):
+        return False
+    if known.before is None or known.after is None or seen.before is None or seen.after is None:
+        return False
+    near = _apart(known, seen, timeline) <= _NEAR
+    middle, sign = (known.before + known.after) / 2, known.after - known.before
+    crosses = (seen.before - middle) * sign < 0 < (seen.after - middle) * sign
+    if known.standing.live and seen.standing.live:
+        return crosses or (near and known.ratio is not None)  # paired levels are another hour's
+    return crosses and near and not seen.standing.live
+
+
+def _rewritten(known: Change, seen: Change, timeline: Timeline) -> bool:
+    """A force-push that kept the fault has only moved it."""
+    return not timeline.holds(known) and known.standing.live and seen.standing.live
+
+
+def _revised(known: Change, seen: Change | None, timeline: Timeline) -> Change:
+    """Detection has the say on a suspect, until paired rounds have measured it."""
+    if known.standing.proven or known.ratio is not None or not timeline.holds(known):
+        return known
+    if seen:
+        return replace(known, strong=seen.strong, before=seen.before, after=seen.after)
+    if known.series_id is None:
+        return known
+    if len(timeline.runs) - timeline.span(known)[1] <= _PATIENCE:
+        return replace(known, strong=False)
+    return replace(known, strong=False, standing=Standing.NOT_REPRODUCED, remark=WITHDRAWN)

@@ -1,0 +1,117 @@
+"""Whether a comparison shows a given change."""
+
+import math
+from collections.abc import Sequence
+from enum import Enum, auto
+
+from benchsys.spec.alert import Change
+from benchsys.spec.comparison import Row, Verdict
+from benchsys.spec.culprit import Suspect
+from benchsys.spec.metrics import Direction, meaning
+from benchsys.spec.result import Result, Status
+from benchsys.tracking.remeasuring import Key, Question, Remeasurer
+
+_SURE = 0.25  # of a slowdown, on a log scale: an estimate this near either end decides
+_TIMED = ("seconds", "batch_peak_memory_bytes")
+
+
+class Answer(Enum):
+    PRESENT = auto()
+    ABSENT = auto()
+    UNCLEAR = auto()
+    """It was measured, and is too near the line to call."""
+    UNKNOWN = auto()
+    """It could not be measured."""
+    OLDER = auto()
+    """The failure is there on both sides."""
+
+
+def suspect_of(remeasurer: Remeasurer, change: Change) -> Suspect:
+    case, hardware = change.benchmark.case, change.benchmark.hardware
+    failure = (change.status, change.message) if change.kind == "status" else None
+    return Suspect(
+        remeasurer.key(case, hardware), case.label, change.metric, change.effect, failure
+    )
+
+
+def questions(suspects: Sequence[Suspect], halfway: bool) -> dict[Key, Question]:
+    """Bisection asks on which side of `halfway` a commit is, which takes few rounds.
+
+    A benchmark that is suspected twice is asked once: for its times, if either is about one.
+    """
+    asked = []
+    for suspect in suspects:
+        size = (
+            abs(math.log(suspect.effect)) if (suspect.effect or 0) > 0 and suspect.effect else 9.0
+        )
+        timed = (suspect.metric or "").endswith(_TIMED)
+        threshold = math.expm1(min(size, 1.0) / 2) if timed and halfway else None
+        asked.append((Question(size, timed, threshold), suspect.key))
+    return {key: question for question, key in sorted(asked, key=lambda pair: pair[0].timed)}
+
+
+def answer(suspect: Suspect, rows: Sequence[Row], halfway: bool) -> tuple[Answer, Row | None]:
+    """From the rows of its benchmark."""
+    if not rows:
+        return Answer.UNKNOWN, None
+    row = next((row for row in rows if row.metric == suspect.metric), rows[0])
+    if suspect.metric is None:
+        return (_failure(row, *suspect.failure) if suspect.failure else _absence(row)), row
+    base, head = row.base, row.head
+    if not (base and head and base.status.timed and head.status.timed):
+        return Answer.UNKNOWN, row
+    if not suspect.metric.endswith("seconds"):
+        judged = row.metric == suspect.metric and row.fails(False) and not halfway
+        return Answer.PRESENT if judged else _level(suspect.metric, suspect.effect, base, head), row
+    if row.metric != suspect.metric:
+        return Answer.UNKNOWN, row
+    return _slowdown(row, suspect.effect if halfway else None), row
+
+
+def _failure(row: Row, status: str, message: str) -> Answer:
+    def alike(result: Result | None) -> bool:
+        """A commit with a syntax error is not the one that made a kernel raise, or go wrong."""
+        if result is None or result.status != status:
+            return False
+        return status != Status.ERROR or result.message.split(":")[0] == message.split(":")[0]
+
+    if alike(row.head):
+        return Answer.OLDER if alike(row.base) else Answer.PRESENT
+    return Answer.ABSENT if row.head and row.head.status.timed else Answer.UNKNOWN
+
+
+def _absence(row: Row) -> Answer:
+    """A case also vanishes from a sweep when its file no longer imports."""
+    unloaded = row.verdict is Verdict.BROKEN and row.result.status is Status.ERROR
+    if row.base and (row.verdict is Verdict.REMOVED or unloaded):
+        return Answer.PRESENT
+    return Answer.UNKNOWN if row.skipped or row.base is None else Answer.ABSENT
+
+
+def _slowdown(row: Row, effect: float | None) -> Answer:
+    if row.verdict is not Verdict.INCONCLUSIVE:
+        return Answer.PRESENT if row.verdict is Verdict.SLOWER else Answer.ABSENT
+    if effect and effect > 1 and row.ratio:
+        share = math.log(row.ratio) / math.log(effect)
+        if share > 1 - _SURE and (row.low or 0) > 1:
+            return Answer.PRESENT
+        return Answer.ABSENT if share < _SURE else Answer.UNCLEAR
+    ruled_out = (row.high or math.inf) < 1 + (row.threshold or 0)
+    return Answer.ABSENT if ruled_out or (row.low or 0) <= 1 else Answer.UNCLEAR
+
+
+def _level(metric: str, effect: float | None, base: Result, head: Result) -> Answer:
+    """Memory, scores and rounding error are the same whenever the seed is."""
+    before, after = base.metrics.get(metric), head.metrics.get(metric)
+    if before is None or after is None:
+        return Answer.UNKNOWN
+    higher = meaning(metric, head.case.directions).direction is Direction.HIGHER
+    if after == before or (after > before) == higher:
+        return Answer.ABSENT
+    if not effect or min(before, after, effect) <= 0:
+        return Answer.PRESENT
+    return (
+        Answer.PRESENT
+        if abs(math.log(after / before)) >= abs(math.log(effect)) / 2
+        else Answer.ABSENT
+    )
