@@ -4,18 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from benchsys.errors import BenchsysError
-from benchsys.spec.golden import golden
+from benchsys.kinds.kernel.golden import golden
+from benchsys.kinds.kernel.job import Kernel, kernel
+from benchsys.kinds.model.job import Budget, Metric, Model, model
+from benchsys.kinds.model.weights import load_weights
 from benchsys.spec.inputs import Input
 from benchsys.spec.job import Known
-from benchsys.spec.kernel import Kernel, kernel
-from benchsys.spec.model import Budget, Metric, Model, model
-from benchsys.spec.weights import load_weights
+from benchsys.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from benchsys.formats.frames import history
     from benchsys.stats.changes import Change, detect_changes
 
-__version__ = "0.1.0"
 __all__ = [
     "BenchsysError",
     "Budget",

@@ -4,10 +4,11 @@ import difflib
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from benchsys.devices.registry import known_device
 from benchsys.errors import UsageError
 
 _Strings = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
@@ -35,7 +36,7 @@ class Settings(BaseModel):
     build: str = ""
     build_ignores: _Strings = []
     ship: _Strings = []
-    pools: dict[Literal["cpu", "cuda"], PoolSettings] = {}
+    pools: dict[Annotated[str, AfterValidator(known_device)], PoolSettings] = {}
     node_wait: Annotated[float, Field(ge=0)] = 60.0
     db_wait: Annotated[float, Field(ge=0)] = 60.0
     branch: str | None = None
@@ -102,7 +103,7 @@ def _validated(file: Path, table: Any) -> Settings:
 def _problem(error: Any) -> str:
     name = ".".join(str(part) for part in error["loc"] if part != "[key]")
     if error["type"] != "extra_forbidden":
-        return f"{name or 'benchsys'}: {error['msg'].lower()}"
+        return f"{name or 'benchsys'}: {error['msg'].lower().removeprefix('value error, ')}"
     known = list((PoolSettings if len(error["loc"]) > 1 else Settings).model_fields)
     close = difflib.get_close_matches(str(error["loc"][-1]).lower(), known, 1)
     hint = f"did you mean {close[0]!r}?" if close else f"the settings are {', '.join(known)}"

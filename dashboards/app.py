@@ -15,11 +15,11 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.http import HTTP_STATUS_CODES
 
 from benchsys.errors import BenchsysError, NotStoredError, UsageError
+from benchsys.kinds.registry import unit_of
 from benchsys.report import alerts as alert_words
 from benchsys.report import numbers, verdicts, wording
 from benchsys.report.documents import SCHEMA_VERSION
 from benchsys.spec.case import describe
-from benchsys.spec.metrics import meaning
 from benchsys.store.alerts import MAX_NOTE
 from benchsys.store.reading import LARGEST_ID
 
@@ -109,7 +109,7 @@ def _teach(templates: jinja2.Environment, guard: Guard, served: site.Site) -> No
         "numbers": numbers,
         "sketches": sketches,
         "describe": describe,
-        "meaning": meaning,
+        "unit_of": unit_of,
         "link": site.link,
         "here": site.here,
         "commit_link": site.commit_link,

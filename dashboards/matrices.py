@@ -1,4 +1,4 @@
-"""A run's kernels as matrices of speed-ups, and its models by accuracy and throughput."""
+"""A run's results as matrices of speed-ups, or if they are scored, by accuracy and throughput."""
 
 import math
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from benchsys.kinds.registry import KINDS
 from benchsys.report import numbers, wording
 from benchsys.spec.case import describe
 from benchsys.spec.result import Result
@@ -44,17 +45,17 @@ def shape(result: Result) -> str:
     return " ".join(filter(None, words + ([f"threads={case.threads}"] if case.threads > 1 else [])))
 
 
-def _by_job(results: Sequence[Result], kind: str) -> dict[tuple[str, str], list[Result]]:
+def _by_job(results: Sequence[Result], scored: bool) -> dict[tuple[str, str], list[Result]]:
     found = defaultdict(list)
     for result in results:
-        if result.case.kind == kind:
+        if (kind := KINDS.get(result.case.kind)) and kind.scored == scored:
             found[result.case.job, result.hardware].append(result)
     return found
 
 
-def kernels(results: Sequence[Result]) -> list[Matrix]:
+def speedups(results: Sequence[Result]) -> list[Matrix]:
     found = []
-    for (job, hardware), own in _by_job(results, "kernel").items():
+    for (job, hardware), own in _by_job(results, scored=False).items():
         points: dict[str, dict[str, Result]] = defaultdict(dict)
         for result in sorted(own, key=lambda r: (sum(map(math.prod, r.case.shapes)), shape(r))):
             points[result.case.point][result.case.impl] = result
@@ -79,9 +80,9 @@ def cell(result: Result, backward: bool = False) -> Cell:
     return Cell(f"{numbers.three_digits(speedup)}×", time, trend, tint, interval)
 
 
-def models(results: Sequence[Result]) -> dict[tuple[str, str], list[Result]]:
+def scored(results: Sequence[Result]) -> dict[tuple[str, str], list[Result]]:
     """By job and hardware class."""
-    return _by_job(results, "model")
+    return _by_job(results, scored=True)
 
 
 def frontier(results: Sequence[Result]) -> dict[str, Any] | None:

@@ -1,1 +1,4 @@
-"""Is it right? Test inputs, the error model and the guards."""
+"""Is it right? A library on callables and tensors, which starts no process and writes no file.
+
+`checker.check(problem, candidate)` is the way in.
+"""

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -9,37 +10,38 @@ from torch import Tensor
 
 from benchsys.check.guards import BrokenRuleError
 from benchsys.check.outputs import comparable, named
-from benchsys.spec.binding import bind, evaluate
-from benchsys.spec.job import Impl
-from benchsys.spec.kernel import KernelImpl
+from benchsys.devices.cpu import CPU
+from benchsys.devices.device import Device
+from benchsys.spec.binding import Function, bind
 
 Cotangents = Callable[[str, torch.Size, torch.dtype], Tensor]
 
 
-def set_tf32(impl: Impl) -> None:
-    """On CUDA, TF32 is on only where it is declared; cuDNN's own default is on."""
-    if impl.device == "cuda":
-        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = impl.tf32
-
-
+@dataclass(frozen=True)
 class Candidate:
-    """An implementation at one point."""
+    """An implementation. The options are those of `Kernel.impl`, as they are at one point."""
 
-    def __init__(self, impl: KernelImpl, values: Mapping[str, Any]) -> None:
-        self.impl, self.values = impl, values
-        self.backward = bool(evaluate(impl.backward, values))
-        set_tf32(impl)
+    function: Function
+    device: Device = CPU
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """What its functions may ask for by name."""
+    setup: Function | None = None
+    backward: bool = True
+    contiguous: bool = False
+    reuses_output: bool = False
+    in_place: bool = False
+    tf32: bool = False
 
     def prepare(self, tensors: Sequence[Tensor]) -> "functools.partial[Any]":
         """Run the untimed setup. The result calls the implementation, on its `args`."""
         args: Sequence[Any] = tensors
-        if self.impl.in_place:  # autograd forbids writing to a leaf
+        if self.in_place:  # autograd forbids writing to a leaf
             args = [x.clone() if x.requires_grad else x for x in tensors]
-        if self.impl.setup is not None:
-            prepared = bind(self.impl.setup, self.values, len(args))(*args)
+        if self.setup is not None:
+            prepared = bind(self.setup, self.values, len(args))(*args)
             if prepared is not None:
                 args = prepared if isinstance(prepared, tuple | list) else [prepared]
-        return functools.partial(bind(self.impl.function, self.values, len(args)), *args)
+        return functools.partial(bind(self.function, self.values, len(args)), *args)
 
     def outputs(self, returned: Any) -> dict[str, Tensor]:
         outputs = named(returned)

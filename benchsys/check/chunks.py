@@ -49,7 +49,7 @@ def sample(problem: Problem, rows: int) -> Probe:
 
 def chunk_rows(problem: Problem) -> int:
     """Rows per chunk, if the problem is large and the oracle treats rows apart; otherwise 0."""
-    if elements(problem) <= WHOLE_LIMIT or problem.job.observes or rows_of(problem) < 4:
+    if elements(problem) <= WHOLE_LIMIT or problem.observes or rows_of(problem) < 4:
         return 0
     for item, cut in zip(problem.inputs, _split(problem), strict=True):
         if item.update or (item.grad and not cut):  # its gradient sums over all rows

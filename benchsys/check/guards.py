@@ -1,11 +1,14 @@
 """Guards against kernels that compute well and behave badly."""
 
+import contextlib
 import ctypes
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import torch
 from torch import Tensor
+
+from benchsys.devices.device import Device
 
 _BAND_BYTES = 512  # a multiple of every alignment that a kernel may count on
 _FILL = 0xFF  # NaN in every floating-point dtype
@@ -16,22 +19,18 @@ class BrokenRuleError(Exception):
     """The implementation broke a rule of behaviour."""
 
 
-def poison_heap() -> None:
+@contextlib.contextmanager
+def poisoned_heap() -> Iterator[None]:
     """Make memory that was allocated and never written read as NaN.
 
     glibc fills new blocks with the complement of the low byte, if the value is not zero.
     """
-    ctypes.CDLL(None).mallopt(_M_PERTURB, 0x100 | (_FILL ^ 0xFF))
-
-
-def poison_device(nbytes: int) -> None:
-    """The same for the blocks that CUDA's caching allocator will hand out next."""
-    torch.cuda.empty_cache()
-    small = [1 << 20] * 8  # requests up to 1 MiB come from a pool of their own
-    free, _ = torch.cuda.mem_get_info()
-    sizes = [*small, min(max(4 * nbytes, 64 << 20), free // 2)]
-    blocks = [torch.full((size,), _FILL, dtype=torch.uint8, device="cuda") for size in sizes]
-    del blocks
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_PERTURB, 0x100 | (_FILL ^ 0xFF))
+    try:
+        yield
+    finally:
+        libc.mallopt(_M_PERTURB, 0)
 
 
 def _strides(shape: Sequence[int], layout: str) -> list[int]:
@@ -44,9 +43,9 @@ def _strides(shape: Sequence[int], layout: str) -> list[int]:
 class Buffer:
     """An input between two bands of NaN: contiguous, transposed, or with NaN in its gaps."""
 
-    def __init__(self, values: Tensor, device: str, layout: str = "contiguous") -> None:
+    def __init__(self, values: Tensor, device: Device, layout: str = "contiguous") -> None:
         size = values.nbytes * (2 if layout == "strided" else 1) + 2 * _BAND_BYTES
-        self._raw = torch.full((size,), _FILL, dtype=torch.uint8, device=device)
+        self._raw = device.allocate(size).fill_(_FILL)
         strides, start = _strides(values.shape, layout), _BAND_BYTES // values.itemsize
         self.tensor = self._raw.view(values.dtype).as_strided(values.shape, strides, start).detach()
         self.fill(values)

@@ -23,18 +23,25 @@ class Verdict:
     message: str = ""
     errors: dict[str, float] = field(default_factory=dict)
     """`error` and `gradient_error`, relative in the 2-norm; `error_sigmas`, at its worst."""
+    caveats: tuple[str, ...] = ()
+    """How the check was weaker than usual."""
+    step: tuple[str, ...] = ()
+    """The kind of input that it failed on, and how that was passed."""
+    cause: str = ""
+    """The type of the exception, if the implementation raised one."""
 
 
 def worst_of(verdicts: Iterable[Verdict]) -> Verdict:
-    """The first of the most severe verdicts, with the largest errors of them all."""
-    worst, errors = Verdict(), dict[str, float]()
+    """The first of the most severe verdicts, with the errors and caveats of them all."""
+    worst, errors, caveats = Verdict(), dict[str, float](), dict[str, None]()
     for verdict in verdicts:
+        caveats |= dict.fromkeys(verdict.caveats)
         errors |= {name: max(size, errors.get(name, 0.0)) for name, size in verdict.errors.items()}
         if _SEVERITY.index(verdict.status) > _SEVERITY.index(worst.status):
             worst = verdict
         if worst.status is Status.WRONG:
             break
-    return replace(worst, errors=errors)
+    return replace(worst, errors=errors, caveats=tuple(caveats))
 
 
 def judge(
@@ -50,10 +57,12 @@ def judge(
     if message := _malformed(reference.expected, dtypes, got):
         return Verdict(Status.WRONG, message)
     look = functools.cache(second_look)
-    return worst_of(
+    verdict = worst_of(
         _Comparison(name, kind, reference, tensor, first_row).verdict(look)
         for name, tensor in got.items()
     )
+    caveat = reference.caveat or (look().caveat if look.cache_info().currsize else "")
+    return replace(verdict, caveats=(caveat,)) if caveat else verdict
 
 
 def _malformed(expected: Tensors, dtypes: dict[str, torch.dtype], got: Tensors) -> str:

@@ -34,9 +34,9 @@ def evaluate(
     for tensor in inputs:
         mode.admit(tensor)
     values = {**problem.values, "device": "cpu", "observed": observed}
-    if not problem.job.observes:
+    if not problem.observes:
         del values["observed"]
-    oracle = bind(problem.job.oracle, values, len(inputs))
+    oracle = bind(problem.oracle, values, len(inputs))
     with sdpa_kernel(SDPBackend.MATH), Rewrites(problem.dtype), mode:
         outputs = {name: _tensor(value) for name, value in named(oracle(*inputs)).items()}
     if not outputs:

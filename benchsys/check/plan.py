@@ -14,7 +14,6 @@ from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem
 from benchsys.check.reference import Reference, clean_run, with_error_scale
 from benchsys.errors import UsageError
-from benchsys.spec import binding
 
 WORK_BUDGET = 1_500_000_000
 """Elements that the oracle may touch for one problem: a few seconds of one core."""
@@ -33,18 +32,17 @@ class ProbePlan:
     flops: int = 0
     chunk_rows: int = 0
     """If not 0, the oracle runs on this many rows at a time."""
-    terms: str = ""
-    """Those of the problem, if its references are all stored."""
+    signature: str = ""
+    """That of the problem, if its references are all stored."""
 
 
 def wanted_kinds(problem: Problem) -> list[str]:
     kinds: tuple[str, ...] = probes.KINDS
-    if problem.job.observes:
+    if problem.observes:
         kinds = probes.WITHOUT_ZEROS
     elif problem.tolerance:
         kinds = probes.UNIT_SCALE
-    carries_nan = binding.evaluate(problem.job.nonfinite, problem.values)
-    return [*kinds, "nonfinite"] if carries_nan else list(kinds)
+    return [*kinds, "nonfinite"] if problem.nonfinite else list(kinds)
 
 
 def forward_flops(problem: Problem, probe: Probe) -> int:
@@ -53,7 +51,7 @@ def forward_flops(problem: Problem, probe: Probe) -> int:
     return run.flops
 
 
-def references(problem: Problem, plan: ProbePlan) -> Iterator[tuple[Probe, Reference]]:
+def planned_references(problem: Problem, plan: ProbePlan) -> Iterator[tuple[Probe, Reference]]:
     """Each affordable probe with its reference. Fills in `plan` on the way."""
     probe, normal = _normal(problem)
     normal = with_error_scale(problem, probe, normal)
@@ -68,7 +66,7 @@ def references(problem: Problem, plan: ProbePlan) -> Iterator[tuple[Probe, Refer
     for kind in (kind for kind in others if kind not in dropped):
         if found := _fitted(problem, kind, normal, plan):
             probe, reference = found[0], with_error_scale(problem, *found)
-            if kind == "offset" and _drowned(reference):
+            if kind == "offset" and _ill_conditioned(reference):
                 plan.notes.append("offset input not tried: rounding would leave no correct digit")
                 continue
             plan.kinds.append(kind)
@@ -82,7 +80,7 @@ def _unaffordable(problem: Problem, others: list[str], work: int) -> list[str]:
     """The kinds to leave out, if each takes as much work as the normal one."""
     optional = [kind for kind in others if kind != "nonfinite"]
     if problem.only:
-        return [kind for kind in optional if kind not in problem.only]
+        return [kind for kind in optional if kind != problem.only]
     if problem.brief:
         random.Random(problem.seed).shuffle(optional)
         return optional[max(_MIN_BRIEF_PROBES, _BRIEF_BUDGET // max(work, 1)) - 1 :]
@@ -160,7 +158,7 @@ def _overflows(problem: Problem, clean: Reference) -> bool:
     )
 
 
-def _drowned(reference: Reference) -> bool:
+def _ill_conditioned(reference: Reference) -> bool:
     """Whether the problem is so ill-conditioned that a sound kernel may even raise."""
     output, y = next(iter(reference.expected.items()))
     sigma = reference.sigma.get(output)

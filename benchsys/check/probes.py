@@ -54,7 +54,7 @@ def draw(problem: Problem, kind: str, scale: float = 1.0) -> Probe:
     seed = derive_seed(problem.seed, kind)
     generator = Generator().manual_seed(seed)
     inputs = [_fill(i, problem.dtype_of(i), kind, scale, generator) for i in problem.inputs]
-    if problem.job.observes:
+    if problem.observes:
         for tensor in filter(torch.is_floating_point, inputs):
             least = torch.finfo(tensor.dtype).smallest_normal
             tensor.masked_fill_(tensor.abs() < least, least)

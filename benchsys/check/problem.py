@@ -1,7 +1,7 @@
-"""A kernel job at one point: everything that its implementations are judged on."""
+"""An oracle with its inputs: everything that an implementation is judged on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +9,9 @@ import torch
 from torch import Tensor
 
 from benchsys.errors import UsageError
-from benchsys.spec.binding import positional_names
-from benchsys.spec.case import Case
-from benchsys.spec.expansion import values_of
+from benchsys.spec.binding import Function, parameters, positional_names
 from benchsys.spec.inputs import Input
 from benchsys.spec.job import several
-from benchsys.spec.kernel import Kernel
-from benchsys.spec.sampling import derive_seed
 
 Tensors = dict[str, Tensor]
 """Outputs and gradients, by the names that messages use."""
@@ -25,42 +21,45 @@ GRADIENT = "gradient of "
 
 @dataclass(frozen=True)
 class Problem:
-    job: Kernel
-    values: Mapping[str, Any]
+    """The options are those of `benchsys.kernel`, as they are at one point."""
+
+    oracle: Function
     inputs: tuple[Input, ...]
-    seed: int
+    dtype: torch.dtype = torch.float32
+    seed: int = 0
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """What the oracle may ask for by name."""
+    out_dtypes: Any = None
+    tolerance: tuple[float, float] | None = None
+    nonfinite: bool = False
+    statistics: Function | None = None
     brief: bool = False
     """Whether it is one of many drawn cases, which share the kinds of input out among them."""
     only: str = ""
-    """If given, just the kinds of input that this text names are tried, after the normal one."""
+    """If given, just this kind of input is tried after the normal one."""
 
     @staticmethod
-    def of(job: Kernel, case: Case, run_seed: int) -> "Problem":
-        """Its inputs depend on the run's seed and the point alone, not on what else was run."""
-        values = values_of(job, case)
-        seed = derive_seed(run_seed, case.job, sorted(case.params.items()), case.dtype)
-        return Problem(job, values, job.inputs_for(values), seed)
+    def like(oracle: Function, *tensors: Tensor) -> "Problem":
+        """The tensors are examples of shape, dtype and `requires_grad`."""
+        inputs = tuple(Input(*x.shape, grad=x.requires_grad, dtype=x.dtype) for x in tensors)
+        floats = (x.dtype for x in tensors if x.is_floating_point())
+        return Problem(oracle, inputs, next(floats, torch.float32))
+
+    @cached_property
+    def observes(self) -> bool:
+        """Whether the oracle needs the output under test, as that of a random operator does."""
+        return any(p.name == "observed" for p in parameters(self.oracle))
 
     @property
-    def dtype(self) -> torch.dtype:
-        dtype: torch.dtype = self.values["dtype"]
-        return dtype
-
-    @property
-    def tolerance(self) -> tuple[float, float] | None:
-        return self.job.pinned_tolerance(str(self.dtype).removeprefix("torch."))
-
-    @property
-    def terms(self) -> str:
+    def signature(self) -> str:
         """All but the oracle that decides its probes and their references."""
-        job = self.job
-        declared = job.out_dtypes, job.nonfinite, job.statistics, job.observes, type(job)
-        return repr((self.seed, self.inputs, self.tolerance, declared))
+        declared = self.out_dtypes, self.nonfinite, self.statistics, self.observes
+        return repr((self.seed, self.dtype, self.inputs, self.tolerance, declared))
 
     @cached_property
     def names(self) -> list[str]:
         """The inputs' names, as the oracle calls them."""
-        known = positional_names(self.job.oracle)
+        known = positional_names(self.oracle)
         return [known[i] if i < len(known) else f"input {i}" for i in range(len(self.inputs))]
 
     @property
@@ -74,7 +73,7 @@ class Problem:
     def result_dtypes(self, results: Tensors) -> dict[str, torch.dtype]:
         """The dtype that an implementation must give each of the oracle's results."""
         outputs = [name for name in results if name not in self.differentiated]
-        declared = several(self.job.out_dtypes)
+        declared = several(self.out_dtypes)
         if len(declared) == 1:  # one dtype stands for all floating-point outputs
             floats = [name for name in outputs if results[name].is_floating_point()]
             declared = tuple(declared[0] if n in (floats or outputs) else None for n in outputs)

@@ -30,6 +30,8 @@ class Reference:
     peak: float
     """The largest intermediate value that a kernel must hold in the dtype."""
     work: int
+    caveat: str = ""
+    """Why its σ is coarser than usual."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class SecondLook:
     sigma: Tensors
     worst: dict[str, float]
     """Each tensor's largest σ under the worst-case model."""
+    caveat: str = ""
 
 
 def clean_run(problem: Problem, probe: Probe, observed: Any = None) -> Reference:
@@ -74,7 +77,7 @@ def with_error_scale(
             # element this far below the largest has no digits that anything could depend on.
             negligible = largest(y) * u * roundoff(torch.float32) + underflow_floor(dtypes[name])
             scale.clamp_min_(y.abs().nan_to_num_(0.0, 0.0, 0.0).mul_(u).add_(negligible))
-    return replace(clean, sigma=found.sigma, work=clean.work + found.work)
+    return replace(clean, sigma=found.sigma, work=clean.work + found.work, caveat=found.caveat)
 
 
 def second_look(
@@ -88,9 +91,8 @@ def second_look(
     # Stronger noise, scaled back, finds the rare run in which a comparison goes the other way.
     more = spread(
         problem, probe, precision, [1.0, 2.0] * (RUNS * batches // 2), observed, Look.SECOND
-    ).sigma
-    worst = spread(problem, probe, precision, [1.0] * RUNS, observed, Look.WORST).sigma
-    sigma = {name: first.maximum(more.get(name, first)) for name, first in reference.sigma.items()}
-    return SecondLook(
-        tied, sigma, {n: max(largest(s), largest(worst.get(n, s))) for n, s in sigma.items()}
     )
+    worst = spread(problem, probe, precision, [1.0] * RUNS, observed, Look.WORST)
+    sigma = {n: first.maximum(more.sigma.get(n, first)) for n, first in reference.sigma.items()}
+    limits = {n: max(largest(s), largest(worst.sigma.get(n, s))) for n, s in sigma.items()}
+    return SecondLook(tied, sigma, limits, more.caveat or worst.caveat)

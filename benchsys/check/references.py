@@ -1,80 +1,72 @@
-"""A problem's probes and references, shared through a folder by the processes that need them."""
+"""A problem's probes and references, computed once for all of its implementations."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import torch
 
-from benchsys.check import chunks, golden, probes
+from benchsys.check import chunks, probes
 from benchsys.check.judge import Verdict, judge, worst_of
-from benchsys.check.plan import ProbePlan, forward_flops, references, wanted_kinds
+from benchsys.check.plan import ProbePlan, forward_flops, planned_references, wanted_kinds
 from benchsys.check.probes import Probe
 from benchsys.check.problem import GRADIENT, Problem, Tensors
 from benchsys.check.reference import Reference, SecondLook, clean_run, second_look, with_error_scale
-from benchsys.spec.golden import Golden
 from benchsys.spec.result import Status
 
 T = TypeVar("T")
 
 
-def references_for(problem: Problem, folder: Path) -> "References":
-    if isinstance(problem.job, Golden):
-        return GoldenReferences(problem, folder)
-    if problem.job.observes:
-        return ObservingReferences(problem, folder)
+class Cache(Protocol):
+    """Where the oracle's work is kept. A dict will do."""
+
+    def __contains__(self, key: str, /) -> bool: ...
+    def __getitem__(self, key: str, /) -> Any: ...
+    def __setitem__(self, key: str, value: Any, /) -> None: ...
+
+
+def references_for(problem: Problem, cache: Cache) -> "References":
+    if problem.observes:
+        return ObservingReferences(problem, cache)
     large = chunks.elements(problem) > chunks.WHOLE_LIMIT
-    if large and _cached(folder, "rows", lambda: chunks.chunk_rows(problem)):
-        return ChunkedReferences(problem, folder)
-    return References(problem, folder)
+    if large and _cached(cache, "rows", lambda: chunks.chunk_rows(problem)):
+        return ChunkedReferences(problem, cache)
+    return References(problem, cache)
 
 
-def _cached(folder: Path, key: str, compute: Callable[[], T]) -> T:
-    if (folder / key).exists():  # our own file, in a private folder
-        value: T = torch.load(folder / key, mmap=True, weights_only=False)
-        return value
-    value = compute()
-    torch.save(value, folder / "partial")
-    (folder / "partial").replace(folder / key)
+def _cached(cache: Cache, key: str, compute: Callable[[], T]) -> T:
+    if key not in cache:
+        cache[key] = compute()
+    value: T = cache[key]
     return value
 
 
 class References:
     """The usual case: the oracle's work is done once, before any implementation runs."""
 
-    def __init__(self, problem: Problem, folder: Path) -> None:
-        self.problem, self.folder = problem, folder
-        self._loaded: dict[str, Any] = {}
-
-    def _get(self, key: str, compute: Callable[[], T]) -> T:
-        if key not in self._loaded:
-            self._loaded[key] = _cached(self.folder, key, compute)
-        value: T = self._loaded[key]
-        return value
+    def __init__(self, problem: Problem, cache: Cache) -> None:
+        self.problem, self._cache = problem, cache
 
     @property
     def plan(self) -> ProbePlan:
-        return self._get("plan", self._make_plan)
+        return _cached(self._cache, "plan", self._make_plan)
 
     def _make_plan(self) -> ProbePlan:
-        plan = ProbePlan(terms=self.problem.terms)
-        for pair in references(self.problem, plan):
-            torch.save(pair, self.folder / pair[0].kind)
+        plan = ProbePlan(signature=self.problem.signature)
+        for pair in planned_references(self.problem, plan):
+            self._cache[pair[0].kind] = pair
         return plan
 
     def _pair(self, kind: str) -> tuple[Probe, Reference]:
-        def missing() -> tuple[Probe, Reference]:
-            raise FileNotFoundError(self.folder / kind)
-
-        return self._get(kind, missing)
+        pair: tuple[Probe, Reference] = self._cache[kind]
+        return pair
 
     def suits(self) -> bool:
-        """Whether the references that another revision left in the folder hold for this one too.
+        """Whether the references that another revision left in the cache hold for this one too.
 
         They do if its oracle gives the very same results, which takes a ninth of the work.
         """
-        if not (self.folder / "plan").exists() or self.plan.terms != self.problem.terms:
+        if "plan" not in self._cache or self.plan.signature != self.problem.signature:
             return False
         for probe, theirs in map(self._pair, self.plan.kinds):
             ours = clean_run(self.problem, probe).expected
@@ -92,12 +84,15 @@ class References:
         plain = self._pair(probe.kind)[1]
         if not tf32:
             return plain
-        return self._get(
-            f"{probe.kind}-tf32", lambda: with_error_scale(self.problem, probe, plain, tf32)
+        return _cached(
+            self._cache,
+            f"{probe.kind}-tf32",
+            lambda: with_error_scale(self.problem, probe, plain, tf32),
         )
 
     def second_look(self, probe: Probe, got: Tensors, tf32: bool) -> SecondLook:
-        return self._get(
+        return _cached(
+            self._cache,
             f"{probe.kind}-look-{tf32}",
             lambda: second_look(self.problem, probe, self.reference(probe, got, tf32), tf32),
         )
@@ -117,7 +112,7 @@ class ObservingReferences(References):
         return ProbePlan(kinds=wanted_kinds(self.problem))
 
     def probe(self, kind: str) -> Probe:
-        return self._get(kind, lambda: probes.draw(self.problem, kind))
+        return _cached(self._cache, kind, lambda: probes.draw(self.problem, kind))
 
     def reference(self, probe: Probe, got: Tensors, tf32: bool) -> Reference:
         clean = clean_run(self.problem, probe, _observed(got))
@@ -137,7 +132,7 @@ class ChunkedReferences(References):
     """A large problem whose rows are independent: each piece is judged, then forgotten."""
 
     def _make_plan(self) -> ProbePlan:
-        rows = self._get("rows", lambda: chunks.chunk_rows(self.problem))
+        rows = _cached(self._cache, "rows", lambda: chunks.chunk_rows(self.problem))
         probe = chunks.sample(self.problem, rows)
         return ProbePlan(
             kinds=["normal", "positive"],
@@ -174,27 +169,3 @@ class ChunkedReferences(References):
 
         starts = range(0, total, step)
         return worst_of(map(judge_rows, (starts[0], starts[-1]) if briefly else starts))
-
-
-class GoldenReferences(References):
-    """Files in place of an oracle."""
-
-    def _make_plan(self) -> ProbePlan:
-        golden.read_probe(self.problem)  # a missing or short file is no implementation's fault
-        return ProbePlan(kinds=[golden.KIND])
-
-    def probe(self, kind: str) -> Probe:
-        return golden.read_probe(self.problem)
-
-    def reference(self, probe: Probe, got: Tensors, tf32: bool) -> Reference:
-        return golden.read_reference(self.problem, probe, got)
-
-    def second_look(self, probe: Probe, got: Tensors, tf32: bool) -> SecondLook:
-        return SecondLook({}, self.reference(probe, got, tf32).sigma, {})
-
-    def judge(self, probe: Probe, got: Tensors, tf32: bool, briefly: bool = False) -> Verdict:
-        verdict = super().judge(probe, got, tf32)
-        if verdict.status is Status.PASS or not verdict.errors:
-            return verdict
-        around = golden.first_mismatch(self.reference(probe, got, tf32), got["output"])
-        return replace(verdict, message=f"{verdict.message}; {around}")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from benchsys.check.candidate import Candidate, gradients
-from benchsys.check.guards import BrokenRuleError, Buffer, EarlierOutputs, poison_device
+from benchsys.check.guards import BrokenRuleError, Buffer, EarlierOutputs
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
 from benchsys.spec.binding import bind
@@ -47,7 +47,7 @@ class Session:
 
     def call(self, step: Step, probe: Probe) -> Tensors:
         """The outputs and the gradients, on the CPU."""
-        impl, inputs = self.candidate.impl, probe.inputs
+        impl, device, inputs = self.candidate, self.candidate.device, probe.inputs
         buffers = self._buffers(step, inputs)
         tensors = [buffer.tensor for buffer in buffers]
         backward = self.differentiates(step, probe)
@@ -55,18 +55,16 @@ class Session:
             name: tensors[i].requires_grad_(backward) for name, i in self.differentiated.items()
         }
         torch.manual_seed(probe.seed)
-        if impl.device == "cuda":
-            poison_device(sum(x.nbytes for x in inputs))
+        device.poison(sum(x.nbytes for x in inputs))
         with torch.set_grad_enabled(backward):
             if step.how != "updated":
-                self._prepared = self.candidate.prepare(tensors)
+                self._prepared = impl.prepare(tensors)
             returned = self._prepared()
-            if impl.device == "cuda":  # for work on other streams, and for a device-side assert
-                torch.cuda.synchronize()
-            results = self.candidate.outputs(returned)
+            device.synchronize()  # for work on other streams, and for a device-side assert
+            results = impl.outputs(returned)
             for name, y in results.items():
-                if y.device.type != impl.device:
-                    raise BrokenRuleError(f"{name} is on {y.device.type}, not on {impl.device}")
+                if not device.holds(y):
+                    raise BrokenRuleError(f"{name} is on {y.device.type}, not on {device.name}")
             if backward:
                 results |= gradients(results, self.differentiable, probe.cotangent, leaves)
         results = {name: y.detach() for name, y in results.items()}
@@ -83,7 +81,7 @@ class Session:
             for buffer, values in zip(self._first, inputs, strict=True):
                 buffer.fill(values)
             return self._first
-        buffers = [Buffer(values, self.candidate.impl.device, step.how) for values in inputs]
+        buffers = [Buffer(values, self.candidate.device, step.how) for values in inputs]
         if self._first is None:
             self._first = buffers
         return buffers
@@ -102,7 +100,7 @@ def repeat_and_test(
     torch.manual_seed(seed)
     outputs = []
     for _ in range(repeats(inputs)):
-        call = candidate.prepare([x.to(candidate.impl.device, copy=True) for x in inputs])
+        call = candidate.prepare([candidate.device.put(x, copy=True) for x in inputs])
         outputs.append(next(iter(candidate.outputs(call()).values())).to("cpu", copy=True))
     if bind(test, candidate.values, 1)(torch.stack(outputs)) is False:
         raise AssertionError("its outputs failed the job's statistical test")

@@ -26,6 +26,7 @@ class Spread:
     sigma: Tensors
     """For the results that rounding reaches; the others must be exact."""
     work: int
+    caveat: str = ""
 
 
 def spread(
@@ -63,10 +64,11 @@ def spread(
         if all(origins[name].derived or not centre[name].is_floating_point() for name in outputs):
             centre = {name: y for name, y in centre.items() if origins[name].noisy}
             return Spread(_rms(centre, by_operator, amplitudes), noise.work)
-    except Exception:  # the oracle ran cleanly, so it is a decomposition or the noise that failed
-        pass
-    # The oracle leaves torch, for numpy say, or cannot be followed operator by operator.
-    return Spread(_rms(as_a_whole(0.0), as_a_whole, amplitudes), noise.work)
+        why = "an output cannot be traced to the inputs, as when the oracle leaves torch"
+    except Exception as error:  # it ran cleanly, so a decomposition or the noise is at fault
+        why = f"following it operator by operator raised {type(error).__name__}"
+    caveat = f"rounding is modelled for the oracle as a whole, which allows larger errors: {why}"
+    return Spread(_rms(as_a_whole(0.0), as_a_whole, amplitudes), noise.work, caveat)
 
 
 def _rms(centre: Tensors, run: Callable[[float], Tensors], amplitudes: Sequence[float]) -> Tensors:

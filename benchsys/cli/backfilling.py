@@ -21,16 +21,17 @@ def run_commits(
     as_json: bool,
 ) -> int:
     """The exit code. A commit that does not build is skipped, unless all are."""
-    from benchsys.pipeline.backfill import ALREADY_STORED, backfill, commits_in
+    from benchsys.pipeline.backfill import NotRun, backfill, commits_in
     from benchsys.report import documents, numbers, wording
     from benchsys.report.progress import ProgressView
 
     commits, database = commits_in(project, span, every), database_for(project, db, True)
-    outcomes, skipped, lines = [], {}, []
+    outcomes, skipped, lines, stored = [], {}, [], False
     with ProgressView() as view:
         for commit, outcome in backfill(project, options, commits, database, address, view):
-            if isinstance(outcome, str):
-                said = skipped[commit.sha] = outcome
+            if isinstance(outcome, NotRun):
+                said = skipped[commit.sha] = outcome.reason
+                stored |= outcome.stored
             else:
                 outcomes.append(outcome)
                 said = wording.tally_text(wording.count_statuses(outcome.results))
@@ -47,5 +48,4 @@ def run_commits(
         documents.print_document("results", rows, runs=runs, skipped=skipped)
     else:
         click.echo("\n".join(lines))
-    nothing = 0 if ALREADY_STORED in skipped.values() else 3
-    return max((outcome.exit_code for outcome in outcomes), default=nothing)
+    return max((outcome.exit_code for outcome in outcomes), default=0 if stored else 3)

@@ -27,6 +27,7 @@ _SHORTEST_HASH = 7
 @shared.db
 @shared.placing
 @shared.as_json
+@shared.logged
 def bisect(
     names: tuple[str, ...],
     threshold: float | None,
@@ -61,7 +62,8 @@ def bisect(
 def _between(
     remeasurer: "Remeasurer", names: tuple[str, ...], threshold: float | None
 ) -> tuple["Comparison", list["Finding"]]:
-    from benchsys.pipeline.compare import compare, stored
+    from benchsys.pipeline.comparison import compare_revisions
+    from benchsys.pipeline.stored import stored
     from benchsys.report.verdicts import tally
     from benchsys.revisions.checkouts import Revision
     from benchsys.spec.culprit import Bracket
@@ -75,7 +77,7 @@ def _between(
     bisector.between(whole)  # refused before anything starts
     across = stored(
         remeasurer.database,
-        compare(remeasurer.arena, Revision.at(good), Revision.at(bad), threshold),
+        compare_revisions(remeasurer.runner, Revision.at(good), Revision.at(bad), threshold),
     )
     suspects = bisector.suspects_in(across)
     if across.exit_code > 1 or (across.exit_code and not suspects):

@@ -18,6 +18,7 @@ _RUNS_LISTED = 50
 @click.command("list")
 @shared.choosing
 @shared.as_json
+@shared.logged
 def list_cases(as_json: bool, **given: Any) -> None:
     """List the cases that `run` and `check` would take."""
     from benchsys.cluster.local_pool import local_pool
@@ -131,16 +132,17 @@ def epochs(run_id: int | None, as_csv: bool, as_json: bool, db: str | None) -> N
 @click.command()
 @shared.placing
 @shared.as_json
+@shared.logged
 def nodes(address: str | None, as_json: bool, **given: Any) -> None:
     """List a cluster's nodes, with their hardware, versions and the cases that they take."""
-    from benchsys.cluster.connect import ray_pool
-    from benchsys.pipeline.sweep import connected
+    from benchsys.cluster.connect import pool_at
+    from benchsys.pipeline.runner import Runner
     from benchsys.report import details, documents, terminal
     from benchsys.report.progress import ProgressView
 
     project = project_here()
-    with ray_pool(address) as pool:
-        active = connected(project, options_from(given), pool, ProgressView()).active
+    with pool_at(address) as pool:
+        active = Runner(project, options_from(given), pool, ProgressView()).active
     if as_json:
         documents.print_document("nodes", active.described(), problems=active.problems)
     else:

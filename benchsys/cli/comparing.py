@@ -1,6 +1,7 @@
 """`benchsys compare`, and what `benchsys pr` shares with it."""
 
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
@@ -38,15 +39,25 @@ def print_comparison(comparison: "Comparison", as_json: bool, verbose: bool) -> 
 def measured(
     project: "Project", sides: tuple["Revision", "Revision"], given: dict[str, Any]
 ) -> tuple["Database", "Comparison"]:
-    from benchsys.pipeline.compare import measure
+    from benchsys.cluster.connect import pool_at
+    from benchsys.pipeline.comparison import compare_revisions
+    from benchsys.pipeline.runner import Runner
     from benchsys.report.progress import ProgressView
+    from benchsys.revisions.naming import diverged
+    from benchsys.spec.selection import any_of
 
     db, address, threshold, strict = map(given.pop, ("db", "address", "threshold", "strict"))
     database, options = database_for(project, db, create=True), options_from(given)
-    with ProgressView() as view:
-        return database, measure(
-            project, options, sides, database, address, view, threshold, strict
-        )
+    any_of(options.select)  # refused before anything starts
+    # On one machine it needs no Ray, whose start would take longer than most cases.
+    with ProgressView() as view, pool_at(address, embedded=False) as pool:
+        if diverged(project, *sides):
+            view.warn(
+                f"{sides[0].name} has commits that the head lacks, and their effect counts too; "
+                f"`{sides[0].name}...` compares with the commit where the two parted"
+            )
+        runner = Runner(project, options, pool, view, database.secrets)
+        return database, replace(compare_revisions(runner, *sides, threshold), strict=strict)
 
 
 @click.command()
@@ -69,8 +80,8 @@ def compare(
 
     HEAD is by default the working tree. `main...` takes the commit at which it left main.
     """
-    from benchsys.pipeline.compare import revisions, stored
-    from benchsys.pipeline.interpreters import interpreter
+    from benchsys.pipeline.stored import stored
+    from benchsys.revisions.naming import interpreter, revisions
 
     project = project_here()
     sides = revisions(project, base, head, (interpreter(base_python), interpreter(head_python)))

@@ -3,16 +3,13 @@
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from benchsys.cli import options as shared
 from benchsys.cli.opening import database_for, project_here
 from benchsys.errors import UsageError
-
-if TYPE_CHECKING:
-    pass
 
 _FORMATS = ("csv", "jsonl", "parquet")
 

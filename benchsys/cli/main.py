@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from benchsys import __version__
 from benchsys.cli.alerts import alerts
 from benchsys.cli.bisecting import bisect
 from benchsys.cli.browsing import epochs, list_cases, nodes, show
@@ -21,6 +20,7 @@ from benchsys.cli.setting_up import doctor, init
 from benchsys.cli.tracking import confirm, detect, nightly, notify
 from benchsys.cli.upkeep import database_commands
 from benchsys.errors import BenchsysError, UnfinishedError
+from benchsys.version import __version__
 
 
 class _Commands(click.Group):

@@ -7,15 +7,13 @@ import tempfile
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
+from benchsys.cli.log import show_log
 from benchsys.cli.opening import project_here
 from benchsys.errors import UsageError
-
-if TYPE_CHECKING:
-    pass
 
 F = TypeVar("F", bound=Callable[..., Any])
 COUNT = click.IntRange(min=1)
@@ -87,12 +85,14 @@ def output_file(*names: str, help: str) -> Callable[[F], F]:
 
 def time_option(name: str, help: str) -> Callable[[F], F]:
     def parse(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
-        from benchsys.formats.dates import instant
+        from benchsys.formats.dates import AmbiguousDateError, instant
 
         try:
             return None if text is None else instant(text, ctx.params.get("day_first"))
+        except AmbiguousDateError as error:  # not every command has the options that would tell
+            raise click.BadParameter(error.problem) from None
         except UsageError as error:
-            raise click.BadParameter(str(error).partition(": give --")[0]) from None
+            raise click.BadParameter(str(error)) from None
 
     return click.option(name, metavar="DATE", callback=parse, help=help)
 
@@ -180,7 +180,7 @@ placing = together(
         show_envvar=True,
         metavar="HOST:PORT",
         callback=_address,
-        help="A Ray cluster.  [default: an embedded Ray]",
+        help="A Ray cluster, or in-process for this machine without Ray.",
     ),
     click.option("--node", "nodes", multiple=True, metavar="HOST", help="Use only this node."),
     click.option(
@@ -200,6 +200,18 @@ placing = together(
     ),
 )
 verbose = click.option(
-    "-v", "--verbose", is_flag=True, help="List every failure, with what it printed."
+    "-v",
+    "--verbose",
+    is_flag=True,
+    callback=show_log,
+    help="Log what is going on, and list every failure with what it printed.",
+)
+logged = click.option(
+    "-v",
+    "--verbose",
+    is_flag=True,
+    callback=show_log,
+    expose_value=False,
+    help="Log what is going on.",
 )
 reporting = together(as_json, output_file("--junit", help="Write JUnit XML too."), verbose)

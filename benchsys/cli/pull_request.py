@@ -35,6 +35,7 @@ def _status_name(ctx: click.Context, param: click.Parameter, value: str | None) 
 @click.option("--base", metavar="BRANCH", help="Outside CI, with --dry-run: the target branch.")
 @click.option("--name", callback=_status_name, help="Tells the jobs of a matrix apart.")
 @comparing
+@shared.logged
 def pr(
     dry_run: bool,
     no_post: bool,
@@ -46,11 +47,12 @@ def pr(
     **given: Any,
 ) -> NoReturn:
     """Compare the current pull request, then comment on it and set its status."""
-    from benchsys.pipeline.compare import revisions, stored
+    from benchsys.pipeline.stored import stored
     from benchsys.report import comparison as views
     from benchsys.report import saved
     from benchsys.report.hosts.publishing import Publication, find_host
     from benchsys.report.progress import ProgressView
+    from benchsys.revisions.naming import revisions
 
     project, warn, latest = project_here(), ProgressView().warn, True
     if base and not dry_run:
@@ -88,8 +90,9 @@ def _of_pull_request(
     host: "Host", project: "Project", given: dict[str, Any]
 ) -> tuple["Comparison", bool]:
     """Its comparison, and whether the commit that was measured is still the latest."""
-    from benchsys.pipeline.compare import pull_request_revisions, stored
+    from benchsys.pipeline.stored import stored
     from benchsys.report.hosts.host import as_it_is_now
+    from benchsys.revisions.naming import pull_request_revisions
 
     sides = pull_request_revisions(project, host.head, host.tested, host.targets, host.fork_point)
     database, found = measured(project, sides, given)

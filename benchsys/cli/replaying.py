@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @shared.output_file("--script", help="Write a script that fails alike and needs only torch.")
 @shared.db
 @shared.as_json
+@shared.logged
 def repro(name: str, script: Path | None, db: str | None, as_json: bool, **given: Any) -> NoReturn:
     """Replay one result: by its id in the store, or by a case id and --seed."""
     from benchsys.pipeline.repro import replay

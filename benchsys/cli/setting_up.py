@@ -46,11 +46,12 @@ def init(ci: str | None, nightly: bool, requirement: str | None) -> None:
 @shared.db
 @shared.placing
 @shared.as_json
+@shared.logged
 def doctor(db: str | None, address: str | None, as_json: bool, **given: Any) -> None:
     """Measure the smallest change that each node can resolve. It takes about a minute."""
-    from benchsys.pipeline.compare import pool_at
+    from benchsys.cluster.connect import pool_at
     from benchsys.pipeline.doctor import diagnose
-    from benchsys.pipeline.sweep import connected
+    from benchsys.pipeline.runner import Runner
     from benchsys.report import diagnosis as views
     from benchsys.report import documents, terminal
     from benchsys.report.progress import ProgressView
@@ -58,9 +59,9 @@ def doctor(db: str | None, address: str | None, as_json: bool, **given: Any) -> 
 
     project = project_here()
     database, threshold = database_for(project, db, True), project.settings.threshold
-    with pool_at(address) as pool, ProgressView() as view:
-        scheduler = connected(project, options_from(given), pool, view)
-        found = sorted(diagnose(scheduler, threshold), key=lambda diagnosis: diagnosis.node)
+    with pool_at(address, embedded=False) as pool, ProgressView() as view:
+        runner = Runner(project, options_from(given), pool, view)
+        found = sorted(diagnose(runner, threshold), key=lambda diagnosis: diagnosis.node)
     if as_json:
         documents.print_document("nodes", (views.fields(d, threshold) for d in found))
     else:

@@ -1,6 +1,7 @@
 """The nightly command, and each of its steps alone."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -67,6 +68,7 @@ def detect(db: str | None, as_json: bool) -> NoReturn:
 @shared.db
 @shared.placing
 @shared.as_json
+@shared.logged
 def confirm(
     ids: tuple[int, ...], minutes: float | None, db: str | None, as_json: bool, **given: Any
 ) -> NoReturn:
@@ -112,6 +114,7 @@ def notify(webhook: str | None, digest: Path | None, db: str | None, as_json: bo
 @shared.db
 @shared.placing
 @shared.as_json
+@shared.logged
 def nightly(
     no_sweep: bool,
     webhook: str | None,
@@ -146,6 +149,8 @@ def nightly(
                 sweeps.append(run_and_store(sweep, database, remeasurer.address))
             except UnfinishedError as error:  # what is stored can still be worked on
                 problems.append(f"no sweep: {error}")
+        if sweeps and remeasurer.address in (None, "local"):  # the sweep has applied them here
+            remeasurer.placing = replace(remeasurer.placing, labels={})
         if sweeps and sweeps[0].run.state == "interrupted":
             raise KeyboardInterrupt
         _detect(project, database)

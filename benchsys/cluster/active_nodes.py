@@ -1,5 +1,6 @@
 """The nodes that a run can use right now."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from benchsys.cluster.pool import Member, Pool
 from benchsys.errors import UsageError
 
 _REFRESH_SECONDS = 1.0
+_log = logging.getLogger(__name__)
 
 
 class ActiveNodes:
@@ -54,6 +56,7 @@ class ActiveNodes:
         if member := self.probing.pop(node_id, None):
             self.nodes[node_id] = Node(member, self._names[node_id], facts)
             self.facts[self._names[node_id]] = facts
+            _log.info("node %s is ready: %s", self._names[node_id], facts["cpu"])
             self._changed()
 
     def retire(self, node_id: str, reason: str) -> None:
@@ -70,8 +73,8 @@ class ActiveNodes:
                 "address": node.member.address,
                 "hardware": node.class_for("cpu").name,
                 "cores": node.cores,
-                "gpus": node.gpus,
-                "gpu": node.class_for("cuda").name if node.gpus else None,
+                "gpus": sum(node.cards.values()),
+                "gpu": ", ".join(node.class_for(device).name for device in node.cards) or None,
                 "labels": {k: v for k, v in node.member.labels.items() if k != "ray.io/node-id"},
                 "takes": [
                     hardware.device for hardware, nodes in self.classes.items() if node in nodes

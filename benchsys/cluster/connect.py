@@ -1,4 +1,4 @@
-"""Starting an embedded Ray, or joining a cluster. Ray is imported here, and no earlier."""
+"""Opening a pool: this machine, an embedded Ray or a cluster. Ray is imported no earlier."""
 
 import contextlib
 import logging
@@ -7,18 +7,29 @@ import signal
 import socket
 import sys
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from urllib.parse import urlsplit
 
+from benchsys.cluster.local_pool import local_pool
 from benchsys.cluster.loopback import BEFORE_IMPORT, private_home, ray_environment
 from benchsys.cluster.pool import Pool
 from benchsys.errors import UnfinishedError, UsageError
 
+IN_PROCESS = "in-process"
+_log = logging.getLogger(__name__)
 _OBJECT_STORE_BYTES = 512 << 20  # it holds only results and the shipped code
 _QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 
 
+def pool_at(address: str | None, embedded: bool = True) -> AbstractContextManager[Pool]:
+    """Given no cluster, it starts an `embedded` Ray, or else does without one."""
+    here = address == IN_PROCESS or (not embedded and address in (None, "local"))
+    return local_pool() if here else _ray_pool(address)
+
+
 @contextlib.contextmanager
-def ray_pool(address: str | None) -> Iterator[Pool]:
+def _ray_pool(address: str | None) -> Iterator[Pool]:
+    _log.info("connecting to Ray: %s", address or "an embedded one")
     on_sigterm = signal.getsignal(signal.SIGTERM)
     with (
         contextlib.redirect_stdout(sys.stderr),  # Ray prints its news, such as a node's death

@@ -1,4 +1,4 @@
-"""This machine as a pool, without Ray: for the commands that only check or list."""
+"""This machine as a pool, whose tasks run in threads of this process and need no Ray."""
 
 import contextlib
 import os
@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from benchsys.cluster.pool import Ended, Event, Member
-from benchsys.measure.machine import physical_cores
+from benchsys.devices.host import physical_cores
+from benchsys.devices.registry import accelerators
 from benchsys.worker.forks import close_shared_server, shared_server
 from benchsys.worker.messages import Task
 from benchsys.worker.tasks import perform
 
 
 class LocalPool:
-    can_grow = False
+    can_grow = labelled = False
 
     def __init__(self, threads: ThreadPoolExecutor, cancelled: threading.Event) -> None:
         self._threads, self._cancelled = threads, cancelled
@@ -24,8 +25,9 @@ class LocalPool:
         self._archives: dict[str, bytes] = {}
 
     def members(self) -> list[Member]:
-        gpus = 0 if os.environ.get("CUDA_VISIBLE_DEVICES") == "" else None
-        return [Member(id="local", name=platform.node(), cpus=len(physical_cores()), gpus=gpus)]
+        hidden = {n: 0 for n, one in accelerators().items() if os.environ.get(one.visibility) == ""}
+        name, cpus = platform.node(), len(physical_cores())
+        return [Member(id="local", name=name, address="127.0.0.1", cpus=cpus, cards=hidden)]
 
     def ship(self, digest: str, archive: bytes) -> None:
         self._archives[digest] = archive
@@ -33,12 +35,12 @@ class LocalPool:
     def withdraw(self, digest: str) -> None:
         self._archives.pop(digest, None)
 
-    def submit(self, ticket: int, node_id: str, task: Task, gpus: list[str]) -> None:
+    def submit(self, ticket: int, node_id: str, task: Task, cards: list[str]) -> None:
         def emit(event: Event) -> None:
             self._events.put((ticket, event))
 
         future = self._threads.submit(
-            perform, task, gpus, self._archives.__getitem__, emit, self._cancelled
+            perform, task, cards, self._archives.__getitem__, emit, self._cancelled
         )
         future.add_done_callback(lambda done: emit(Ended(done.exception())))
 

@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from benchsys.cluster.pool import Member
+from benchsys.devices.cpu import CPU
+from benchsys.devices.registry import accelerators
 from benchsys.spec.case import fingerprint
 
 CLASS_LABEL = "benchsys/class"
@@ -35,30 +37,38 @@ class Node:
         return min(self.member.cpus, int(self.facts["cores"]))
 
     @property
-    def gpus(self) -> int:
-        return len(self.facts["gpus"]) if self.member.gpus is None else self.member.gpus
-
-    @property
     def packages(self) -> dict[str, str]:
         return dict(self.facts["packages"])
 
     @cached_property
+    def cards(self) -> dict[str, int]:
+        """How many it has of each accelerator that it has."""
+        probed = Counter(card["device"] for card in self.facts["gpus"])
+        return {name: count for name, count in {**probed, **self.member.cards}.items() if count}
+
+    def card_ids(self, device: str) -> list[str]:
+        return [card["id"] for card in self.facts["gpus"] if card["device"] == device]
+
+    def models(self, device: str) -> list[str]:
+        return sorted({card["name"] for card in self.facts["gpus"] if card["device"] == device})
+
+    def slots(self, device: str, cores: int) -> int:
+        """How many tasks of this width it can run at once."""
+        return self.cards.get(device, self.cores // cores)
+
+    @cached_property
     def environment(self) -> str:
         """Equal for nodes on which a build gives the same result."""
-        return fingerprint(self.facts["cpu"], self._gpu_models, self.packages)
-
-    @property
-    def _gpu_models(self) -> list[str]:
-        return sorted({card["name"] for card in self.facts["gpus"]})
+        models = sorted({card["name"] for card in self.facts["gpus"]})
+        return fingerprint(self.facts["cpu"], models, self.packages)
 
     def class_for(self, device: str) -> HardwareClass:
-        model = self.facts["cpu"] if device == "cpu" else " + ".join(self._gpu_models)
+        if device == CPU.name:
+            model = self.facts["cpu"]
+        else:
+            model = " + ".join(self.models(device)) or f"unknown {accelerators()[device].noun}"
         label = self.member.labels.get(CLASS_LABEL)
-        return HardwareClass(device, (model or "unknown GPU") + (f" [{label}]" if label else ""))
-
-    @property
-    def mixed_gpus(self) -> bool:
-        return len(self._gpu_models) > 1
+        return HardwareClass(device, model + (f" [{label}]" if label else ""))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,13 +84,15 @@ class Placement:
 
     def classes(self, nodes: Iterable[Node]) -> dict[HardwareClass, list[Node]]:
         nodes = list(nodes)
-        cpu = self._labelled(nodes, "cpu")
-        cuda = [n for n in self._labelled(nodes, "cuda") if n.gpus and not n.mixed_gpus]
-        # A GPU node's cores drive its cards, so they take CPU cases only if no others can.
-        with_mkl = [node for node in cpu if node.facts["mkl"]] or cpu
-        cpu = [node for node in with_mkl if not node.gpus] or with_mkl
+        # A node's cores drive its cards, so they take CPU cases only if no others can.
+        hosts = self._labelled(nodes, CPU.name)
+        with_mkl = [node for node in hosts if node.facts["mkl"]] or hosts
+        by_device = {CPU.name: [node for node in with_mkl if not node.cards] or with_mkl}
+        for device in accelerators():
+            having = (node for node in self._labelled(nodes, device) if device in node.cards)
+            by_device[device] = [node for node in having if len(node.models(device)) < 2]
         classes: dict[HardwareClass, list[Node]] = {}
-        for device, chosen in (("cpu", cpu), ("cuda", cuda)):
+        for device, chosen in by_device.items():
             for node in chosen:
                 classes.setdefault(node.class_for(device), []).append(node)
         return classes
@@ -89,7 +101,7 @@ class Placement:
         wanted = " ".join(f"{key}={value}" for key, value in self.labels.get(device, {}).items())
         chosen = "selected " if self.only or self.excluded else ""
         needs = [
-            *(["a GPU"] if device == "cuda" else []),
+            *([f"a {accelerators()[device].noun}"] if device != CPU.name else []),
             *([f"the labels {wanted}"] if wanted else []),
         ]
         return f"no {chosen}node has {' and '.join(needs) or 'a CPU to spare'}"
@@ -108,13 +120,14 @@ def oddities(nodes: Iterable[Node]) -> list[str]:
     """What makes a node's results hard to compare with the others'."""
     nodes = list(nodes)
     found = [
-        f"{n.name} has GPUs of several models, so it gets no CUDA cases"
-        for n in nodes
-        if n.mixed_gpus
+        f"{node.name} has {device.noun}s of several models, so it gets no {name} cases"
+        for node in nodes
+        for name, device in accelerators().items()
+        if len(node.models(name)) > 1
     ]
     for package in ("benchsys", "torch"):
         versions = {node.name: node.packages.get(package, "none") for node in nodes}
-        if package == "torch":  # the CPU and the CUDA build of one release belong together
+        if package == "torch":  # the builds of one release for different devices belong together
             versions = {name: version.partition("+")[0] for name, version in versions.items()}
         for usual, _ in Counter(versions.values()).most_common(1):
             found += [

@@ -14,8 +14,8 @@ class Member:
     name: str
     address: str = ""
     cpus: int
-    gpus: int | None
-    """None leaves the count to the probe."""
+    cards: dict[str, int] = field(default_factory=dict)
+    """By device. The cards of one that is left out are counted by the probe."""
     labels: dict[str, str] = field(default_factory=dict)
 
 
@@ -34,6 +34,8 @@ Event = Finished | Progress | Building | Ended
 class Pool(Protocol):
     can_grow: bool
     """Whether nodes may join."""
+    labelled: bool
+    """Whether nodes can have labels."""
 
     def members(self) -> list[Member]: ...
 
@@ -43,7 +45,7 @@ class Pool(Protocol):
     def withdraw(self, digest: str) -> None:
         """No later task needs this code."""
 
-    def submit(self, ticket: int, node_id: str, task: Task, gpus: list[str]) -> None: ...
+    def submit(self, ticket: int, node_id: str, task: Task, cards: list[str]) -> None: ...
 
     def poll(self, seconds: float) -> list[tuple[int, Event]]:
         """Events by ticket, in order, waiting this long at most for the first."""

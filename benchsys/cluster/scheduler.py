@@ -1,8 +1,9 @@
 """Handing work to nodes as their cores come free, and again when it is lost."""
 
 import itertools
+import logging
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,7 +14,7 @@ from benchsys.cluster.pool import Ended, Event
 from benchsys.errors import UnfinishedError
 from benchsys.worker.discovery import probe
 from benchsys.worker.messages import Building, Finished, Progress, Task, TaskSettings, Workspace
-from benchsys.worker.phases import Phase
+from benchsys.worker.phases import Phase, Reminder
 from benchsys.worker.tasks import BuildError
 
 MAX_LOSSES = 3
@@ -25,6 +26,7 @@ _TASK_ITEMS = 64
 _PAUSE_SECONDS = 1.0  # after a failed task: long enough to hear if the node has died
 _PROBE_SECONDS = 180.0
 _POLL_SECONDS = 0.1
+_log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False, slots=True)
@@ -33,19 +35,19 @@ class Work:
     item: Any
     hardware: HardwareClass
     cores: int = 1
-    family: str = ""
-    """Work of one family is expected to take about as long."""
+    family: tuple[Any, ...] = ()
+    """Work of one family is expected to take about as long. Its first item names it in the log."""
     node_id: str | None = None
     """Run on this node, unless it is lost."""
     workspace: Workspace | None = None
     """In place of the settings'. If it does not build, the work is abandoned, not the node."""
-    rival: Workspace | None = None
+    base: Workspace | None = None
     losses: int = 0
 
     @property
     def shape(self) -> tuple[Any, ...]:
         """Equal for work that can share a task."""
-        return self.function, self.cores, self.hardware, self.workspace, self.rival
+        return self.function, self.cores, self.hardware, self.workspace, self.base
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,12 @@ class _Running:
     finished: int = 0
     started: float = field(default_factory=time.monotonic)
 
+    def __str__(self) -> str:
+        if self.node is None:
+            return f"probing the node {self.node_id[:10]}"
+        work = self.works[min(self.finished, len(self.works) - 1)]
+        return f"{' '.join([work.function.__name__, *work.family[:1]])} on {self.node.name}"
+
 
 class Scheduler:
     def __init__(
@@ -89,7 +97,8 @@ class Scheduler:
         self._queues: dict[HardwareClass | str, deque[Work]] = defaultdict(deque)
         self._running: dict[int, _Running] = {}
         self._tickets = itertools.count()
-        self._pace: dict[str, float] = {}
+        self._pace: dict[tuple[Any, ...], float] = {}
+        self._reminder = Reminder(_log)
         self._paused: dict[str, float] = {}
         self._failed: dict[str, set[Work]] = defaultdict(set)
         self._stranded: dict[HardwareClass, float] = {}
@@ -122,18 +131,24 @@ class Scheduler:
         for node in self.active.nodes.values():
             if self._paused.get(node.id, 0) < time.monotonic():
                 self._fill(node)
-        for ticket, event in self.active.pool.poll(_POLL_SECONDS):
+        if not (events := self.active.pool.poll(_POLL_SECONDS)):
+            running = (f"task {ticket} ({sent})" for ticket, sent in self._running.items())
+            queued = sum(map(len, self._queues.values()))
+            self._reminder.waiting_for(f"{', '.join(running) or 'a node'}; {queued:,} queued")
+        for ticket, event in events:
+            self._reminder = Reminder(_log)
             if ticket in self._running:
                 yield from self._handle(ticket, event)
 
     def _refresh(self) -> None:
         for member in self.active.refresh():
-            task = Task(probe, [None], TaskSettings(workspace=Workspace(root="/")))
+            task = Task(probe, [None], TaskSettings())
             self._launch(_Running(member.id, []), task, [])
 
-    def _launch(self, sent: _Running, task: Task, gpus: list[str]) -> None:
+    def _launch(self, sent: _Running, task: Task, cards: list[str]) -> None:
         self._running[ticket := next(self._tickets)] = sent
-        self.active.pool.submit(ticket, sent.node_id, task, gpus)
+        _log.info("task %d starts: %s", ticket, sent)
+        self.active.pool.submit(ticket, sent.node_id, task, cards)
 
     def _recall(self) -> Iterator[Abandoned]:
         """Take work back from nodes that are gone, and give up on classes that stay empty."""
@@ -167,31 +182,30 @@ class Scheduler:
     def _fill(self, node: Node) -> None:
         running = [f.works[0] for f in self._running.values() if f.node_id == node.id and f.works]
         cores = node.cores - sum(work.cores for work in running)
-        gpus = node.gpus - sum(work.hardware.device == "cuda" for work in running)
-        classes = [node.class_for(device) for device in ("cuda", "cpu")]
-        served = [
-            hardware
-            for hardware in classes
-            if any(n is node for n in self.active.classes.get(hardware, ()))
-        ]
+        cards = Counter(node.cards)
+        cards.subtract(work.hardware.device for work in running)
+        classes = reversed(self.active.classes.items())  # the CPU's come last
+        served = [hardware for hardware, nodes in classes if any(n is node for n in nodes)]
         for waiting in (self._queues[node.id], *(self._queues[hardware] for hardware in served)):
             while waiting and waiting[0].cores <= node.cores:
-                gpu = waiting[0].hardware.device == "cuda"
-                if gpu and not gpus:
+                device = waiting[0].hardware.device
+                accelerator = device if device in node.cards else ""
+                if accelerator and cards[device] <= 0:
                     break
                 if waiting[0].cores > cores:  # wait for them, or narrow work would starve it
                     return
-                works = self._batch(waiting)
-                cores, gpus = cores - works[0].cores, gpus - gpu
-                first, items = works[0], [work.item for work in works]
-                settings = replace(
-                    self.settings, workspace=first.workspace or self.settings.workspace
-                )
+                first, *_ = works = self._batch(waiting)
+                cores, cards[device] = cores - first.cores, cards[device] - 1
                 task = Task(
-                    first.function, items, settings, first.cores, gpu, node.environment, first.rival
+                    first.function,
+                    [work.item for work in works],
+                    replace(self.settings, workspace=first.workspace or self.settings.workspace),
+                    first.cores,
+                    accelerator,
+                    node.environment,
+                    first.base,
                 )
-                cards = [card["id"] for card in node.facts["gpus"]]
-                self._launch(_Running(node.id, works, node), task, cards)
+                self._launch(_Running(node.id, works, node), task, node.card_ids(device))
 
     def _batch(self, waiting: deque[Work]) -> list[Work]:
         """One piece, or several quick ones, leaving enough for the other cores."""
@@ -223,6 +237,7 @@ class Scheduler:
             yield Done(work, event.value, sent.node, event.seconds)
         elif isinstance(event, Ended):
             del self._running[ticket]
+            _log.info("task %d ends%s", ticket, f": {event.error!r}" if event.error else "")
             if event.error is not None:
                 yield from self._lost(sent, event)
 

@@ -16,6 +16,12 @@ _YEAR_LAST = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)[-,T ]*(.
 _COMPACT = re.compile(r"(?:19|20)\d{6}(?:\d{6})?")
 
 
+class AmbiguousDateError(FormatError):
+    def __init__(self, text: str) -> None:
+        self.problem = f"{text!r} may have the day or the month first"
+        super().__init__(f"{self.problem}: give --day-first or --month-first")
+
+
 def instant(text: str, day_first: bool | None = None) -> datetime:
     try:
         found = _parsed(text.strip(), day_first)
@@ -58,9 +64,7 @@ def _parsed(text: str, day_first: bool | None) -> datetime:
         if day_first is None:
             day_first = True if mark == "." else day_comes_first([text])
         if day_first is None and int(first) != int(second):
-            raise FormatError(
-                f"{text!r} may have the day or the month first: give --day-first or --month-first"
-            )
+            raise AmbiguousDateError(text)
         day, month = (first, second) if day_first else (second, first)
         text = _iso(year if len(year) == 4 else f"20{year}", month, day, clock)
     elif not re.search(r"\d{8}T|\d.*\b\d{4}\b|\b\d{4}\b.*\d|\d-[A-Za-z]{3}-\d\d", text) or (

@@ -8,7 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 from benchsys.spec.imported import Quantity, Reading, Subject
-from benchsys.spec.metrics import Direction, meaning
+from benchsys.spec.metrics import Direction
 from benchsys.spec.result import Status
 
 SECONDS = Quantity("seconds", "s", Direction.LOWER)
@@ -41,6 +41,13 @@ _SPELLINGS = {
 }
 _UNITS = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
 _ONE_CALL = {"op", "ops", "iter", "iteration", "it", "call", "loop", "1"}
+_BY_ENDING = {
+    "control_seconds": Direction.NONE,
+    **dict.fromkeys("speedup gflops accuracy correct".split(), Direction.HIGHER),
+    **dict.fromkeys(["gbytes_per_second", "samples_per_second"], Direction.HIGHER),
+    **dict.fromkeys("seconds memory_bytes loss distance flipped".split(), Direction.LOWER),
+    **dict.fromkeys("error error_percent error_sigmas".split(), Direction.LOWER),
+}
 _NO_ENDING = {"min", "h", "b", "s", "ps", "ops", "qps", "rps", "tps", "fps"}
 """`latency_min` is not in minutes, and `read_qps` needs its ending."""
 _ENDINGS = {"s": "seconds", "B": "bytes"}
@@ -99,7 +106,8 @@ def metric_name(stem: str, found: Unit) -> str:
 def quantity(metric: str, found: Unit) -> Quantity:
     """The direction follows from the unit or the name. Failing both, it is taken for a cost."""
     words = set(re.split(r"[\W_]+", metric.lower()))
-    direction = meaning(metric).direction
+    endings = (way for ending, way in _BY_ENDING.items() if f"_{metric}".endswith(f"_{ending}"))
+    direction = next(endings, Direction.NONE)
     if (words & _SPREAD and not found.name.endswith("/s")) or words & (_SPREAD - COUNTS):
         direction = Direction.NONE
     elif found.name.endswith("/s") and not words & {"errors", "misses"}:

@@ -1,1 +1,1 @@
-"""How fast is it? Timers, traces and hardware facts."""
+"""How fast is it? A library of clocks, timers and traces that works on any callable."""

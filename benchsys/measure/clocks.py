@@ -1,15 +1,13 @@
-"""Timing a block of calls, on the CPU or on a GPU."""
+"""Timing a block of calls, on the host or on an accelerator."""
 
-import functools
 import itertools
 import os
 import statistics
 import time
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
-
-import torch
 
 Call = Callable[[], Any]
 
@@ -27,11 +25,6 @@ class Clock(Protocol):
         """The same for calls that need untimed preparation every time."""
 
 
-def clock_for(device: str, typical: Callable[[], Call] | None = None) -> Clock:
-    """With a `typical` call to adjust to, a GPU's clock leaves the host's launch time out."""
-    return CudaClock(typical) if device == "cuda" else WallClock()
-
-
 class WallClock:
     """On one core, the time that other programs took from a block is not counted."""
 
@@ -41,6 +34,8 @@ class WallClock:
         own = Path("/proc/thread-self/schedstat")
         usable = len(os.sched_getaffinity(0)) == 1 and own.exists()
         self._schedule = os.open(own, os.O_RDONLY) if usable else None
+        if self._schedule:
+            weakref.finalize(self, os.close, self._schedule)
 
     def block(self, call: Call, count: int) -> tuple[float, Any]:
         earlier = itertools.repeat(None, count - 1)
@@ -67,8 +62,42 @@ class WallClock:
         return total / count, result
 
 
-class CudaClock:
-    """Events around each call, which starts with a cold L2 cache.
+class Event(Protocol):
+    """A mark in an accelerator's queue, with the methods that torch's own events have."""
+
+    def record(self) -> None: ...
+
+    def query(self) -> bool:
+        """Whether the card has reached it."""
+
+    def elapsed_time(self, end: Any, /) -> float:
+        """In milliseconds."""
+
+
+class Queue(Protocol):
+    """The work that has been launched on a card, and that the host does not wait for."""
+
+    def synchronize(self) -> None: ...
+
+    def event(self) -> Event: ...
+
+    def flush_cache(self) -> None:
+        """Launch work that leaves the card's cache cold."""
+
+
+class _Launch(NamedTuple):
+    start: Event
+    end: Event
+    queued: bool
+    """Whether the call had returned before the card began with it."""
+
+    @property
+    def seconds(self) -> float:
+        return self.start.elapsed_time(self.end) / 1e3
+
+
+class EventClock:
+    """Events around each call, which starts with a cold cache.
 
     An idle card waits for each launch, so the events would time the host, and its noise. Flushing
     the cache over and over keeps the card busy until the whole call is queued behind it.
@@ -76,7 +105,9 @@ class CudaClock:
 
     warm_up_seconds = 0.15  # the card raises its clocks under load
 
-    def __init__(self, typical: Callable[[], Call] | None) -> None:
+    def __init__(self, queue: Queue, typical: Callable[[], Call] | None) -> None:
+        """With a `typical` call to adjust to, it leaves the host's launch time out."""
+        self._queue = queue
         self._flushes = self._flushes_for(typical) if typical else 0
         """With 0, a call is timed from an idle card to an idle card, launches and all."""
 
@@ -85,90 +116,52 @@ class CudaClock:
 
     def each(self, prepare: Callable[[], Call], count: int) -> tuple[float, Any]:
         launches, result = [], None
-        torch.cuda.synchronize()
+        self._queue.synchronize()
         for _ in range(count):
             result = None
-            launch, result = _launch(prepare(), self._flushes)
+            launch, result = self._launch(prepare(), self._flushes)
             launches.append(launch)
-        torch.cuda.synchronize()
+        self._queue.synchronize()
         return statistics.median(launch.seconds for launch in launches), result
 
-    @staticmethod
-    def _flushes_for(prepare: Callable[[], Call]) -> int:
+    def _flushes_for(self, prepare: Callable[[], Call]) -> int:
         """Twice as many as it takes; 0 if the call waits for the card, or escapes the events."""
 
         def queued(flushes: int) -> list[_Launch]:
             launches = []
             for _ in range(3):
-                launches.append(_launch(prepare(), flushes)[0])
-                torch.cuda.synchronize()
+                launches.append(self._launch(prepare(), flushes)[0])
+                self._queue.synchronize()
             return [launch for launch in launches if launch.queued]
 
         if not (launches := queued(_MOST_FLUSHES)):
             return 0
         seen = max(launch.seconds for launch in launches)
-        if min(_outlasts(prepare()) for _ in range(3)) > 1.2 * seen + _SYNCHRONIZE_SECONDS:
+        if min(self._outlasts(prepare()) for _ in range(3)) > 1.2 * seen + _SYNCHRONIZE_SECONDS:
             return 0  # it works on a stream that the events do not wait for
         flushes = 1
         while flushes < _MOST_FLUSHES and len(queued(flushes)) < 2:
             flushes *= 2
         return 2 * flushes
 
-
-class _Launch(NamedTuple):
-    start: torch.cuda.Event
-    end: torch.cuda.Event
-    queued: bool
-    """Whether the call had returned before the card began with it."""
-
-    @property
-    def seconds(self) -> float:
-        return float(self.start.elapsed_time(self.end)) / 1e3
-
-
-def _launch(call: Call, flushes: int) -> tuple[_Launch, Any]:
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    for _ in range(max(flushes, 1)):
-        _cache_filler().zero_()
-    if not flushes:
-        torch.cuda.synchronize()
-    start.record()
-    result = call()
-    if not flushes:
-        torch.cuda.synchronize()
-    end.record()
-    return _Launch(start, end, not start.query()), result
-
-
-def _outlasts(call: Call) -> float:
-    """Seconds that the card, idle before, goes on working after the call has returned."""
-    torch.cuda.synchronize()
-    call()
-    returned = time.perf_counter()
-    torch.cuda.synchronize()
-    return time.perf_counter() - returned
-
-
-@functools.cache
-def _cache_filler() -> torch.Tensor:
-    cache = torch.cuda.get_device_properties(0).L2_cache_size
-    return torch.empty(max(4 * cache, 64 << 20), dtype=torch.uint8, device="cuda")
-
-
-def replayed(call: Call) -> Call:
-    """The call as a CUDA graph, whose replay costs one launch however many kernels it holds."""
-    side = torch.cuda.Stream()  # torch asks for the warm-up before a capture to run on one
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        for _ in range(3):
-            call()
-    torch.cuda.current_stream().wait_stream(side)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    def _launch(self, call: Call, flushes: int) -> tuple[_Launch, Any]:
+        queue = self._queue
+        start, end = queue.event(), queue.event()
+        for _ in range(max(flushes, 1)):
+            queue.flush_cache()
+        if not flushes:
+            queue.synchronize()
+        start.record()
         result = call()
+        if not flushes:
+            queue.synchronize()
+        end.record()
+        return _Launch(start, end, not start.query()), result
 
-    def replay() -> Any:
-        graph.replay()
-        return result
-
-    return replay
+    def _outlasts(self, call: Call) -> float:
+        """Seconds that the card, idle before, goes on working after the call has returned."""
+        self._queue.synchronize()
+        call()
+        returned = time.perf_counter()
+        self._queue.synchronize()
+        return time.perf_counter() - returned

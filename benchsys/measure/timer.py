@@ -1,16 +1,14 @@
-"""One process's part in timing a kernel: short blocks, taken whenever it is given its turn."""
+"""Timing calls in short blocks, so that several callables can take turns."""
 
+import functools
 import gc
+import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import torch
-
-from benchsys.check.judge import Verdict
-from benchsys.measure.clocks import clock_for, replayed
-from benchsys.measure.passes import Passes
+from benchsys.measure.clocks import Call, Clock
 
 _BLOCK_SECONDS = 0.001  # short enough for both sides of a comparison to meet the same noise
 _COLD_MATTERS_BELOW = 0.02  # seconds a call; a longer one hardly notices who used the caches last
@@ -25,6 +23,16 @@ class Block:
         self.each = math.inf
         """Roughly the seconds of a call. It decides the shape of the block."""
         self.last: Any = None
+        """What the last timed call returned."""
+
+    @staticmethod
+    def repeating(clock: Clock, call: Call) -> "Block":
+        return Block(functools.partial(clock.block, call), clock.warm_up_seconds)
+
+    @staticmethod
+    def preparing(clock: Clock, prepare: Callable[[], Call]) -> "Block":
+        """`prepare` runs before every call, is not timed, and returns the call."""
+        return Block(functools.partial(clock.each, prepare), clock.warm_up_seconds)
 
     def warm_up(self) -> float:
         start, calls, elapsed = time.perf_counter(), 0, 0.0
@@ -43,39 +51,28 @@ class Block:
 
 
 class Timer:
-    @torch.no_grad()
-    def __init__(self, passes: Passes, graph: bool) -> None:
-        self._passes = passes
-        impl = passes.candidate.impl
-        call = replayed(passes.forward()) if graph and not impl.in_place else passes.forward()
-        clock = clock_for(impl.device, passes.forward if impl.in_place else lambda: call)
+    """Blocks by name. A name with several blocks, such as a model's batches, takes them in turn."""
 
-        def forward(count: int) -> tuple[float, Any]:
-            return clock.each(passes.forward, count) if impl.in_place else clock.block(call, count)
+    def __init__(self, blocks: Mapping[str, Sequence[Block]]) -> None:
+        self._blocks = blocks
+        self._next = {name: itertools.cycle(own) for name, own in blocks.items()}
 
-        self.blocks = {"seconds": Block(forward, clock.warm_up_seconds)}
-        if passes.has_backward:
-            own = clock_for(impl.device, passes.backward)
-            self.blocks["backward_seconds"] = Block(
-                lambda count: own.each(passes.backward, count), own.warm_up_seconds
-            )
-
-    @torch.no_grad()
     def warm_up(self) -> dict[str, float]:
-        """Returns each pass's rough time."""
-        return {name: block.warm_up() for name, block in self.blocks.items()}
+        """Returns the rough seconds of a call."""
+        return {name: max(b.warm_up() for b in own) for name, own in self._blocks.items()}
 
-    @torch.no_grad()
+    def pace(self, seconds: Mapping[str, float]) -> None:
+        """Shape the blocks as if a call took this long."""
+        for name, own in self._blocks.items():
+            for block in own:
+                block.each = seconds[name]
+
     def turn(self) -> dict[str, float]:
+        """Seconds a call. The first name is timed last, so its output is still there to check."""
+        collecting = gc.isenabled()
         gc.disable()
-        try:  # forward comes last, so that its output is still there to be checked
-            return {name: block.time() for name, block in reversed(self.blocks.items())}
+        try:
+            return {name: next(blocks).time() for name, blocks in reversed(self._next.items())}
         finally:
-            gc.enable()
-
-    def verify(self) -> Verdict:
-        """Judge the output of the last timed call."""
-        passes = self._passes
-        outputs = passes.candidate.outputs(self.blocks["seconds"].last)
-        got = {name: y.detach().cpu() for name, y in outputs.items()}
-        return passes.references.judge(passes.probe, got, passes.candidate.impl.tf32, briefly=True)
+            if collecting:
+                gc.enable()

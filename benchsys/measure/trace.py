@@ -47,19 +47,13 @@ def calibrate_mkl() -> None:
         ctypes.CDLL(str(library)).mkl_serv_get_clocks_frequency()
 
 
-def trace(call: Call, device: str) -> Trace:
-    if device == "cuda":
-        torch.cuda.synchronize()
-        torch.cuda.reset_peak_memory_stats()
-        held = torch.cuda.memory_allocated()
+def trace(call: Call) -> Trace:
+    """The peak is that of the host's memory."""
     with _verbose_libraries() as printed, profile(profile_memory=True) as profiler:
         returned = call()
-    if device == "cuda":
-        peak = torch.cuda.max_memory_allocated() - held
-    else:
-        events = [e for e in profiler.kineto_results.events() if e.name() == "[memory]"]
-        changes = (e.nbytes() for e in sorted(events, key=lambda e: e.start_ns()))
-        peak = max(itertools.accumulate(changes, initial=0))
+    events = [e for e in profiler.kineto_results.events() if e.name() == "[memory]"]
+    changes = (e.nbytes() for e in sorted(events, key=lambda e: e.start_ns()))
+    peak = max(itertools.accumulate(changes, initial=0))
     ran = [
         f"{library}:{found.replace(',', ':').lower()}"
         for library, pattern in _LIBRARIES.items()

@@ -1,13 +1,14 @@
 """Sweeping a range of past commits, to give a project a history."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
-from benchsys.cluster.connect import ray_pool
+from benchsys.cluster.connect import pool_at
 from benchsys.errors import UsageError
 from benchsys.pipeline.options import Options, selection
+from benchsys.pipeline.runner import Observer
 from benchsys.pipeline.stored import sweep_and_store
-from benchsys.pipeline.sweep import Observer, Sweep
+from benchsys.pipeline.sweep import Sweep
 from benchsys.revisions.git import Repository
 from benchsys.settings import Project
 from benchsys.spec.result import Commit, Outcome
@@ -16,7 +17,12 @@ from benchsys.store import reading
 from benchsys.store.database import Database
 from benchsys.worker.tasks import BuildError
 
-ALREADY_STORED = "already stored"
+
+@dataclass(frozen=True)
+class NotRun:
+    reason: str
+    stored: bool = False
+    """Whether an earlier run has its results."""
 
 
 def commits_in(project: Project, span: str, every: int) -> list[Commit]:
@@ -37,7 +43,7 @@ def backfill(
     database: Database,
     address: str | None,
     observer: Observer,
-) -> Iterator[tuple[Commit, Outcome | str]]:
+) -> Iterator[tuple[Commit, Outcome | NotRun]]:
     """Each commit's outcome, or why it has none. Running it again does only what is missing."""
     any_of(options.select)  # refused before anything starts
     asked = selection(options.suite_in(project.settings), asdict(options))
@@ -47,15 +53,15 @@ def backfill(
         if run.commit and run.state == "finished" and not (run.dirty or run.pull_request)
         if run.kind == "sweep" and selection(run.suite, run.options) == asked
     }
-    with ray_pool(address) as pool:
+    with pool_at(address) as pool:
         for commit in commits:
             if commit.sha in done:
-                yield commit, ALREADY_STORED
+                yield commit, NotRun("already stored", stored=True)
                 continue
             try:
                 outcome = sweep_and_store(Sweep(project, options, observer, commit), database, pool)
             except (BuildError, UsageError) as error:
-                yield commit, f"skipped: {error}"
+                yield commit, NotRun(f"skipped: {error}")
                 continue
             yield commit, outcome
             if outcome.run.state == "interrupted":

@@ -29,7 +29,7 @@ def discover_all(
     for hardware in listings:
         for file in files:
             scheduler.add(
-                Work(discover, (file, request), hardware, 1, "discovery", anywhere, workspace)
+                Work(discover, (file, request), hardware, 1, (file,), anywhere, workspace)
             )
     for event in list(scheduler.drain()):  # to the end, so that no work is left over on an error
         if isinstance(event, Abandoned) and event.unbuilt:

@@ -4,43 +4,43 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from benchsys.cluster.nodes import HardwareClass, Node
-from benchsys.cluster.scheduler import Scheduler, Work
+from benchsys.cluster.scheduler import Work
+from benchsys.devices.cpu import CPU
 from benchsys.errors import UnfinishedError
 from benchsys.pipeline.discovery import discover_all
-from benchsys.pipeline.steps import AbandonedError, Steps, follow
+from benchsys.pipeline.on_worker import Checked, PointTask, check_point
+from benchsys.pipeline.runner import AbandonedError, Runner, Steps
 from benchsys.spec.case import Case
+from benchsys.spec.comparison import HEAD
 from benchsys.spec.diagnosis import Diagnosis, Trial
 from benchsys.spec.loading import BUILTIN
+from benchsys.spec.metrics import SECONDS
 from benchsys.spec.request import Request
 from benchsys.stats.sequential import StoppingRule
 from benchsys.worker.discovery import observe
-from benchsys.worker.duels import Pair, duel_kernels
+from benchsys.worker.schedules import Timed
 
 _FILE = f"{BUILTIN}._calibration"
 _TYPICAL_COMPARISONS = 40  # judged as strictly as one case in a comparison of twenty
 
 
-def diagnose(scheduler: Scheduler, threshold: float) -> Iterator[Diagnosis]:
-    listings = discover_all(scheduler, [_FILE], Request())
+def diagnose(runner: Runner, threshold: float) -> Iterator[Diagnosis]:
+    listings = discover_all(runner.scheduler, [_FILE], Request())
     points = [
-        _examine(scheduler, hardware, node, listings[hardware][_FILE].cases, threshold)
-        for hardware, nodes in scheduler.active.classes.items()
+        _examine(runner, hardware, node, listings[hardware][_FILE].cases, threshold)
+        for hardware, nodes in runner.active.classes.items()
         for node in nodes
     ]
     if not points:
-        raise UnfinishedError(scheduler.active.placement.why_none("cpu"))
+        raise UnfinishedError(runner.active.placement.why_none(CPU.name))
     try:
-        yield from (found for found in follow(scheduler, points) if isinstance(found, Diagnosis))
+        yield from runner.run(points)
     except AbandonedError as error:
         raise UnfinishedError(error.reason) from None
 
 
 def _examine(
-    scheduler: Scheduler,
-    hardware: HardwareClass,
-    node: Node,
-    listed: Sequence[Case],
-    threshold: float,
+    runner: Runner, hardware: HardwareClass, node: Node, listed: Sequence[Case], threshold: float
 ) -> Steps[list[Diagnosis]]:
     (observed,) = yield [Work(observe, None, hardware, node.cores, node_id=node.id)]
     cases = [case for case in listed if case.device == hardware.device]
@@ -49,23 +49,24 @@ def _examine(
     rules = [
         StoppingRule(c.params["extra"] / 200 or threshold, _TYPICAL_COMPARISONS) for c in cases
     ]
-    here = scheduler.settings.workspace
-    done = yield [
-        Work(
-            duel_kernels,
-            (Pair(plain[case.job], case, rule),),
-            hardware,
-            node_id=node.id,
-            rival=here,
-        )
+    tasks = (
+        PointTask((case,), (plain[case.job],), rules={case.impl: rule})
         for case, rule in zip(cases, rules, strict=True)
-    ]
+    )
+    done = yield [Work(check_point, task, hardware, node_id=node.id) for task in tasks]
     trials = []
     for case, rule, part in zip(cases, rules, done, strict=True):
-        ((base, head, ratios),) = part.value
+        checked: Checked = part.value
+        timed = checked.timed or {}
+        ratios = timed.get((HEAD, case.impl), Timed()).ratios.get(SECONDS)
         if part.node.id != node.id or not ratios:
-            cause = head.message or base.message or "; ".join(head.notes) or "it left the cluster"
+            causes = [side[case.impl].message for side in checked.evidence.values()]
+            causes += [
+                own.failure.message if own.failure else "; ".join(own.notes)
+                for own in timed.values()
+            ]
+            cause = next(filter(None, causes), "it left the cluster")
             raise UnfinishedError(f"cannot time the {case.job} workload on {node.name}: {cause}")
-        found, injected = rule.judge(ratios["seconds"]), case.params["extra"] / 100
-        trials.append(Trial(case.job, injected, **vars(found), rounds=len(ratios["seconds"])))
+        found, injected = rule.judge(ratios), case.params["extra"] / 100
+        trials.append(Trial(case.job, injected, **vars(found), rounds=len(ratios)))
     return [Diagnosis(node.name, hardware.name, trials, asdict(observed.value))]

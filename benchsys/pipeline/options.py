@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from benchsys.cluster.nodes import Placement
+from benchsys.devices.registry import DEVICES
+from benchsys.errors import UsageError
 from benchsys.settings import Settings
 from benchsys.spec.case import fingerprint
-from benchsys.spec.job import DEVICES, RANDOM_SUITE
+from benchsys.spec.job import RANDOM_SUITE
 from benchsys.spec.request import Request
-from benchsys.worker.messages import Effort, TaskSettings, Workspace
+from benchsys.worker.messages import TaskSettings, Workspace
+from benchsys.worker.schedules import Effort
 
 QUICK_EFFORT, FULL_EFFORT = Effort(rounds=6, seconds=0.02), Effort(rounds=8, seconds=0.25)
 
@@ -57,20 +60,28 @@ class Options:
             known=self.known,
         )
 
-    def task_settings(self, settings: Settings, workspace: Workspace, timed: bool) -> TaskSettings:
+    def effort(self, settings: Settings) -> Effort:
         usual = QUICK_EFFORT if self.suite_in(settings) == "quick" else FULL_EFFORT
+        return Effort(self.rounds or usual.rounds, usual.seconds)
+
+    def task_settings(self, settings: Settings, workspace: Workspace) -> TaskSettings:
         return TaskSettings(
             workspace=workspace,
             seed=self.seed,
             timeout=self.timeout or settings.timeout,
-            effort=Effort(self.rounds or usual.rounds, usual.seconds) if timed else None,
             memory_limit=int(settings.memory_limit_gb * 1e9) if settings.memory_limit_gb else None,
         )
 
-    def placement(self, settings: Settings) -> Placement:
-        configured = {str(device): pool.labels for device, pool in settings.pools.items()}
+    def placement(self, settings: Settings, labelled: bool) -> Placement:
+        """The settings' labels describe a cluster, so a pool that has no labels ignores them."""
+        if self.labels and not labelled:
+            raise UsageError(
+                "--label chooses among the nodes of a Ray cluster, but this command runs on this "
+                "machine without Ray: give --address, or leave --label out"
+            )
+        configured = {name: pool.labels for name, pool in settings.pools.items() if labelled}
         return Placement(
             only=tuple(self.nodes),
             excluded=tuple(self.excluded_nodes),
-            labels={device: configured.get(device, {}) | self.labels for device in DEVICES},
+            labels={name: configured.get(name, {}) | self.labels for name in DEVICES.all()},
         )

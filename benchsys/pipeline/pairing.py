@@ -1,15 +1,15 @@
 """Which case of the base is which case of the head."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from benchsys.cluster.nodes import HardwareClass
 from benchsys.pipeline.plan import Plan
 from benchsys.spec.case import IDENTITY, Case, fingerprint
-from benchsys.spec.result import Result, Status
+from benchsys.spec.result import Cause, Result, Status
 
-NOT_RUN = "not run, since the head has nothing to compare it with"
+_NOT_RUN = "not run, since the head has nothing to compare it with"
 
 Planned = Case | Result
 """A case to run, or one whose result needs no worker."""
@@ -35,7 +35,8 @@ class Match:
         """Both results, if the head has nothing to run."""
         assert not isinstance(self.head, Case)
         if isinstance(self.base, Case):
-            return Result(self.base, Status.SKIPPED, NOT_RUN, hardware=self.hardware), self.head
+            base = Result(self.base, Status.SKIPPED, _NOT_RUN, cause=Cause.NOT_RUN)
+            return replace(base, hardware=self.hardware), self.head
         return self.base, self.head
 
 
@@ -66,8 +67,8 @@ def matches(base: Plan, head: Plan) -> list[Match]:
         Match(hardware, planned, _failure(head, hardware, planned))
         for (hardware, _), planned in bases.items()
     ]
-    with_cases = {match.case.file for match in found if match.case.kind != "file"}
-    return [m for m in found if m.case.kind != "file" or m.case.file not in with_cases]
+    with_cases = {match.case.file for match in found if not match.case.is_file}
+    return [m for m in found if not m.case.is_file or m.case.file not in with_cases]
 
 
 def _planned(plan: Plan) -> Iterator[tuple[str, Planned]]:
@@ -86,6 +87,6 @@ def _failure(other: Plan, hardware: str, planned: Planned) -> Result | None:
     if isinstance(planned, Result) and planned.status is Status.SKIPPED:
         return None
     for result in other.settled:
-        if result.case.kind == "file" and result.case.file == case.file:
-            return Result(case.unmarked(), Status.ERROR, result.message, hardware=hardware)
+        if result.case.is_file and result.case.file == case.file:
+            return replace(result, case=case.unmarked(), hardware=hardware)
     return None

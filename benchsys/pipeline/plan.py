@@ -8,10 +8,10 @@ from benchsys.cluster.active_nodes import ActiveNodes
 from benchsys.cluster.nodes import HardwareClass
 from benchsys.errors import UsageError
 from benchsys.pipeline.discovery import NOWHERE, Listings
-from benchsys.spec.case import Case
+from benchsys.spec.case import FILE, Case
 from benchsys.spec.grid import MAX_CASES
 from benchsys.spec.request import Request
-from benchsys.spec.result import Result, Status
+from benchsys.spec.result import Cause, Result, Status
 from benchsys.spec.selection import Matcher
 
 
@@ -86,7 +86,7 @@ def _add_point(
             continue
         too_wide = f"needs {case.threads} cores; no node has more than {cores}"
         if case.error:
-            plan.settled.append(Result(case, Status.ERROR, case.error, hardware=hardware.name))
+            plan.settled.append(_not_loaded(case, case.error, hardware))
         elif reason := case.skip or (too_wide if case.threads > cores else ""):
             plan.settled.append(Result(case, Status.SKIPPED, reason, hardware=hardware.name))
         else:
@@ -95,6 +95,10 @@ def _add_point(
         base = cases.get(runnable[0].baseline)
         usable = base and base not in runnable and not (base.skip or base.error or base.choices)
         plan.entries.append(Entry(hardware, tuple(runnable), (base,) if base and usable else ()))
+
+
+def _not_loaded(case: Case, message: str, hardware: HardwareClass) -> Result:
+    return Result(case, Status.ERROR, message, cause=Cause.NOT_LOADED, hardware=hardware.name)
 
 
 def _broken_files(listings: Listings) -> Iterator[Result]:
@@ -106,8 +110,8 @@ def _broken_files(listings: Listings) -> Iterator[Result]:
                 case.device == hardware.device for seen in elsewhere for case in seen.cases
             )
             if listing.error and (needed or not (elsewhere or position)):
-                case = Case(file=file, job=file, kind="file")
-                yield Result(case, Status.ERROR, listing.error, hardware=hardware.name)
+                case = Case(file=file, job=file, kind=FILE)
+                yield _not_loaded(case, listing.error, hardware)
 
 
 def refuse_empty(plan: Plan, listings: Listings, request: Request, select: Sequence[str]) -> None:
@@ -117,7 +121,7 @@ def refuse_empty(plan: Plan, listings: Listings, request: Request, select: Seque
     unknown = set(request.overrides).difference(*(case.params for case in cases))
     if cases and unknown:
         raise UsageError(f"--set: no job in the suite has a parameter {min(unknown)!r}")
-    if plan.entries or any(result.case.kind != "file" for result in plan.settled):
+    if plan.entries or any(not result.case.is_file for result in plan.settled):
         return
     causes = [f"{result.case.file}: {result.message}" for result in plan.settled]
     files = ", ".join(list(dict.fromkeys(listing.file for listing in every))[:5])

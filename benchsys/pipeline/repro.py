@@ -6,12 +6,13 @@ from pathlib import Path
 from benchsys.cluster.local_pool import local_pool
 from benchsys.cluster.scheduler import Abandoned, Done, Work
 from benchsys.errors import UnfinishedError, UsageError
+from benchsys.kinds.registry import KINDS
 from benchsys.pipeline.discovery import discover_all
+from benchsys.pipeline.on_worker import write_script
 from benchsys.pipeline.plan import Plan, make_plan
 from benchsys.pipeline.sweep import Sweep
 from benchsys.spec.case import ID_LENGTH, Case, choices_in
 from benchsys.spec.result import Outcome
-from benchsys.worker.kernels import write_script
 
 _SHORTEST_PREFIX = 6
 
@@ -24,13 +25,13 @@ def replay(sweep: Sweep, case_id: str, script: Path | None) -> Outcome:
         outcome = sweep.execute(plan, thorough=True)
         if script and plan.entries and any(result.status.failed for result in outcome.results):
             entry, failure = plan.entries[0], outcome.results[0]
-            if failure.case.kind != "kernel":
-                raise UsageError("a stand-alone script can be written for kernel cases only")
+            if not KINDS[failure.case.kind].writes_scripts:
+                raise UsageError(f"no stand-alone script can be written for a {failure.case.kind}")
             work = Work(
                 write_script, (failure, script.resolve()), entry.hardware, failure.case.threads
             )
-            sweep.scheduler.add(work)
-            for event in sweep.scheduler.drain():
+            sweep.runner.scheduler.add(work)
+            for event in sweep.runner.scheduler.drain():
                 if isinstance(event, Abandoned) or (isinstance(event, Done) and event.value):
                     cause = event.reason if isinstance(event, Abandoned) else event.value
                     raise UnfinishedError(f"cannot write {script}: {cause}")
@@ -44,9 +45,11 @@ def _plan_of(sweep: Sweep, case_id: str) -> Plan:
 
     request = sweep.options.request(sweep.project.settings)
     request = replace(request, suite=None, random=0, choices=choices_in(case_id))
-    plan = make_plan(discover_all(sweep.scheduler, sweep.files, request), sweep.active, wanted)
-    broken = [result for result in plan.settled if result.case.kind == "file"]
-    plan.settled = [result for result in plan.settled if result.case.kind != "file"]
+    plan = make_plan(
+        discover_all(sweep.runner.scheduler, sweep.files, request), sweep.runner.active, wanted
+    )
+    broken = [result for result in plan.settled if result.case.is_file]
+    plan.settled = [result for result in plan.settled if not result.case.is_file]
     if plan.size > 1:
         raise UsageError(f"{plan.size} cases start with {case_id}: give more of the id")
     if not plan.size:

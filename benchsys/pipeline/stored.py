@@ -1,4 +1,4 @@
-"""A sweep on Ray whose results are stored as they arrive, and resuming one."""
+"""Sweeps whose results are stored as they arrive, resuming one, and storing a comparison."""
 
 import contextlib
 from collections.abc import Callable, Mapping
@@ -8,15 +8,17 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from benchsys.cluster.connect import ray_pool
+from benchsys.cluster.connect import pool_at
 from benchsys.cluster.pool import Pool
 from benchsys.errors import UsageError
 from benchsys.pipeline.options import Options
-from benchsys.pipeline.sweep import Observer, Sweep
+from benchsys.pipeline.runner import Observer
+from benchsys.pipeline.sweep import Sweep
 from benchsys.revisions.history import arrange
 from benchsys.settings import Project
+from benchsys.spec.comparison import Comparison
 from benchsys.spec.result import Outcome, Run
-from benchsys.store import reading, writing
+from benchsys.store import comparisons, reading, writing
 from benchsys.store.database import Database, UnavailableError
 from benchsys.store.recorder import Recorder, deliver
 
@@ -63,7 +65,7 @@ def resumed(
 
 def run_and_store(sweep: Sweep, database: Database, address: str | None) -> Outcome:
     with contextlib.ExitStack() as stack:
-        return sweep_and_store(sweep, database, stack.enter_context(ray_pool(address)), stack.close)
+        return sweep_and_store(sweep, database, stack.enter_context(pool_at(address)), stack.close)
 
 
 def sweep_and_store(
@@ -76,7 +78,7 @@ def sweep_and_store(
     try:
         outcome, recorder = _recorded(sweep, database)
     finally:
-        pool.withdraw(sweep.scheduler.settings.workspace.digest)
+        pool.withdraw(sweep.workspace.digest)
     swept()
     try:
         recorder.wait(0.0 if outcome.run.state == "interrupted" else project.settings.db_wait)
@@ -99,7 +101,11 @@ def _recorded(sweep: Sweep, database: Database) -> tuple[Outcome, Recorder]:
         writing.reopen_run(database, sweep.run.id, plan.size)
         earlier = reading.results(database, sweep.run.id)
     recorder = Recorder(
-        database, sweep.run.uid, spool_of(sweep.project), sweep.active.facts, sweep.observer.warn
+        database,
+        sweep.run.uid,
+        spool_of(sweep.project),
+        sweep.runner.active.facts,
+        sweep.observer.warn,
     )
     state = "interrupted"
     try:
@@ -108,6 +114,14 @@ def _recorded(sweep: Sweep, database: Database) -> tuple[Outcome, Recorder]:
     finally:
         recorder.close(state)
     return outcome, recorder
+
+
+def stored(database: Database, comparison: Comparison) -> Comparison:
+    """A database that is away costs the record, and not the report."""
+    try:
+        return comparisons.save(database, comparison)
+    except UnavailableError as error:
+        return replace(comparison, problems=[*comparison.problems, f"not stored: {error}"])
 
 
 def stored_outcome(database: Database, run: Run) -> Outcome:

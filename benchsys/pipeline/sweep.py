@@ -3,34 +3,20 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
-from typing import Protocol
 
-from benchsys.cluster.active_nodes import ActiveNodes
-from benchsys.cluster.local_pool import LocalPool
-from benchsys.cluster.nodes import Placement
 from benchsys.cluster.pool import Pool
-from benchsys.cluster.scheduler import Scheduler
 from benchsys.errors import UnfinishedError
 from benchsys.pipeline.discovery import discover_all
 from benchsys.pipeline.options import Options
 from benchsys.pipeline.plan import Plan, make_plan, refuse_empty
+from benchsys.pipeline.runner import Observer, Runner
 from benchsys.revisions.checkouts import Revision, check_out
 from benchsys.revisions.job_files import job_files, workspace_for
 from benchsys.revisions.provenance import provenance
 from benchsys.settings import Project
 from benchsys.spec.result import Commit, LastResult, Outcome, Result, Run
 from benchsys.spec.selection import any_of
-from benchsys.worker.messages import Progress, Workspace
-
-
-class Observer(Protocol):
-    """Whoever shows progress."""
-
-    def begin(self, run: Run, done: int) -> None: ...
-    def result(self, result: Result) -> None: ...
-    def progress(self, progress: Progress) -> None: ...
-    def note(self, message: str) -> None: ...
-    def warn(self, message: str) -> None: ...
+from benchsys.worker.messages import Workspace
 
 
 class Sweep:
@@ -55,15 +41,18 @@ class Sweep:
 
     def connect(self, pool: Pool, timed: bool = False, withheld: Sequence[str] = ()) -> None:
         """Probe the pool's nodes and send them the code. `withheld` is what they must not see."""
-        settings, withheld = self.project.settings, [*withheld, *self.project.secrets]
+        withheld = [*withheld, *self.project.secrets]
         if self._past:
-            workspace = self._check_out(self._past, pool, withheld)
+            self.workspace = self._check_out(self._past, pool, withheld)
         else:
-            workspace = workspace_for(self.project, self.files, pool, withheld)
-        self.scheduler = connected(self.project, self.options, pool, self.observer)
-        self.scheduler.settings = self.options.task_settings(settings, workspace, timed)
-        self.active = self.scheduler.active
-        self._devices = {hardware.device for hardware in self.active.classes}
+            self.workspace, archive = workspace_for(
+                self.project, self.files, pool.can_grow, withheld
+            )
+            if archive:
+                pool.ship(self.workspace.digest, archive)
+        self.runner = Runner(self.project, self.options, pool, self.observer, timed=timed)
+        self.runner.use(self.options, self.workspace)
+        self._devices = {hardware.device for hardware in self.runner.active.classes}
 
     def _check_out(self, commit: Commit, pool: Pool, withheld: Sequence[str]) -> Workspace:
         checkout = check_out(self.project, Revision.at(commit), self.options.paths, True, withheld)
@@ -74,9 +63,9 @@ class Sweep:
 
     def plan(self) -> Plan:
         request = self.options.request(self.project.settings)
-        past = self.scheduler.settings.workspace if self._past else None  # it may not build
-        listings = discover_all(self.scheduler, self.files, request, past)
-        plan = make_plan(listings, self.active, self._selected)
+        past = self.workspace if self._past else None  # it may not build
+        listings = discover_all(self.runner.scheduler, self.files, request, past)
+        plan = make_plan(listings, self.runner.active, self._selected)
         if not (self.unattended and plan.settled):
             refuse_empty(plan, listings, request, self.options.select)
         self.run = replace(self.run, planned=plan.size)
@@ -91,28 +80,19 @@ class Sweep:
         thorough: bool = False,
     ) -> Outcome:
         """Ctrl-C ends it early, with what has finished. `earlier` are a resumed run's results."""
-        from benchsys.pipeline.dispatch import Dispatcher  # with scipy, which `list` can spare
-        from benchsys.pipeline.points import Points
-        from benchsys.pipeline.summary import storable
+        from benchsys.pipeline.sweep_points import SweepPoints  # with scipy, which `list` can spare
 
-        options, results = self.options, list(earlier)
-        timed = self.scheduler.settings.effort is not None
-        points = Points(
-            self.active, timed, options.known, options.shards, last_results or {}, thorough
-        )
-        dispatcher = Dispatcher(self.scheduler, points)
+        runner, results = self.runner, list(earlier)
+        points = SweepPoints(runner, last_results or {}, thorough)
         self.observer.begin(self.run, len(results))
         try:
-            for event in dispatcher.run(plan.without(results)):
-                if isinstance(event, Progress):
-                    self.observer.progress(event)
-                    continue
-                results.append(result := storable(replace(event, seed=options.seed)))
+            for result in map(runner.stamped, points.run(plan.without(results))):
+                results.append(result)
                 keep(result)
                 self.observer.result(result)
-            problems = self._missing_pools() if timed else []
-            if dispatcher.stranded:
-                problems.append(f"{dispatcher.stranded:,} cases were left without a node")
+            problems = self._missing_pools() if runner.timed else []
+            if points.stranded:
+                problems.append(f"{points.stranded:,} cases were left without a node")
             state = "incomplete" if problems else "finished"
         except KeyboardInterrupt:
             problems, state = [], "interrupted"
@@ -120,22 +100,14 @@ class Sweep:
             problems, state = [str(error)], "incomplete"
         results.sort(key=lambda result: (plan.order.get(result.case.id, -1), result.hardware))
         run = replace(self.run, state=state, finished=datetime.now(UTC))
-        return Outcome(run, results, dict(self.active.facts), [*self.active.problems, *problems])
+        return Outcome(
+            run, results, dict(runner.active.facts), [*runner.active.problems, *problems]
+        )
 
     def _missing_pools(self) -> list[str]:
+        placement = self.runner.active.placement
         return [
-            f"the required pool {device} is missing: {self.active.placement.why_none(device)}"
+            f"the required pool {device} is missing: {placement.why_none(device)}"
             for device, pool in self.project.settings.pools.items()
             if pool.required and device not in self._devices
         ]
-
-
-def connected(project: Project, options: Options, pool: Pool, observer: Observer) -> Scheduler:
-    """A scheduler that has probed the pool's nodes."""
-    settings = project.settings
-    here = isinstance(pool, LocalPool)  # it runs whatever this machine's labels are
-    active = ActiveNodes(pool, Placement() if here else options.placement(settings), observer.warn)
-    task_settings = options.task_settings(settings, Workspace(root="/"), False)
-    scheduler = Scheduler(active, task_settings, settings.node_wait, observer.note)
-    scheduler.connect()
-    return scheduler

@@ -3,6 +3,7 @@
 import shlex
 from typing import Any
 
+from benchsys.kinds.registry import KINDS
 from benchsys.report import numbers, verdicts, wording
 from benchsys.spec.alert import Alert, Change, Standing, State
 from benchsys.spec.result import Commit
@@ -85,7 +86,7 @@ def command(alert: Alert) -> str:
     """It measures the gravest change again; empty if nothing can."""
     lead, good, bad = alert.ranked[0], alert.last_good, alert.first_bad
     case = lead.benchmark.case
-    if not (good and bad and good.sha != bad.sha and case.kind in ("kernel", "model")):
+    if not (good and bad and good.sha != bad.sha and KINDS.get(case.kind)):
         return ""
     words = ["benchsys", "compare", good.sha[:12], bad.sha[:12], "-k", case.id]
     return shlex.join([*words, *(["--suite", lead.suite] if lead.suite else [])])

@@ -5,11 +5,11 @@ from typing import Any
 
 from rich.text import Text
 
+from benchsys.kinds.registry import unit_of
 from benchsys.report import numbers, wording
 from benchsys.report.outcome import failure, heading
 from benchsys.report.terminal import text
 from benchsys.spec.case import Case, describe
-from benchsys.spec.metrics import meaning
 from benchsys.spec.result import Outcome, Result, Run
 
 _VERSIONS = ("benchsys", "python", *wording.LIBRARIES)
@@ -32,7 +32,7 @@ def result_in_full(result: Result, outcome: Outcome) -> Iterator[Text]:
     yield from (text(f"{name}: {value}") for name, value in facts.items() if value)
     width = max(map(len, result.metrics), default=0)
     for name, value in result.metrics.items():
-        unit = meaning(name, result.case.directions).unit
+        unit = unit_of(result, name)
         line = f"{name:{width}}  {numbers.with_unit(value, unit)}"
         if name in result.intervals:
             low, high = (numbers.with_unit(end, unit) for end in result.intervals[name])

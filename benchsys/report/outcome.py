@@ -33,6 +33,7 @@ def report(outcome: Outcome, verbose: bool = False) -> Iterator[Text]:
     yield from _grouped(
         "Skipped", results, lambda r: r.message if r.status is Status.SKIPPED else ""
     )
+    yield from _grouped("Checked less strictly", results, lambda r: "; ".join(r.caveats))
     yield from _grouped("Known defects", results, lambda result: result.excuse)
     yield from _grouped(
         "Marked as known, but passing: narrow or remove the mark",
@@ -92,7 +93,7 @@ def failure(result: Result, outcome: Outcome, log: bool) -> Iterator[Text]:
     if log and result.log:
         lines = textwrap.indent(result.log.rstrip(), _INDENT + "| ").splitlines()
         yield from (text(line, "dim") for line in lines)
-    if result.case.kind != "file" and outcome.run.kind != "import":
+    if not result.case.is_file and outcome.run.kind != "import":
         yield text(wording.repro_command(result, outcome.run), "cyan", _INDENT)
 
 

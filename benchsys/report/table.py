@@ -3,12 +3,15 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from rich.text import Text
 
+from benchsys.devices.cpu import CPU
+from benchsys.kinds.kind import JobKind
+from benchsys.kinds.registry import KINDS, unit_of
 from benchsys.report import numbers, wording
 from benchsys.spec.case import describe
-from benchsys.spec.metrics import meaning
 from benchsys.spec.result import Result, Status
 
 STYLES = {"pass": "green", "known": "yellow", "skipped": "dim", "imprecise": "bold yellow"}
@@ -59,53 +62,48 @@ def _ran(result: Result) -> str:
     return text if len(text) <= 33 else f"{text[:30]}..."
 
 
-_SPEEDUP = Column("speed-up", 13, _speedup)
-_MEMORY = Column("memory", 9, _metric("peak_memory_bytes", numbers.size))
-_SCORES = (
-    Column("accuracy", 9, _metric("accuracy", "{:.2%}".format)),
-    Column("loss", 8, _metric("loss", "{:.4g}".format)),
-)
 _COLUMNS = {
-    ("kernel", True): (
-        Column("forward", 8, _metric("seconds", numbers.duration)),
-        _SPEEDUP,
-        Column("backward", 9, _metric("backward_seconds", numbers.duration)),
-        Column("rate", 13, _rate),
-        _MEMORY,
+    "seconds": Column("forward", 8, _metric("seconds", numbers.duration)),
+    "speedup": Column("speed-up", 13, _speedup),
+    "backward_seconds": Column("backward", 9, _metric("backward_seconds", numbers.duration)),
+    "gflops": Column("rate", 13, _rate),
+    "peak_memory_bytes": Column("memory", 9, _metric("peak_memory_bytes", numbers.size)),
+    "error": Column("error", 8, _metric("error", lambda error: f"{error:.1e}" if error else "0")),
+    "error_sigmas": Column("sigmas", 9, _metric("error_sigmas", "{:.2g}".format)),
+    "ran": Column("ran", 0, _ran, left=True),
+    "accuracy": Column("accuracy", 9, _metric("accuracy", "{:.2%}".format)),
+    "loss": Column("loss", 8, _metric("loss", "{:.4g}".format)),
+    "samples_per_second": Column(
+        "samples/s", 12, _metric("samples_per_second", numbers.three_digits)
     ),
-    ("kernel", False): (
-        Column("error", 8, _metric("error", lambda error: f"{error:.1e}" if error else "0")),
-        Column("sigmas", 9, _metric("error_sigmas", "{:.2g}".format)),
-        Column("ran", 0, _ran, left=True),
-    ),
-    ("model", True): (
-        *_SCORES,
-        Column("samples/s", 12, _metric("samples_per_second", numbers.three_digits)),
-        _SPEEDUP,
-        _MEMORY,
-    ),
-    ("model", False): (
-        *_SCORES,
-        Column("distance", 10, _metric("distance", "{:.2g}".format)),
-        Column("flipped", 9, _metric("flipped", "{:,.0f}".format)),
-    ),
+    "distance": Column("distance", 10, _metric("distance", "{:.2g}".format)),
+    "flipped": Column("flipped", 9, _metric("flipped", "{:,.0f}".format)),
 }
+
+
+def _column(kind: JobKind[Any], name: str) -> Column:
+    """A metric without a column of its own is shown in its unit."""
+
+    def show(value: float) -> str:
+        return numbers.with_unit(value, kind.metrics[name].unit)
+
+    return _COLUMNS.get(name) or Column(name, max(len(name) + 2, 12), _metric(name, show))
 
 
 def table(results: Sequence[Result], timed: bool) -> Iterator[Text]:
     """Skipped cases are left to the summary, and drawn ones take one line a job."""
-    shown = [r for r in results if r.status is not Status.SKIPPED and r.case.kind != "file"]
+    shown = [r for r in results if r.status is not Status.SKIPPED and not r.case.is_file]
     classes = list(dict.fromkeys(result.hardware for result in shown))
-    for hardware, kind in itertools.product(classes, ("kernel", "model", "imported")):
-        part = [r for r in shown if r.hardware == hardware and r.case.kind == kind]
+    for hardware, kind in itertools.product(classes, (*KINDS.all().values(), None)):
+        part = [r for r in shown if r.hardware == hardware and KINDS.get(r.case.kind) is kind]
         if not part:
             continue
         if len(classes) > 1:
             yield Text(numbers.printable(hardware), "bold underline")
-        if kind == "imported":
+        if kind is None:
             yield from (*map(_imported_row, part), Text())
             continue
-        columns = _COLUMNS[kind, timed]
+        columns = [_column(kind, name) for name in kind.columns(timed)]
         if any(result.case.choices is None for result in part):
             titles = "".join(column.fit(column.title) for column in columns)
             yield Text(f"{'':{_NAME_WIDTH + 5}}{'status':9}{titles}".rstrip(), "dim")
@@ -120,7 +118,7 @@ def _imported_row(result: Result) -> Text:
     names = ["seconds"] if "seconds" in result.metrics else list(result.metrics)[:3]
     values = (
         (f"{name} " if name != "seconds" else "")
-        + numbers.with_unit(result.metrics[name], meaning(name).unit)
+        + numbers.with_unit(result.metrics[name], unit_of(result, name))
         for name in names
     )
     rest = numbers.printable(f"{', '.join(values):>8}  {result.case.label}")
@@ -142,11 +140,11 @@ def _job(results: list[Result], columns: Sequence[Column]) -> Iterator[Text]:
 
 def _heading(point: list[Result]) -> str:
     case = point[0].case
-    words = [case.dtype if case.kind == "kernel" else "", describe(case.params)]
+    words = ["" if KINDS[case.kind].scored else case.dtype, describe(case.params)]
     if case.threads > 1:
         words.append(f"threads={case.threads}")
-    if case.device == "cuda":
-        words.append("on cuda")
+    if case.device != CPU.name:
+        words.append(f"on {case.device}")
     if samples := max(result.metrics.get("samples", 0) for result in point):
         words.append(f"({samples:,.0f} samples)")
     return " ".join(filter(None, words))

@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Iterator
 
+from benchsys.kinds.registry import unit_of
 from benchsys.report import numbers, wording
 from benchsys.spec.comparison import BASE, HEAD, Comparison, Row, Verdict
-from benchsys.spec.metrics import meaning
-from benchsys.spec.result import Run
+from benchsys.spec.result import Run, Status
 
 WORDS = (
     *("broken", "slower", "accepted", "inconclusive", "fixed", "faster", "removed", "new"),
@@ -50,7 +50,7 @@ def metric_name(metric: str | None) -> str:
 
 def values(row: Row) -> tuple[str, str]:
     """The metric on the base and on the head."""
-    unit = meaning(row.metric or "", row.result.case.directions).unit
+    unit = unit_of(row.result, row.metric or "")
     base, head = (
         numbers.with_unit(r.metrics[row.metric], unit) if r and row.metric in r.metrics else ""
         for r in (row.base, row.head)
@@ -66,8 +66,8 @@ def account(row: Row) -> list[str]:
         figures = ", ".join(filter(None, [f"{base} to {head}", change(row) + bounds]))
         lines = [f"{metric_name(row.metric)}: {figures}", *row.message.splitlines()]
     elif row.head and row.head.status.failed:
-        before = f"{row.base.status} on the base, " if row.base and not row.excuse else ""
-        before = "" if before.startswith("skipped") else before
+        ran = row.base and row.base.status is not Status.SKIPPED and not row.excuse
+        before = f"{row.base.status} on the base, " if row.base and ran else ""
         lines = [f"{before}{row.head.status} on the head", *wording.account(row.head)]
     elif row.verdict is Verdict.FIXED and row.base:
         lines = [f"it was {row.base.status}: {row.message.partition(chr(10))[0]}"]
@@ -103,7 +103,7 @@ def command(row: Row, comparison: Comparison) -> str:
             [f"--{side}-python", str(run.options["python"])] if run.options.get("python") else []
         )
     case, options = row.result.case, comparison.head.options
-    if case.kind != "file":
+    if not case.is_file:
         if options.get("paths"):
             words += ["--jobs", wording.file_argument(case)]
         words += ["-k", case.id, "--suite", comparison.head.suite]

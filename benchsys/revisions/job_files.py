@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from benchsys.cluster.pool import Pool
 from benchsys.errors import UsageError
 from benchsys.revisions.shipping import pack
 from benchsys.settings import Project
@@ -69,20 +68,20 @@ def name_of(root: Path, file: Path) -> str:
 
 
 def workspace_for(
-    project: Project, files: Sequence[str], pool: Pool, withheld: Sequence[str]
-) -> Workspace:
-    """Local workers read the project in place, unless a build would write into it."""
+    project: Project, files: Sequence[str], remote: bool, withheld: Sequence[str]
+) -> tuple[Workspace, bytes]:
+    """With the archive to ship. Local workers need none, unless a build would write in place."""
     settings = project.settings
-    if not (pool.can_grow or settings.build):
-        return Workspace(root=str(project.root))
+    if not (remote or settings.build):
+        return Workspace(root=str(project.root)), b""
     inside = any(not file.startswith((BUILTIN, "/")) for file in files)
     outside = sorted({Path(file).parent for file in files if file.startswith("/")})
     root = project.root if inside or project.file else None
     shipment = pack(root, settings.ship, outside, withheld)
-    pool.ship(shipment.digest, shipment.archive)
-    return Workspace(
+    workspace = Workspace(
         root="",
         digest=shipment.digest,
         build=settings.build,
         build_ignores=tuple(settings.build_ignores),
     )
+    return workspace, shipment.archive

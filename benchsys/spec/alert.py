@@ -45,12 +45,22 @@ class Standing(StrEnum):
         return self in (Standing.CONFIRMED, Standing.LOCATED)
 
 
+class Reason(StrEnum):
+    """Why a change is set aside, where a later night may take it up again. Each is its remark."""
+
+    NO_NODE = "no node of its hardware class is there now"
+    NO_COMMITS = "this clone lacks its commits: `git fetch --unshallow`"
+    WITHDRAWN = "later points do not bear it out"
+
+
 @dataclass(frozen=True)
 class Benchmark:
     id: int
     case: Case
     """Its identity alone: no file, and no marks."""
     hardware: str
+    scored: bool = False
+    """Whether its metrics, other than times and memory, tell the quality of its answers."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +80,8 @@ class Change:
     status: str = ""
     """What the benchmark turned into."""
     message: str = ""
+    cause: str = ""
+    """Those of its first failed result."""
     suite: str = ""
     strong: bool = False
     """Whether the history alone is evidence enough to notify."""
@@ -79,6 +91,7 @@ class Change:
     """As paired rounds measured it, with a 95 % interval."""
     remark: str = ""
     """What came of measuring again."""
+    reason: Reason | None = None
     told: bool = False
     """Whether it was part of its alert when that was sent."""
     id: int | None = None
@@ -96,7 +109,7 @@ class Change:
         if self.series_id is None:
             return (3, float(self.status == "wrong")) if self.kind == "status" else (0, 0.0)
         size = abs(math.log(self.effect)) if (self.effect or 0) > 0 and self.effect else math.inf
-        scored = self.benchmark.case.kind == "model" and self.unit not in ("s", "B")
+        scored = self.benchmark.scored and self.unit not in ("s", "B")
         return 1 + scored, size
 
 

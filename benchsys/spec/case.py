@@ -9,6 +9,8 @@ from typing import Any
 ID_LENGTH = 12  # 48 bits: a million cases collide once in 560 runs; 32 bits would a hundred times
 IDENTITY = ("kind", "version", "impl", "params", "shapes", "dtype", "device", "threads", "timer")
 """With the job and the hardware class, what must be equal for two times to be comparable."""
+FILE = "file"
+"""The kind of a case that stands for a job file, or a build, that failed before it gave any."""
 
 
 def fingerprint(*parts: object) -> str:
@@ -76,6 +78,10 @@ class Case:
         threads = f"threads={self.threads}" if self.threads > 1 else ""
         words = (self.job, self.impl, self.dtype, describe(self.params), threads)
         return " ".join(filter(None, words))
+
+    @property
+    def is_file(self) -> bool:
+        return self.kind == FILE
 
     def unmarked(self) -> "Case":
         """For a failure that is not the implementation's, and that its marks must not excuse."""

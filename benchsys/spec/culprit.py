@@ -26,7 +26,9 @@ class Suspect:
     effect: float | None = None
     """The ratio of after to before."""
     failure: tuple[str, str] | None = None
-    """For a case that fails, its status and message; without this or a metric, it has vanished."""
+    """For a case that fails, its status and cause; without this or a metric, it has vanished."""
+    timed: bool = False
+    """Whether it takes timing to measure the metric."""
 
 
 @dataclass(frozen=True)

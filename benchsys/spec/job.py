@@ -1,4 +1,4 @@
-"""What kernel and model jobs have in common."""
+"""What the declarations of all kinds of job have in common."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
+from benchsys.devices.registry import DEVICES, known_device
 from benchsys.errors import UsageError
 from benchsys.spec.binding import Function
 from benchsys.spec.grid import Grid, Point, Points, plain
 
 DEFAULT_SUITES = ("quick", "nightly")
 RANDOM_SUITE = "random"
-DEVICES = ("cpu", "cuda")
 Suites = Mapping[str, Grid] | Sequence[str] | None
 
 F = TypeVar("F", bound=Function)
@@ -45,8 +45,10 @@ class Impl:
     tf32: bool
 
     def __post_init__(self) -> None:
-        if self.device not in DEVICES:
-            raise UsageError(f"{self.name}: device must be 'cpu' or 'cuda', not {self.device!r}")
+        try:
+            known_device(self.device)
+        except ValueError as error:
+            raise UsageError(f"{self.name}: {error}") from None
         if not all(isinstance(mark, Known) for mark in self.marks):
             raise UsageError(f"{self.name}: known takes a reason, a Known, or a list of Known")
 
@@ -76,6 +78,7 @@ def importing_file() -> Path:
 @dataclass(kw_only=True, eq=False)
 class Job(Generic[ImplT]):
     kind: ClassVar[str]
+    """The name of its `JobKind`."""
 
     name: str
     former_names: str | Sequence[str] = ()
@@ -133,7 +136,7 @@ class Job(Generic[ImplT]):
 
     def traits(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The fields of a `Case` that depend on the kind of job: its shapes, its timer."""
-        raise NotImplementedError
+        return {"timer": DEVICES[values["device"]].timer()}
 
     def restore(self, params: Mapping[str, Any]) -> Point:
         """The grid's own objects for parameters in their plain form."""

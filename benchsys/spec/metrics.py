@@ -1,10 +1,7 @@
-"""The unit of each metric, and which way is better."""
+"""What a metric declares about itself."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-
-CONTROL = "control_seconds"
 
 
 class Direction(StrEnum):
@@ -13,36 +10,71 @@ class Direction(StrEnum):
     NONE = "none"
 
 
+class Aggregation(StrEnum):
+    """How a result's one value comes about."""
+
+    ONCE = "once"
+    WORST = "worst"
+    """The largest over all inputs."""
+    MEAN = "mean"
+    """Over the samples, however they were batched and sharded."""
+    SUM = "sum"
+    ROUNDS = "rounds"
+    """An estimate with an interval, from one observation in each round."""
+    BEFORE_ROUNDS = "before rounds"
+    """Once, when a case is about to be timed."""
+    RATE = "rate"
+    """The check gives the work of one call, and that is divided by the call's time."""
+
+
 @dataclass(frozen=True)
-class Meaning:
-    unit: str
-    direction: Direction
+class MetricSpec:
+    unit: str = ""
+    direction: Direction = Direction.NONE
+    aggregation: Aggregation = Aggregation.ONCE
+    watched: bool = False
+    """Whether a change in its history raises an alert."""
+    compared: bool = False
+    """Whether a comparison calls a change in its one value `slower` or `faster`."""
+    main: bool = False
+    """Whether the dashboard lists its series without being asked."""
+    threshold: float | None = None
+    """The smallest relative change that counts, in place of the project's."""
+    noise: float = 0.0
+    floor: float = 0.0
+    """The relative and the absolute change that equal runs may show."""
+    speedup: str = ""
+    """For a time, the metric that holds the baseline's time over it."""
+
+    @property
+    def timing(self) -> bool:
+        """Whether it tells a speed, which a wrong result must not keep."""
+        return self.unit in ("s", "1/s") or self.aggregation is Aggregation.RATE
+
+    def least_change(self, before: float, threshold: float) -> float:
+        """The smallest change that counts, in the metric's unit."""
+        return max(max(self.threshold or threshold, self.noise) * abs(before), self.floor)
 
 
-_MEANINGS = {
-    CONTROL: Meaning("s", Direction.NONE),
-    "seconds": Meaning("s", Direction.LOWER),
-    "speedup": Meaning("ratio", Direction.HIGHER),
-    "gflops": Meaning("GFLOP/s", Direction.HIGHER),
-    "gbytes_per_second": Meaning("GB/s", Direction.HIGHER),
-    "memory_bytes": Meaning("B", Direction.LOWER),
-    "samples_per_second": Meaning("1/s", Direction.HIGHER),
-    "loss": Meaning("", Direction.LOWER),
-    "accuracy": Meaning("fraction", Direction.HIGHER),
-    "error_percent": Meaning("%", Direction.LOWER),
-    "distance": Meaning("ratio", Direction.LOWER),
-    "flipped": Meaning("count", Direction.LOWER),
-    "samples": Meaning("count", Direction.NONE),
-    "correct": Meaning("count", Direction.HIGHER),
-    "error": Meaning("ratio", Direction.LOWER),
-    "error_sigmas": Meaning("sigma", Direction.LOWER),
+ACCURACY_THRESHOLD = 0.002
+ROUNDING_NOISE = (
+    2.0  # a worst element's error varies twofold with the seed alone, so it must triple
+)
+
+SECONDS, SPEEDUP, CONTROL = "seconds", "speedup", "control_seconds"
+TIMES = {
+    SECONDS: MetricSpec(
+        "s", Direction.LOWER, Aggregation.ROUNDS, watched=True, main=True, speedup=SPEEDUP
+    ),
+    SPEEDUP: MetricSpec("ratio", Direction.HIGHER, Aggregation.ROUNDS),
+    CONTROL: MetricSpec("s", Direction.NONE, Aggregation.ROUNDS),
 }
+"""What the rounds measure of every kind of job."""
+ALLOCATED = MetricSpec("B", Direction.LOWER, watched=True, compared=True, floor=64 << 10)
+"""An allocator's peak. It is exact, but a scalar or an index tensor more is no finding."""
 
 
-def meaning(metric: str, own: Iterable[tuple[str, str]] = ()) -> Meaning:
-    """Decided by how the name ends: `backward_seconds` is measured like `seconds`."""
-    declared = {name: Meaning("", Direction(direction)) for name, direction in own}
-    for ending, found in (*declared.items(), *_MEANINGS.items()):
-        if metric == ending or metric.endswith(f"_{ending}"):
-            return found
-    return Meaning("", Direction.NONE)
+def plain_spec(unit: str, direction: Direction) -> MetricSpec:
+    """For a metric of which nothing else is known, such as an imported one."""
+    threshold = ACCURACY_THRESHOLD if unit == "fraction" else None
+    return MetricSpec(unit, direction, watched=direction is not Direction.NONE, threshold=threshold)

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from benchsys.spec.case import Case
+from benchsys.spec.metrics import MetricSpec
 
 
 class Status(StrEnum):
@@ -24,8 +25,18 @@ class Status(StrEnum):
 
     @property
     def timed(self) -> bool:
-        """Whether a kernel with this status is right enough for its time to mean something."""
+        """Whether a case with this status is right enough for its time to mean something."""
         return self in (Status.PASS, Status.IMPRECISE)
+
+
+class Cause(StrEnum):
+    """What a failure is due to, if not to an exception in the implementation."""
+
+    NOT_LOADED = "not loaded"
+    """The job file does not import, or the case cannot be declared."""
+    NO_REFERENCE = "no reference"
+    NOT_RUN = "not run"
+    """A comparison had nothing to hold it against."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +61,8 @@ class Result:
     status: Status
     message: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
+    specs: dict[str, MetricSpec] = field(default_factory=dict, compare=False)
+    """For the metrics that the job itself names. Its kind declares the others."""
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     samples: dict[str, list[float]] = field(default_factory=dict)
     """For each timed metric, one value per process."""
@@ -59,7 +72,13 @@ class Result:
     """Whether the primitive that the implementation expects is missing from `ran`."""
     tried: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    caveats: tuple[str, ...] = ()
+    """Those of the notes that tell how the check was weaker than usual."""
     log: str = ""
+    cause: str = ""
+    """Of a failure: a `Cause`, or the type of the exception."""
+    step: tuple[str, ...] = ()
+    """Where in its check it failed, in the terms of its kind."""
     shrunk: Shrunk | None = None
     attempts: tuple[Attempt, ...] = ()
     """Every attempt, if a failure was repeated on another node."""
@@ -90,6 +109,28 @@ class Result:
     def now_passes(self) -> bool:
         """Whether a case that is marked as a known defect passed."""
         return self.status is Status.PASS and bool(self.case.known)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why some work gave nothing. The fields are those of a `Result`."""
+
+    status: Status
+    message: str
+    log: str = ""
+    cause: str = ""
+    step: tuple[str, ...] = ()
+
+    def of(self, case: Case) -> Result:
+        return Result(case, **vars(self))
+
+    def of_reference(self, case: Case) -> Result:
+        """The oracle's fault is no verdict on any implementation."""
+        if self.status is Status.SKIPPED:
+            return self.of(case.unmarked())
+        status = self.status if self.status is Status.TIMEOUT else Status.ERROR
+        message = f"no reference to judge by: {self.message}"
+        return Failure(status, message, self.log, Cause.NO_REFERENCE).of(case.unmarked())
 
 
 @dataclass(frozen=True, slots=True)

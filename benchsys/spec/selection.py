@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable
 
+from benchsys.devices.registry import DEVICES
 from benchsys.errors import UsageError
 from benchsys.spec.case import Case
 
@@ -58,7 +59,7 @@ def _term(tokens: deque[str]) -> Matcher:
         tokens.popleft()
         return inner
     word = token.lower()
-    if word in ("float16", "cpu", "cuda"):  # float16 must not select bfloat16
+    if word in ("float16", *DEVICES.all()):  # float16 must not select bfloat16
         return lambda case: word in (case.dtype, case.device) or word in _words(case)
     return lambda case: word in case.label.lower() or word == case.id
 

@@ -9,7 +9,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
 from benchsys.errors import NotStoredError, UsageError
-from benchsys.spec.alert import Alert, Benchmark, Change, Event, Standing, State
+from benchsys.kinds.registry import KINDS
+from benchsys.spec.alert import Alert, Benchmark, Change, Event, Reason, Standing, State
 from benchsys.spec.case import IDENTITY, Case
 from benchsys.spec.result import Commit
 from benchsys.store import tables
@@ -20,7 +21,7 @@ from benchsys.store.writing import commit_id
 MAX_NOTE = 10_000
 _COMMITS = ("last_good", "first_bad", "culprit")
 _CHANGE_COLUMNS = ("series_id", "kind", "before", "after")
-_CHANGE_DETAILS = ("status", "message", "suite", "strong", "ratio", "low", "high", "remark", "told")
+_CHANGE_DETAILS = "status message cause suite strong ratio low high remark reason told".split()
 _COLUMNS = ("cause", "opened_at", "comparison_id", "notified_at")
 _LISTS = ("skipped", "delivered", "failed")
 
@@ -123,9 +124,17 @@ def _row(change: Change, alert_id: int) -> dict[str, Any]:
     }
 
 
+def _reason(details: Mapping[str, Any]) -> Reason | None:
+    """A change that was stored without this field has the same value as its remark."""
+    stored = details.get("reason", details.get("remark"))
+    return Reason(stored) if stored in list(Reason) else None
+
+
 def benchmark_of(row: Any) -> Benchmark:
     case = Case(file="", job=row.job, **{name: getattr(row, name) for name in IDENTITY})
-    return Benchmark(row.id, case, row.hardware)
+    return Benchmark(
+        row.id, case, row.hardware, bool((kind := KINDS.get(case.kind)) and kind.scored)
+    )
 
 
 def _load(
@@ -191,7 +200,7 @@ def changes_where(
         found[row.alert_id].append(
             Change(
                 **{name: getattr(row, name) for name in ("id", "metric", *_CHANGE_COLUMNS)},
-                **row.details,
+                **row.details | {"reason": _reason(row.details)},
                 benchmark=benchmarks[row.benchmark_id],
                 before_run=row.before_run_id,
                 after_run=row.after_run_id,

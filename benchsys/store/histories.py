@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Select, delete, insert, select, update
+from sqlalchemy import Connection, Select, case, delete, insert, select, update
 
+from benchsys.kinds.registry import stored_spec
 from benchsys.spec.alert import Benchmark
-from benchsys.spec.metrics import Direction
+from benchsys.spec.metrics import MetricSpec
 from benchsys.spec.result import Commit, Status
 from benchsys.store import tables
 from benchsys.store.alerts import benchmark_of
@@ -38,8 +39,7 @@ class Watched:
     series_id: int
     benchmark: Benchmark
     metric: str
-    unit: str
-    direction: Direction
+    spec: MetricSpec
 
 
 class PastStatus(NamedTuple):
@@ -47,6 +47,7 @@ class PastStatus(NamedTuple):
     status: Status
     known: bool
     message: str
+    cause: str | None
 
 
 def runs(connection: Connection, project: str) -> list[HistoryRun]:
@@ -68,10 +69,12 @@ def benchmarks(connection: Connection, project: str) -> dict[int, Benchmark]:
 
 def series(connection: Connection, project: str, known: dict[int, Benchmark]) -> list[Watched]:
     query = select(Series).join(tables.Benchmark).filter_by(project=project, drawn=False)
-    return [
-        Watched(row.id, known[row.benchmark_id], row.metric, row.unit, Direction(row.direction))
-        for row in connection.execute(query.order_by(Series.id))
-    ]
+    found = []
+    for row in connection.execute(query.order_by(Series.id)):
+        benchmark = known[row.benchmark_id]
+        spec = stored_spec(benchmark.case, row.metric, row.unit, row.direction)
+        found.append(Watched(row.id, benchmark, row.metric, spec))
+    return found
 
 
 def points(
@@ -115,13 +118,15 @@ def outcomes(
     failed = Result.status.in_([status.value for status in Status if status.failed])
     failing = select(Result.benchmark_id).join(Run).where(failed, ~Result.known, *in_history)
     ids = sorted({*connection.scalars(failing.distinct()), *also})
-    query = select(Result.benchmark_id, *(getattr(Result, name) for name in PastStatus._fields))
+    columns = (getattr(Result, name) for name in PastStatus._fields[:-1])
+    cause = case((failed, Result.details["cause"].as_string()))
+    query = select(Result.benchmark_id, *columns, cause)
     query = query.join(Run).where(*in_history).order_by(Run.ordinal)
     found = defaultdict(list)
     for part in in_parts(ids):
         some = Result.benchmark_id.in_(part)
-        for number, run_id, status, known, message in connection.execute(query.where(some)):
-            found[number].append(PastStatus(run_id, Status(status), known, message))
+        for number, run_id, status, *rest in connection.execute(query.where(some)):
+            found[number].append(PastStatus(run_id, Status(status), *rest))
     return found
 
 

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from benchsys.errors import NotStoredError
 from benchsys.spec.case import ID_LENGTH
+from benchsys.spec.metrics import Direction, MetricSpec, plain_spec
 from benchsys.spec.result import Commit, LastResult, Result, Run, Status
 from benchsys.store import tables
 from benchsys.store.database import Database
@@ -113,8 +114,9 @@ def is_result_id(name: str) -> bool:
 
 def results_where(database: Database, condition: ColumnElement[bool]) -> list[Result]:
     measured: dict[int, dict[str, Any]] = defaultdict(lambda: defaultdict(dict))
+    series, specs = tables.Series, defaultdict[int, dict[str, MetricSpec]](dict)
     measurements = (
-        select(tables.Measurement, tables.Series.metric)
+        select(tables.Measurement, series.metric, series.unit, series.direction)
         .join(tables.Series)
         .join(tables.Result, tables.Result.id == tables.Measurement.result_id)
         .order_by(tables.Series.id)
@@ -124,13 +126,17 @@ def results_where(database: Database, condition: ColumnElement[bool]) -> list[Re
     with database.transaction() as connection:
         for m in connection.execute(measurements.where(condition)):
             measured[m.result_id]["metrics"][m.metric] = m.value
+            specs[m.result_id][m.metric] = plain_spec(m.unit, Direction(m.direction))
             if m.low is not None:
                 measured[m.result_id]["intervals"][m.metric] = (m.low, m.high)
             if m.samples is not None:
                 measured[m.result_id]["samples"][m.metric] = m.samples
         return [
             RESULT.validate_python(
-                row.details | measured.pop(row.id, {}) | {c: getattr(row, c) for c in IN_COLUMNS}
+                row.details
+                | measured.pop(row.id, {})
+                | {c: getattr(row, c) for c in IN_COLUMNS}
+                | {"specs": specs.pop(row.id, {})}
             )
             for row in connection.execute(rows.where(condition))
         ]

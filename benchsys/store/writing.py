@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, delete, insert, select, update
 
+from benchsys.kinds.registry import spec_of
 from benchsys.spec.case import IDENTITY, Case, fingerprint
-from benchsys.spec.metrics import meaning
+from benchsys.spec.metrics import MetricSpec
 from benchsys.spec.result import Commit, Result, Run, Status
 from benchsys.store import tables
 from benchsys.store.database import Database
@@ -18,7 +19,7 @@ from benchsys.store.rows import Row, ensure, find
 
 RESULT = TypeAdapter(Result)
 IN_COLUMNS = ("id", "status", "message", "duration", "hardware", "seed")
-_MEASURED = ("metrics", "intervals", "samples")
+_MEASURED = ("metrics", "specs", "intervals", "samples")
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def commit_id(connection: Connection, project: str, commit: Commit) -> int:
 def store(database: Database, batch: Batch) -> list[int] | None:
     """The results' ids; None if the run is not in this database."""
     with database.transaction(write=True) as connection:
-        query = select(tables.Run.id, tables.Run.project, tables.Run.kind)
+        query = select(tables.Run.id, tables.Run.project, tables.Run.kind, tables.Run.commit_id)
         query = query.filter_by(uid=batch.run_uid)
         if (run := connection.execute(query).first()) is None:
             return None
@@ -79,6 +80,8 @@ def store(database: Database, batch: Batch) -> list[int] | None:
         declaring = (result.case for result in batch.results if run.kind == "sweep")
         names = current_names(connection, run.project, declaring)
         ids = _store_results(connection, run.id, run.project, batch.results, environments, names)
+        if run.kind == "sweep" and not _outdated(connection, run):
+            _correct_series(connection, dict(zip(ids, batch.results, strict=True)))
         if batch.state is not None:
             ending = {"state": batch.state, "finished_at": datetime.now(UTC)}
             connection.execute(update(tables.Run).filter_by(id=run.id).values(ending))
@@ -168,8 +171,8 @@ def _store_measurements(connection: Connection, results: Iterable[tuple[Any, ...
     series, rows = [], []
     for result_id, result, benchmark_id in results:
         for metric, value in result.metrics.items():
-            found = meaning(metric, result.case.directions)
-            series.append({"benchmark_id": benchmark_id, "metric": metric, **vars(found)})
+            declared = _declared(spec_of(result, metric) or MetricSpec())
+            series.append({"benchmark_id": benchmark_id, "metric": metric, **declared})
             low, high = result.intervals.get(metric, (None, None))
             row = {"result_id": result_id, "value": value, "low": low, "high": high}
             rows.append(row | {"samples": result.samples.get(metric)})
@@ -177,3 +180,25 @@ def _store_measurements(connection: Connection, results: Iterable[tuple[Any, ...
     if rows:
         rows = [row | {"series_id": number} for row, number in zip(rows, ids, strict=True)]
         connection.execute(insert(tables.Measurement), rows)
+
+
+def _declared(spec: MetricSpec) -> Row:
+    return {"unit": spec.unit, "direction": spec.direction.value}
+
+
+def _correct_series(connection: Connection, results: Mapping[int, Result]) -> None:
+    """A series follows what its metric now declares, so that a corrected `better=` has effect."""
+    series, measured = tables.Series, tables.Measurement.result_id
+    query = select(measured, series).join(series).where(measured.in_(results))
+    for row in connection.execute(query).all():
+        spec = spec_of(results[row.result_id], row.metric)
+        if spec and (spec.unit, spec.direction) != (row.unit, row.direction):
+            connection.execute(update(series).filter_by(id=row.id), _declared(spec))
+
+
+def _outdated(connection: Connection, run: Any) -> bool:
+    """Whether a later commit has been swept, as it has when history is filled in."""
+    commit, sweeps = tables.Commit, select(tables.Run.commit_id).filter_by(kind="sweep")
+    own = select(commit.committed_at).filter_by(id=run.commit_id).scalar_subquery()
+    later = select(commit.id).filter_by(project=run.project).where(commit.committed_at > own)
+    return connection.scalar(later.where(commit.id.in_(sweeps)).limit(1)) is not None

@@ -10,7 +10,7 @@ from benchsys.spec.comparison import Comparison, Verdict
 from benchsys.spec.culprit import Bracket, Finding, Suspect
 from benchsys.spec.result import Commit
 from benchsys.tracking.remeasuring import Remeasurer
-from benchsys.tracking.suspects import Answer, answer, questions
+from benchsys.tracking.suspects import Answer, answer, questions, takes_timing
 
 _WORDS = {Answer.PRESENT: "bad", Answer.ABSENT: "good"}
 
@@ -85,9 +85,7 @@ class Bisector:
 
     def suspects_in(self, comparison: Comparison) -> list[Suspect]:
         """Its findings, the gravest first."""
-        rows = [
-            row for row in comparison.rows if row.fails(False) and row.result.case.kind != "file"
-        ]
+        rows = [row for row in comparison.rows if row.fails(False) and not row.result.case.is_file]
         rows.sort(key=lambda row: (row.verdict is not Verdict.BROKEN, -abs((row.ratio or 1) - 1)))
         return [
             Suspect(
@@ -95,7 +93,8 @@ class Bisector:
                 row.result.case.label,
                 row.metric,
                 row.ratio,
-                None if row.metric else (row.result.status.value, row.result.message),
+                None if row.metric else (row.result.status.value, row.result.cause),
+                takes_timing(row.result.case, row.metric),
             )
             for row in rows
         ]

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from benchsys.errors import UsageError
-from benchsys.spec.alert import Alert, Change, Standing
+from benchsys.spec.alert import Alert, Change, Reason, Standing
 from benchsys.spec.comparison import Comparison, Row
 from benchsys.spec.result import Commit
 from benchsys.store import alerts, histories
@@ -16,8 +16,6 @@ from benchsys.tracking.suspects import Answer, answer, questions, suspect_of
 from benchsys.tracking.timeline import Timeline
 
 _WIDER = 3  # commits on each side, for a step that noise has misplaced
-_NO_NODE = "no node of its hardware class is there now"
-_NO_COMMITS = "this clone lacks its commits: `git fetch --unshallow`"
 
 
 def timeline_of(remeasurer: Remeasurer) -> Timeline:
@@ -45,7 +43,7 @@ def confirm(
 
 
 def _may_be_possible_now(change: Change) -> bool:
-    return change.standing is Standing.UNCONFIRMED and change.remark in (_NO_NODE, _NO_COMMITS)
+    return change.standing is Standing.UNCONFIRMED and change.reason is not None
 
 
 def _record(
@@ -86,7 +84,10 @@ class _Attempt:
         if time.monotonic() >= self._deadline:
             return
         has = functools.cache(self._remeasurer.has)
-        yield [_unconfirmed(c, _NO_NODE) for c in changes if not has(c.benchmark.hardware)], None
+        yield (
+            [_unconfirmed(c, Reason.NO_NODE) for c in changes if not has(c.benchmark.hardware)],
+            None,
+        )
         found, comparison = self._measure([c for c in changes if has(c.benchmark.hardware)])
         absent = {c.id: c for c in found if c.standing is not Standing.CONFIRMED and c.metric}
         if absent and (wider := self._wider(changes[0])):
@@ -105,7 +106,7 @@ class _Attempt:
         if not all(run.commit for run in runs):
             return "its runs name no commit"
         if len(commits := self._commits(change)) < 2:
-            return _NO_COMMITS
+            return Reason.NO_COMMITS
         unchanged = commits[0] == commits[1] and self._new_environment and change.metric
         return "the environment changed, and the code did not" if unchanged else ""
 
@@ -153,7 +154,7 @@ class _Attempt:
         ], comparison
 
     def _judged(self, change: Change, found: Answer, row: Row | None, whole: Comparison) -> Change:
-        change = replace(change, remark="")
+        change = replace(change, remark="", reason=None)
         if row and row.metric == change.metric and found is Answer.PRESENT:
             change = replace(change, ratio=row.ratio, low=row.low, high=row.high)
         if found is Answer.PRESENT:
@@ -173,8 +174,9 @@ class _Attempt:
         """Both commits ran in today's environment, so its own effect cancelled."""
         if self._new_environment and change.metric:
             return _unconfirmed(change, "the commits do not differ, but the environment changed")
-        return replace(change, standing=Standing.NOT_REPRODUCED, remark=remark)
+        return replace(change, standing=Standing.NOT_REPRODUCED, remark=remark, reason=None)
 
 
-def _unconfirmed(change: Change, reason: str) -> Change:
-    return replace(change, standing=Standing.UNCONFIRMED, remark=reason.partition("\n")[0][:300])
+def _unconfirmed(change: Change, why: Reason | str) -> Change:
+    remark, reason = why.partition("\n")[0][:300], why if isinstance(why, Reason) else None
+    return replace(change, standing=Standing.UNCONFIRMED, remark=remark, reason=reason)

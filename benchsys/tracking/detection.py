@@ -8,12 +8,12 @@ from typing import Any
 from benchsys.revisions.history import arrange
 from benchsys.settings import Project
 from benchsys.spec.alert import Alert, Change, Standing, State
-from benchsys.spec.metrics import CONTROL
+from benchsys.spec.metrics import CONTROL, Direction
 from benchsys.store import alerts, bulk, histories
 from benchsys.store.database import Database
 from benchsys.tracking import grouping, matching, statuses
 from benchsys.tracking.timeline import Timeline
-from benchsys.tracking.trends import DetectedChange, Trend, is_watched
+from benchsys.tracking.trends import DetectedChange, Trend
 
 _FRESH = 3  # runs in which a slow node is still news
 
@@ -39,7 +39,7 @@ def detect(project: Project, database: Database) -> Detected:
         benchmarks = histories.benchmarks(connection, name)
         every = histories.series(connection, name, benchmarks)
         controls = {s.benchmark.id: s.series_id for s in every if s.metric == CONTROL}
-        watched = list(filter(is_watched, every))
+        watched = [s for s in every if s.spec.watched and s.spec.direction is not Direction.NONE]
         wanted = {*controls.values(), *(series.series_id for series in watched)}
         points = histories.points(connection, timeline.runs, wanted)
         read = functools.partial(histories.entries, connection)
@@ -54,7 +54,7 @@ def detect(project: Project, database: Database) -> Detected:
         series.series_id: Trend(
             series,
             *points[series.series_id],
-            points.get(controls.get(series.benchmark.id, 0)) if series.unit == "s" else None,
+            points.get(controls.get(series.benchmark.id, 0)) if series.spec.unit == "s" else None,
             project.settings.threshold,
         )
         for series in watched

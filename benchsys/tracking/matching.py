@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from benchsys.spec.alert import Change, Standing
+from benchsys.spec.alert import Change, Reason, Standing
 from benchsys.store.alerts import AlertEditor
 from benchsys.tracking.timeline import Timeline
 from benchsys.tracking.trends import DetectedChange
 
-WITHDRAWN = "later points do not bear it out"
 _PATIENCE = 5  # runs for which a suspect stands although detection no longer sees it
 _NEAR = 6  # runs by which more points may move a change that is over
 
@@ -61,7 +60,7 @@ def _apart(known: Change, seen: Change, timeline: Timeline) -> int:
 
 def _same_place(known: Change, seen: Change, timeline: Timeline) -> bool:
     """A suspect that was withdrawn too early gets a second chance once the evidence is strong."""
-    if not timeline.holds(known) or (known.remark == WITHDRAWN and seen.strong):
+    if not timeline.holds(known) or (known.reason is Reason.WITHDRAWN and seen.strong):
         return False
     (start, end), (first, last) = timeline.span(known), timeline.span(seen)
     return first < end and start < last
@@ -96,4 +95,5 @@ def _revised(known: Change, seen: Change | None, timeline: Timeline) -> Change:
         return known
     if len(timeline.runs) - timeline.span(known)[1] <= _PATIENCE:
         return replace(known, strong=False)
-    return replace(known, strong=False, standing=Standing.NOT_REPRODUCED, remark=WITHDRAWN)
+    withdrawn = replace(known, remark=Reason.WITHDRAWN.value, reason=Reason.WITHDRAWN)
+    return replace(withdrawn, strong=False, standing=Standing.NOT_REPRODUCED)

@@ -6,12 +6,13 @@ from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from benchsys.pipeline.arena import Arena, Side, Terms
-from benchsys.pipeline.compare import pool_at
+from benchsys.cluster.connect import pool_at
+from benchsys.pipeline.comparison import Scope, compare
 from benchsys.pipeline.options import Options
 from benchsys.pipeline.pairing import Match, identity
+from benchsys.pipeline.runner import Observer, Runner
+from benchsys.pipeline.sides import Side, load_side
 from benchsys.pipeline.stored import options_of
-from benchsys.pipeline.sweep import Observer
 from benchsys.revisions.checkouts import Revision
 from benchsys.revisions.git import Repository
 from benchsys.settings import Project
@@ -51,20 +52,20 @@ class Remeasurer(contextlib.ExitStack):
         self.project, self.database, self.observer = project, database, observer
         self.repository = Repository(project.root)
         self.address, self.placing = address, placing
-        self._arena: Arena | None = None
+        self._runner: Runner | None = None
         self._sides: OrderedDict[str, Side] = OrderedDict()
         self._names = renames.known(database, project.settings.project)
 
     @property
-    def arena(self) -> Arena:
-        if self._arena is None:
-            pool = self.enter_context(pool_at(self.address))
-            withheld = [*self.database.secrets, *self.project.secrets]
-            self._arena = Arena(self.project, self.placing, pool, self.observer, withheld)
-        return self._arena
+    def runner(self) -> Runner:
+        if self._runner is None:
+            pool = self.enter_context(pool_at(self.address, embedded=False))
+            withheld = self.database.secrets
+            self._runner = Runner(self.project, self.placing, pool, self.observer, withheld)
+        return self._runner
 
     def has(self, hardware: str) -> bool:
-        return any(found.name == hardware for found in self.arena.active.classes)
+        return any(found.name == hardware for found in self.runner.active.classes)
 
     def key(self, case: Case, hardware: str) -> Key:
         return hardware, identity(case, self._names.get(case.job, case.job))
@@ -97,9 +98,9 @@ class Remeasurer(contextlib.ExitStack):
         def asked(match: Match) -> Question:
             return questions[self.key(match.case, match.hardware)]
 
-        self.arena.use(options)
+        self.runner.use(options)
         base, head = (self.side(commit, options) for commit in commits)
-        terms = Terms(
+        scope = Scope(
             wanted=lambda match: self.key(match.case, match.hardware) in questions,
             purpose=purpose,
             threshold=lambda match: asked(match).threshold,
@@ -107,7 +108,7 @@ class Remeasurer(contextlib.ExitStack):
             priority=lambda match: asked(match).priority,
             deadline=deadline,
         )
-        comparison = self.arena.compare(base, head, terms)
+        comparison = compare(self.runner, base, head, scope)
         if comparison.head.state == "interrupted":
             raise KeyboardInterrupt
         return comparisons.save(self.database, comparison)
@@ -116,12 +117,12 @@ class Remeasurer(contextlib.ExitStack):
         request = options.request(self.project.settings)
         name = fingerprint(commit.sha, options.paths, vars(replace(request, seed=0)))
         if name not in self._sides:
-            self._sides[name] = self.arena.side(Revision.at(commit), request, options.paths)
+            self._sides[name] = load_side(self.runner, Revision.at(commit), request, options.paths)
         self._sides.move_to_end(name)
         while len(self._sides) > _SIDES_KEPT:
             digest = self._sides.popitem(last=False)[1].workspace.digest
             if all(side.workspace.digest != digest for side in self._sides.values()):
-                self.arena.active.pool.withdraw(digest)
+                self.runner.active.pool.withdraw(digest)
         return self._sides[name]
 
     def commits(self, stored: Iterable[Commit | None]) -> list[Commit]:

@@ -70,7 +70,7 @@ def _base(timeline: Timeline, run_id: int, screened: str | None) -> HistoryRun |
 
 
 def _apparent(before: Result | None, after: Result) -> float:
-    """The slowdown that the two sweeps suggest, which decides who goes first."""
+    """The slowdown that the two sweeps suggest, which decides which case is compared first."""
     if before is None or not all(
         r.metrics.get(m) for r in (before, after) for m in ("seconds", CONTROL)
     ):
@@ -106,7 +106,7 @@ def _changes(
                 after_run=after_run,
                 series_id=series.series_id,
                 metric=series.metric,
-                unit=series.unit,
+                unit=series.spec.unit,
                 before=before,
                 ratio=row.ratio,
                 after=before * row.ratio if row.ratio else row.head.metrics[series.metric],

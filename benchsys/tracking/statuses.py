@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
+from benchsys.kinds.registry import KINDS
 from benchsys.pipeline.options import selection
 from benchsys.spec.alert import Benchmark, Change, Standing
 from benchsys.spec.result import Status
@@ -28,7 +29,7 @@ def failures(benchmark: Benchmark, outcomes: Sequence[PastStatus]) -> Iterator[D
         if not (sound and _failing(first)):
             continue
         stop = next((i for i in range(position, len(ran)) if not _failing(ran[i])), len(ran))
-        own = benchmark.case.kind in ("kernel", "model")  # a sweep has tried a second node
+        own = KINDS.get(benchmark.case.kind) is not None  # a sweep has tried a second node
         change = Change(
             benchmark=benchmark,
             kind="status",
@@ -36,6 +37,7 @@ def failures(benchmark: Benchmark, outcomes: Sequence[PastStatus]) -> Iterator[D
             after_run=first.run_id,
             status=first.status.value,
             message=first.message[:1000],
+            cause=first.cause or "",
             strong=own or stop - position > 1,
             standing=Standing.OPEN if stop == len(ran) else Standing.FIXED,
         )
@@ -93,7 +95,7 @@ def _vanished(
         }
         for number, entry in ran[position].items():
             benchmark = benchmarks[number]
-            if last[number] != position or benchmark.case.kind == "file":
+            if last[number] != position or benchmark.case.is_file:
                 continue
             # An edited grid, shape or version starts another series on purpose.
             missed = [i for i in range(position + 1, len(ran)) if benchmark.hardware in classes[i]]

@@ -4,15 +4,16 @@ import math
 from collections.abc import Sequence
 from enum import Enum, auto
 
+from benchsys.kinds.registry import KINDS, spec_of
 from benchsys.spec.alert import Change
+from benchsys.spec.case import Case
 from benchsys.spec.comparison import Row, Verdict
 from benchsys.spec.culprit import Suspect
-from benchsys.spec.metrics import Direction, meaning
-from benchsys.spec.result import Result, Status
+from benchsys.spec.metrics import Aggregation, Direction, MetricSpec
+from benchsys.spec.result import Cause, Result, Status
 from benchsys.tracking.remeasuring import Key, Question, Remeasurer
 
 _SURE = 0.25  # of a slowdown, on a log scale: an estimate this near either end decides
-_TIMED = ("seconds", "batch_peak_memory_bytes")
 
 
 class Answer(Enum):
@@ -28,10 +29,16 @@ class Answer(Enum):
 
 def suspect_of(remeasurer: Remeasurer, change: Change) -> Suspect:
     case, hardware = change.benchmark.case, change.benchmark.hardware
-    failure = (change.status, change.message) if change.kind == "status" else None
-    return Suspect(
-        remeasurer.key(case, hardware), case.label, change.metric, change.effect, failure
-    )
+    failure = (change.status, change.cause) if change.kind == "status" else None
+    key, timed = remeasurer.key(case, hardware), takes_timing(case, change.metric)
+    return Suspect(key, case.label, change.metric, change.effect, failure, timed)
+
+
+def takes_timing(case: Case, metric: str | None) -> bool:
+    """Whether a comparison that only checks the case would leave the metric out."""
+    kind = KINDS.get(case.kind)
+    spec = (kind.metrics.get(metric or "") if kind else None) or MetricSpec()
+    return spec.aggregation in (Aggregation.ROUNDS, Aggregation.BEFORE_ROUNDS)
 
 
 def questions(suspects: Sequence[Suspect], halfway: bool) -> dict[Key, Question]:
@@ -44,9 +51,8 @@ def questions(suspects: Sequence[Suspect], halfway: bool) -> dict[Key, Question]
         size = (
             abs(math.log(suspect.effect)) if (suspect.effect or 0) > 0 and suspect.effect else 9.0
         )
-        timed = (suspect.metric or "").endswith(_TIMED)
-        threshold = math.expm1(min(size, 1.0) / 2) if timed and halfway else None
-        asked.append((Question(size, timed, threshold), suspect.key))
+        threshold = math.expm1(min(size, 1.0) / 2) if suspect.timed and halfway else None
+        asked.append((Question(size, suspect.timed, threshold), suspect.key))
     return {key: question for question, key in sorted(asked, key=lambda pair: pair[0].timed)}
 
 
@@ -60,7 +66,7 @@ def answer(suspect: Suspect, rows: Sequence[Row], halfway: bool) -> tuple[Answer
     base, head = row.base, row.head
     if not (base and head and base.status.timed and head.status.timed):
         return Answer.UNKNOWN, row
-    if not suspect.metric.endswith("seconds"):
+    if (spec_of(head, suspect.metric) or MetricSpec()).aggregation is not Aggregation.ROUNDS:
         judged = row.metric == suspect.metric and row.fails(False) and not halfway
         return Answer.PRESENT if judged else _level(suspect.metric, suspect.effect, base, head), row
     if row.metric != suspect.metric:
@@ -68,12 +74,14 @@ def answer(suspect: Suspect, rows: Sequence[Row], halfway: bool) -> tuple[Answer
     return _slowdown(row, suspect.effect if halfway else None), row
 
 
-def _failure(row: Row, status: str, message: str) -> Answer:
+def _failure(row: Row, status: str, cause: str) -> Answer:
     def alike(result: Result | None) -> bool:
         """A commit with a syntax error is not the one that made a kernel raise, or go wrong."""
         if result is None or result.status != status:
             return False
-        return status != Status.ERROR or result.message.split(":")[0] == message.split(":")[0]
+        if status == Status.ERROR and not cause:  # it was stored without one
+            return result.cause != Cause.NOT_LOADED
+        return status != Status.ERROR or result.cause == cause
 
     if alike(row.head):
         return Answer.OLDER if alike(row.base) else Answer.PRESENT
@@ -105,7 +113,7 @@ def _level(metric: str, effect: float | None, base: Result, head: Result) -> Ans
     before, after = base.metrics.get(metric), head.metrics.get(metric)
     if before is None or after is None:
         return Answer.UNKNOWN
-    higher = meaning(metric, head.case.directions).direction is Direction.HIGHER
+    higher = (spec_of(head, metric) or MetricSpec()).direction is Direction.HIGHER
     if after == before or (after > before) == higher:
         return Answer.ABSENT
     if not effect or min(before, after, effect) <= 0:

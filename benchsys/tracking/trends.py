@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from benchsys.pipeline.verdicts import memory_margin
 from benchsys.spec.alert import Change, Standing
 from benchsys.spec.metrics import Direction
 from benchsys.stats import changes as detector
@@ -18,9 +17,6 @@ from benchsys.tracking.timeline import Timeline
 Points = tuple[NDArray[np.int32], NDArray[np.float64]]
 """Places in the timeline, and values."""
 
-_ROUNDING = ("error", "distance")
-_ROUNDING_FACTOR = 3.0  # a worst element's error varies twofold with the seed alone
-_ACCURACY_EFFECT = 0.002
 _WINDOW = 10  # points on each side of a change that a level is taken from
 _SHARP = 5.0  # noise units; a smaller step is often placed a point or two off
 _RELAPSE_POINTS = 3  # as for any large step; twice as many are strong evidence
@@ -32,24 +28,6 @@ class DetectedChange:
     change: Change
     sharp: bool
     """Whether its place is certain."""
-
-
-def is_watched(series: Watched) -> bool:
-    """Of our own metrics, not those that follow from another, or that no paired round can check."""
-    case, metric = series.benchmark.case, series.metric
-    if series.direction is Direction.NONE:
-        return False
-    if case.kind not in ("kernel", "model"):
-        return True
-    if series.unit == "s":
-        return metric in ("seconds", "backward_seconds")
-    derived = ("speedup", "gflops", "_per_second", "error_percent", "correct", "sigmas", "flipped")
-    return not metric.endswith(derived)
-
-
-def _is_rounding(series: Watched) -> bool:
-    own = series.benchmark.case.kind in ("kernel", "model")
-    return own and series.metric.endswith(_ROUNDING)
 
 
 @dataclass(frozen=True)
@@ -79,7 +57,7 @@ class Trend:
         return self._changes_in(self.values)
 
     def _changes_in(self, values: NDArray[np.float64]) -> list[detector.Change]:
-        effect = _ACCURACY_EFFECT if self.series.unit == "fraction" else self.threshold / 2
+        effect = self.series.spec.threshold or self.threshold / 2
         return detector.detect_changes(values, min_effect=min(effect, detector.MIN_EFFECT))
 
     def marks(self) -> Iterator[tuple[detector.Change, bool]]:
@@ -92,7 +70,7 @@ class Trend:
 
     def worse(self, before: float, after: float) -> float:
         """By how much, in the series' units; negative for an improvement."""
-        return after - before if self.series.direction is Direction.LOWER else before - after
+        return after - before if self.series.spec.direction is Direction.LOWER else before - after
 
     def of_the_node(self, found: detector.Change) -> bool:
         """A kernel's change shows, by half at least, both in its time and beside the control."""
@@ -121,7 +99,7 @@ class Trend:
                 after_run=timeline.runs[self.places[found.end]].id,
                 series_id=self.series.series_id,
                 metric=self.series.metric,
-                unit=self.series.unit,
+                unit=self.series.spec.unit,
                 before=found.before,
                 after=found.after,
                 strong=found.strong(watched),
@@ -136,13 +114,7 @@ class Trend:
         return found.kind == "step" and step >= _SHARP * found.noise and bool(clean)
 
     def _counts(self, found: detector.Change) -> bool:
-        series, size = self.series, abs(found.before)
-        if _is_rounding(series):
-            least = (_ROUNDING_FACTOR - 1) * size
-        elif series.unit == "B":
-            least = memory_margin(series.benchmark.case, series.metric, size, self.threshold)
-        else:
-            least = size * (_ACCURACY_EFFECT if series.unit == "fraction" else self.threshold)
+        least = self.series.spec.least_change(found.before, self.threshold)
         step = self.worse(found.before, found.after)
         return step > 0 and step >= least
 
@@ -190,7 +162,7 @@ class Trend:
             strong=change.strong and len(since) >= 2 * _RELAPSE_POINTS,  # a burst may recur too
         )
         unmeasured = replace(
-            again, kind="step", ratio=None, low=None, high=None, remark="", told=False
+            again, kind="step", ratio=None, low=None, high=None, remark="", reason=None, told=False
         )
         return DetectedChange(unmeasured, sharp=True)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchsys.spec.case import fingerprint
 
-_RECORD = "built.json"
+_RECORD = "products.json"
 
 
 class BuildCache:

@@ -1,6 +1,8 @@
 """Supervising one disposable child: its calls, its output, its time and its memory."""
 
 import contextlib
+import functools
+import logging
 import math
 import os
 import re
@@ -8,36 +10,57 @@ import select
 import signal
 import socket
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, Protocol, TypeVar, cast
 
-from benchsys.measure import machine
-from benchsys.spec.result import Status
+from benchsys.devices import host
+from benchsys.spec.result import Failure, Status
 from benchsys.spec.tracebacks import is_users
+from benchsys.worker.calls import Call, ChildSetup, Proxy, Returned
+from benchsys.worker.claims import Claim
 from benchsys.worker.forks import ForkServer
+from benchsys.worker.messages import Progress, TaskSettings
+from benchsys.worker.phases import Reminder
 
-if TYPE_CHECKING:
-    from benchsys.worker.slot import Slot
+S_co = TypeVar("S_co", covariant=True)
 
 LOG_LIMIT = 8_000
 """Bytes kept from the end of a child's output."""
 _POLL_SECONDS = 0.1
 _RESERVE = 0.08  # of the node's memory; with 5 % left, Ray starts killing its workers
+_log = logging.getLogger(__name__)
 
 
 class ChildError(Exception):
     """The child raised, died, hung or gave up."""
 
-    def __init__(self, status: Status, message: str, log: str = "") -> None:
-        super().__init__(status, message, log)
-        self.status, self.message, self.log = status, message, log
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure)
+        self.failure = failure
+
+    def __str__(self) -> str:
+        return self.failure.message
 
 
-class Child:
+class Supervisor(Protocol):
+    """What a child needs of the slot that it runs in."""
+
+    settings: TaskSettings
+    claim: Claim
+
+    @property
+    def stop_if_cancelled(self) -> Callable[[], None]: ...
+    def report(self, progress: Progress) -> None: ...
+    def give_way(self) -> None: ...
+
+
+class Child(Generic[S_co]):
     """Runs only during a call and is stopped in between, spinning threads and all."""
 
-    def __init__(self, slot: "Slot", server: ForkServer, threads: int) -> None:
+    def __init__(self, slot: Supervisor, server: ForkServer, setup: ChildSetup, name: str) -> None:
         self._slot, self._server = slot, server
         ours, theirs = socket.socketpair()
         self._output, output = os.pipe()
@@ -46,10 +69,21 @@ class Child:
         with theirs, os.fdopen(output, "wb"):
             self._pid = self._server.fork(slot.claim.cpus, [theirs.fileno(), output, self._stack])
         os.set_blocking(self._output, False)
-        self._tail, self._printed, self._activity = b"", 0, ""
+        self._name = f"child {self._pid} ({name})"
+        self._tail, self._printed, self._progress = b"", 0, Progress("")
         self._exit_code: int | None = None
         self.allow(math.inf)
-        self._calls.send((slot.root, threads, *slot.surroundings()))
+        self._calls.send(setup)
+
+    @property
+    def service(self) -> S_co:
+        """The object that the child holds. Its methods run there, or raise `ChildError`."""
+        return cast(S_co, Proxy(self.send))
+
+    @property
+    def timed(self) -> S_co:
+        """The same, for calls that are never interrupted for somebody else's turn on the cores."""
+        return cast(S_co, Proxy(functools.partial(self.send, timed=True)))
 
     def close(self) -> None:
         try:
@@ -63,18 +97,20 @@ class Child:
         """Set the running time that the calls from now on may take together."""
         self._allowed = self._left = seconds
 
-    def call(self, name: str, *args: Any, timed: bool = False) -> Any:
-        """A `timed` call is never interrupted for somebody else's turn on the cores."""
+    def send(self, call: Call, timed: bool = False) -> Any:
+        method = call.target if isinstance(call.target, str) else "loading"
+        if not timed:  # there are hundreds of those, and writing would disturb them
+            _log.debug("%s: %s", self._name, method)
         try:
-            self._calls.send((name, args))
+            self._calls.send(call)
             self._signal(signal.SIGCONT)
-            outcome, value = self._reply(timed)
+            reply = self._reply(method, timed)
         except (EOFError, ConnectionError):
             raise self._death() from None
         self._signal(signal.SIGSTOP)
-        if outcome != "ok":
-            raise ChildError(Status(outcome), value, self.log)
-        return value
+        if isinstance(reply, Failure):
+            raise self._error(replace(reply, log=self.log))
+        return reply.value
 
     @property
     def log(self) -> str:
@@ -82,8 +118,8 @@ class Child:
         cut = self._printed - len(self._tail)
         return (f"[{cut:,} bytes cut]\n" if cut else "") + self._tail.decode(errors="replace")
 
-    def _reply(self, timed: bool) -> tuple[str, Any]:
-        watched = time.monotonic()
+    def _reply(self, method: str, timed: bool) -> Returned | Failure:
+        watched, reminder = time.monotonic(), Reminder(_log)
         sources = select.poll()
         sources.register(self._calls, select.POLLIN)
         sources.register(self._output, select.POLLIN)
@@ -94,13 +130,14 @@ class Child:
                 sources.unregister(self._output)
             self._left -= time.monotonic() - start
             if self._calls.fileno() in ready:
-                outcome, value = self._calls.recv()
-                if outcome != "note":
-                    return outcome, value
-                self._activity = value[0]
-                self._slot.report(*value)
+                message: Returned | Failure | Progress = self._calls.recv()
+                if not isinstance(message, Progress):
+                    return message
+                self._progress = message
+                self._slot.report(message)
             if time.monotonic() - watched >= _POLL_SECONDS:
                 self._watch(timed)
+                reminder.waiting_for(f"{self._name}: {method} {self._progress.activity}".strip())
                 watched = time.monotonic()
 
     def _watch(self, timed: bool) -> None:
@@ -111,7 +148,7 @@ class Child:
             os.kill(self._pid, signal.SIGUSR1)  # asks for its Python stack
             time.sleep(_POLL_SECONDS)
             raise self._failure(Status.TIMEOUT, f"no result after {self._allowed:g} s")
-        used, (total, available) = machine.resident_bytes(self._pid), machine.memory()
+        used, (total, available) = host.resident_bytes(self._pid), host.memory()
         starving = available < _RESERVE * total and used > available
         if starving or used > (self._slot.settings.memory_limit or math.inf):
             cause = "the node was running out" if starving else "that is over the memory_limit"
@@ -155,5 +192,9 @@ class Child:
         inner = next((i for i, frame in enumerate(frames) if is_users(frame[0])), 2)
         shown = [frame for i, frame in enumerate(frames) if i <= inner or is_users(frame[0])]
         lines = [f"at {name} ({Path(file).name}, line {line})" for file, line, name in shown[-8:]]
-        heading = "; ".join(filter(None, [message, self._activity]))
-        return ChildError(status, "\n".join([heading, *lines]), self.log + stack)
+        heading = "; ".join(filter(None, [message, self._progress.activity]))
+        return self._error(Failure(status, "\n".join([heading, *lines]), self.log + stack))
+
+    def _error(self, failure: Failure) -> ChildError:
+        _log.info("%s: %s: %s", self._name, failure.status, failure.message.partition("\n")[0])
+        return ChildError(replace(failure, step=self._progress.step))

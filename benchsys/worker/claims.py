@@ -1,4 +1,4 @@
-"""Exclusive use of cores and GPUs, among all benchsys processes on a machine."""
+"""Exclusive use of cores and cards, among all benchsys processes on a machine."""
 
 import contextlib
 import os
@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from benchsys.devices.host import physical_cores
 from benchsys.errors import SkipError
-from benchsys.measure.machine import physical_cores
 from benchsys.worker.locks import POLL_SECONDS, locked, try_lock
 
 QUANTUM_SECONDS = 3.0
 """How long a claim is kept before it gives way to one that is waiting."""
-_GATE = "gate"  # whoever is next holds it while waiting, so a wide claim cannot starve
+_QUEUE = "gate"  # whoever is next holds it while waiting, so a wide claim cannot starve
 
 
 def _folder() -> Path:
@@ -24,23 +24,23 @@ def _folder() -> Path:
 
 
 class Claim:
-    """`count` cores, and one of `gpus` if any are given. The calling thread is pinned to them."""
+    """`count` cores, and one of `cards` if any are given. The calling thread is pinned to them."""
 
-    def __init__(self, count: int, gpus: Sequence[str], waiting: Callable[[], None]) -> None:
-        self._count, self._gpus, self._waiting = count, gpus, waiting
+    def __init__(self, count: int, cards: Sequence[str], waiting: Callable[[], None]) -> None:
+        self._count, self._cards, self._waiting = count, cards, waiting
         self._folder, self._cores = _folder(), physical_cores()
         self._held: dict[str, int] = {}
         self.cpus: frozenset[int] = frozenset()
-        self.gpu: str | None = None
+        self.card = ""
         if count > len(self._cores):
             raise SkipError(f"needs {count} cores; this machine has {len(self._cores)}")
 
     def __enter__(self) -> "Claim":
         self._unpinned = os.sched_getaffinity(0)
         try:
-            if self._gpus:
-                (name,) = self._take([f"gpu-{gpu}" for gpu in self._gpus], 1)
-                self.gpu = name.removeprefix("gpu-")
+            if self._cards:
+                (name,) = self._take([f"gpu-{card}" for card in self._cards], 1)
+                self.card = name.removeprefix("gpu-")
             self._take_cores(list(self._cores))
         except BaseException:
             self.__exit__()
@@ -52,12 +52,12 @@ class Claim:
         os.sched_setaffinity(0, self._unpinned)
 
     def overdue(self) -> bool:
-        """Whether to give way. A claim with a GPU never does: its memory there would stay taken."""
-        if self.gpu is not None or time.monotonic() - self._since < QUANTUM_SECONDS:
+        """Whether to give way. A claim with a card never does: its memory would stay taken."""
+        if self.card or time.monotonic() - self._since < QUANTUM_SECONDS:
             return False
-        if (gate := try_lock(self._folder / _GATE)) is not None:
-            os.close(gate)
-        return gate is None
+        if (lock := try_lock(self._folder / _QUEUE)) is not None:
+            os.close(lock)
+        return lock is None
 
     def give_way(self) -> None:
         """Let the next in line run, then take the same cores back."""
@@ -65,7 +65,7 @@ class Claim:
         self._take_cores([core for core, cpu in self._cores.items() if cpu in self.cpus])
 
     def _take_cores(self, cores: Sequence[int]) -> None:
-        with locked(self._folder / _GATE, self._waiting):
+        with locked(self._folder / _QUEUE, self._waiting):
             taken = self._take([f"core-{core}" for core in cores], self._count)
         self.cpus = frozenset(self._cores[int(name.removeprefix("core-"))] for name in taken)
         self._since = time.monotonic()

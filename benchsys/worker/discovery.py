@@ -1,19 +1,24 @@
 """The tasks that come before any case: what is this node, and what does a job file hold?"""
 
-import os
 from typing import Any
 
+from benchsys.devices.conditions import Conditions, conditions
+from benchsys.devices.registry import accelerators
 from benchsys.errors import UnfinishedError
-from benchsys.measure.conditions import Conditions, conditions
 from benchsys.spec.request import Listing, Request
 from benchsys.worker.child import ChildError
-from benchsys.worker.slot import SETUP_SECONDS, Slot
+from benchsys.worker.slot import Slot, services
 
 
 def probe(slot: Slot, item: None) -> dict[str, Any]:
-    with slot.child("services:Facts") as child:
-        facts: dict[str, Any] = child.call("gather", os.environ.get("CUDA_VISIBLE_DEVICES"))
-    return facts
+    with slot.child(services.Facts) as child:
+        facts = child.service.gather()
+    cards = [
+        card._asdict() | {"device": name}
+        for name, device in accelerators().items()
+        for card in device.cards()
+    ]
+    return facts | {"gpus": cards}
 
 
 def probe_interpreter(slot: Slot, item: None) -> dict[str, Any] | str:
@@ -21,7 +26,7 @@ def probe_interpreter(slot: Slot, item: None) -> dict[str, Any] | str:
     try:
         return probe(slot, item)
     except (ChildError, UnfinishedError, OSError) as error:
-        return error.message if isinstance(error, ChildError) else str(error)
+        return str(error)
 
 
 def observe(slot: Slot, item: None) -> Conditions:
@@ -31,9 +36,8 @@ def observe(slot: Slot, item: None) -> Conditions:
 def discover(slot: Slot, item: tuple[str, Request]) -> Listing:
     file, request = item
     try:
-        with slot.child("services:Discovery", slot.path_of(file)) as child:
-            child.allow(max(slot.settings.timeout, SETUP_SECONDS))
-            listing: Listing = child.call("listing", file, request)
+        with slot.child(services.Discovery, slot.path_of(file)) as child:
+            child.allow(slot.setup_seconds)
+            return child.service.listing(file, request)
     except ChildError as error:
-        return Listing(file, error=error.message)
-    return listing
+        return Listing(file, error=error.failure.message)

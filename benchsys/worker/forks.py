@@ -1,5 +1,6 @@
 """The supervisor's handle on its fork server."""
 
+import logging
 import os
 import re
 import shutil
@@ -13,8 +14,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from benchsys.devices.host import allowed_cpus
 from benchsys.errors import UnfinishedError
-from benchsys.measure.machine import allowed_cpus
 from benchsys.spec.loading import builtin_folder
 
 REAL_HOME = "BENCHSYS_REAL_HOME"
@@ -22,6 +23,7 @@ REAL_HOME = "BENCHSYS_REAL_HOME"
 SCRATCH = "BENCHSYS_SCRATCH"
 """Where fork servers keep their files, if not in the temporary folder."""
 _SECRET = re.compile(r"BENCHSYS_DB|DATABASE_URL|PG[A-Z]+|.*(TOKEN|PASSWORD|SECRET|WEBHOOK)(_.*)?")
+_log = logging.getLogger(__name__)
 
 
 def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
@@ -34,7 +36,7 @@ def _server_environment() -> dict[str, str]:
         environment["HOME"] = environment.pop(REAL_HOME)
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):  # Ray's; each child sets its own
         environment.pop(name, None)
-    return environment | {"OPENBLAS_NUM_THREADS": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    return environment | {"OPENBLAS_NUM_THREADS": "1"}
 
 
 class ForkServer:
@@ -48,6 +50,7 @@ class ForkServer:
                 raise UnfinishedError(f"{python} does not exist, or is not a program")
             bootstrap = Path(__file__).with_name("bootstrap.py")
             command = [python, "-P", str(bootstrap), str(builtin_folder())]
+        _log.info("starting a fork server under %s", command[0])
         self.scratch = Path(tempfile.mkdtemp(prefix="benchsys-", dir=os.environ.get(SCRATCH)))
         ours, theirs = socket.socketpair()
         pinned = os.sched_getaffinity(0)

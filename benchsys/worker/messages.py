@@ -1,19 +1,10 @@
-"""What the coordinator sends to a worker. It holds no database address and no token."""
+"""What the coordinator and a worker send each other. It holds no database address and no token."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from benchsys.spec.case import Case
 from benchsys.worker.phases import Phase
-
-
-@dataclass(frozen=True)
-class Effort:
-    rounds: int
-    """Fresh processes for each implementation."""
-    seconds: float
-    """Spent in each of them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,13 +26,14 @@ class Workspace:
     """A fingerprint of what that interpreter has installed."""
 
 
+NO_CODE = Workspace(root="/")
+
+
 @dataclass(frozen=True, kw_only=True)
 class TaskSettings:
-    workspace: Workspace
+    workspace: Workspace = NO_CODE
     seed: int = 0
     timeout: float = 600.0
-    effort: Effort | None = None
-    """None checks without timing."""
     memory_limit: int | None = None
 
 
@@ -53,28 +45,16 @@ class Task:
     items: list[Any]
     settings: TaskSettings
     cores: int = 1
-    gpu: bool = False
+    accelerator: str = ""
+    """The device of which it needs a card, if any."""
     environment: str = ""
     """Tells apart the nodes and versions that cannot share a build."""
-    rival: Workspace | None = None
-    """The base, when the settings' workspace is compared with one."""
+    base: Workspace | None = None
+    """What the settings' workspace is compared with."""
 
     @property
     def workspaces(self) -> list[Workspace]:
-        return [self.settings.workspace, *filter(None, [self.rival])]
-
-
-@dataclass(frozen=True)
-class Point:
-    """The cases that share inputs and an oracle, and are timed side by side."""
-
-    cases: tuple[Case, ...]
-    brief: bool = False
-    """Whether the cases are among many drawn ones, and need not get every kind of input."""
-    known: bool = True
-    """Whether known-defect marks apply."""
-    shrunk_enough: Set[tuple[str, str]] = frozenset()
-    """The (implementation, status) pairs whose failures need no more shrinking."""
+        return [self.settings.workspace, *filter(None, [self.base])]
 
 
 @dataclass(frozen=True)
@@ -88,8 +68,10 @@ class Finished:
 @dataclass(frozen=True)
 class Progress:
     activity: str
-    done: int
-    total: int
+    done: int = 0
+    total: int = 0
+    step: tuple[str, ...] = ()
+    """For the result of a child that fails now."""
 
 
 @dataclass(frozen=True)

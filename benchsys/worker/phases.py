@@ -1,10 +1,13 @@
-"""Where a slot's time goes."""
+"""Where a slot's time goes, and what it is waiting for."""
 
 import contextlib
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import StrEnum
+
+REMINDER_SECONDS = 10.0
 
 
 class Phase(StrEnum):
@@ -20,7 +23,7 @@ class Phase(StrEnum):
 
 
 class PhaseTimer:
-    """Each moment is booked once, to the innermost phase."""
+    """Each moment counts once, for the innermost phase."""
 
     def __init__(self) -> None:
         self._spent: dict[Phase, float] = defaultdict(float)
@@ -45,3 +48,16 @@ class PhaseTimer:
         self._spent[left] += now - self._since
         self._phase, self._since = phase, now
         return left
+
+
+class Reminder:
+    """Logs a long wait now and then, so that a stalled run shows where it stands."""
+
+    def __init__(self, log: logging.Logger) -> None:
+        self._log = log
+        self._start = self._logged = time.monotonic()
+
+    def waiting_for(self, what: str) -> None:
+        if (now := time.monotonic()) - self._logged >= REMINDER_SECONDS:
+            self._log.info("after %.0f s, still waiting for %s", now - self._start, what)
+            self._logged = now

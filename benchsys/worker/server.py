@@ -1,6 +1,6 @@
 """The fork server: imports torch once, then forks a disposable child on each request.
 
-It must never compute with torch: OpenMP threads and CUDA do not survive a fork.
+It must never compute with torch: OpenMP's threads and a card's context do not survive a fork.
 """
 
 import contextlib
@@ -21,12 +21,10 @@ from threading import Thread
 
 _PRELOAD = (
     "benchsys.worker.serving",
-    "benchsys.worker.confinement",
     "torch.fx.experimental.symbolic_shapes",  # autograd imports it, and sympy, on first use
     "torch.utils.serialization",
     "benchsys.worker.services",
-    "benchsys.worker.kernel_services",
-    "benchsys.worker.model_services",
+    "benchsys.kinds.preload",
 )
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 

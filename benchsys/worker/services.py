@@ -1,37 +1,84 @@
-"""What children do for every kind of job: find cases, describe the node, build."""
+"""What children do for every kind of job: describe the node, build, find cases, take turns."""
 
+import contextlib
+import hashlib
 import os
+import platform
+import re
 import subprocess
 import sys
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from benchsys.devices import host
+from benchsys.devices.cpu import CPU
+from benchsys.devices.registry import DEVICES, accelerators
 from benchsys.errors import SkipError, UsageError
-from benchsys.measure.facts import facts
+from benchsys.measure.heap import steady_allocator
+from benchsys.measure.timer import Timer
 from benchsys.spec.case import Case
-from benchsys.spec.expansion import Site, build, draw, expand
+from benchsys.spec.expansion import Site, build, draw, expand, values_of
 from benchsys.spec.job import RANDOM_SUITE, Job
 from benchsys.spec.loading import load_jobs
 from benchsys.spec.request import Listing, Request
+from benchsys.version import __version__
+from benchsys.worker.calls import CaseSetup
+from benchsys.worker.serving import announce
 
 _COMPILER = "torch._inductor.compile_fx"  # two of the three seconds of a cached torch.compile
+_ON_A_NODE = ("spec", "check", "measure", "devices", "kinds", "worker")
 
 
 class Facts:
-    def gather(self, visible_gpus: str | None) -> dict[str, Any]:
-        os.environ.pop("CUDA_VISIBLE_DEVICES")
-        os.environ.update({"CUDA_VISIBLE_DEVICES": visible_gpus} if visible_gpus else {})
-        return facts()
+    def gather(self) -> dict[str, Any]:
+        """Plain data, so that a coordinator of another version can still read it."""
+        configuration = torch.__config__.show()
+
+        def version(pattern: str) -> str | None:
+            found = re.search(pattern, configuration)
+            return found[1] if found else None
+
+        packages: dict[str, str | None] = {
+            str(d.name).lower(): d.version for d in metadata.distributions()
+        }
+        packages |= {
+            "benchsys": f"{__version__}+{_own_digest()}",
+            "torch": str(torch.__version__),
+            "python": platform.python_version(),
+            "linux": platform.release(),
+            "glibc": platform.libc_ver()[1],
+            "mkl": version(r"Math Kernel Library Version (\d[\d.]*)"),
+            "onednn": version(r"(?:MKL-DNN|oneDNN) v([\d.]+)"),
+        }
+        for device in accelerators().values():
+            packages |= device.versions()
+        return {
+            "host": platform.node(),
+            "cpu": f"{host.cpu_model()} {torch.backends.cpu.get_cpu_capability()}",
+            "cores": len(host.physical_cores()),
+            "memory_bytes": host.memory()[0],
+            "mkl": torch.backends.mkl.is_available(),
+            "onednn": torch.backends.mkldnn.is_available(),
+            "packages": {name: version for name, version in sorted(packages.items()) if version},
+        }
+
+
+def _own_digest() -> str:
+    """Tells two checkouts apart that carry the same version number."""
+    files = [f for part in _ON_A_NODE for f in Path(__file__).parents[1].glob(f"{part}/**/*.py")]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()[:7]
 
 
 class Builder:
-    def run(self, command: str) -> None:
+    def run(self, command: str) -> int:
         """`python` and `pip` in the command are those of the worker's environment."""
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-        if code := subprocess.call(command, shell=True, env=os.environ | {"PATH": path}):
-            raise UsageError(f"`{command}` exited with code {code}")
+        return subprocess.call(command, shell=True, env=os.environ | {"PATH": path})
 
 
 class Discovery:
@@ -46,27 +93,39 @@ class Discovery:
             suites=tuple({suite: None for job in self._jobs for suite in job.points}),
         )
 
+    def redrawn(self, case: Case, choices: tuple[int, ...]) -> Case:
+        """The case's sibling that these draws give."""
+        job = next(job for job in self._jobs if job.name == case.job)
+        params, used = draw(job, choices)
+        site = Site(params, case.dtype, case.threads, [RANDOM_SUITE], used)
+        return build(job, job.impls[case.impl], case.file, site, known=True)
+
 
 class CaseService:
     """The base of the services that work on one case."""
 
-    def __init__(self, path: str, case: Case) -> None:
-        self.case, self._torch_settings = case, _torch_settings()
-        self.module, found = load_jobs(Path.cwd(), path)
+    def __init__(self, setup: CaseSetup) -> None:
+        case = self.case = setup.case
+        self.seed, self.folder = setup.seed, setup.folder
+        self._torch_settings = _torch_settings()
+        self.module, found = load_jobs(Path.cwd(), setup.path)
         jobs = {job.name: job for job in found}
         if case.job not in jobs or case.impl not in jobs[case.job].impls:
             raise UsageError(f"{case.file} no longer declares {case.job} {case.impl}")
         self.job: Job[Any] = jobs[case.job]
         self.impl = self.job.impls[case.impl]
-        if self.impl.device == "cuda" and not torch.backends.cuda.is_built():
-            raise SkipError(f"the node has a GPU, but its torch {torch.__version__} lacks CUDA")
+        self.device = DEVICES[case.device] if self.impl.device == case.device else CPU
+        """The CPU for a reference of another device than the point's, of which no card is held."""
+        if reason := self.device.why_unusable():
+            raise SkipError(reason)
+        self.values = values_of(self.job, case) | {"device": self.device.name}
 
     def slow_imports(self) -> tuple[str, ...]:
         """What a fork server could have imported beforehand, to the same effect.
 
-        The compiler reads its environment variables on import, and may ask CUDA for the cards.
+        The compiler reads its environment variables on import, and may ask for the cards.
         """
-        alike = self.impl.device == "cpu" and _torch_settings() == self._torch_settings
+        alike = self.device is CPU and _torch_settings() == self._torch_settings
         return (_COMPILER,) if alike and _COMPILER in sys.modules else ()
 
 
@@ -75,9 +134,33 @@ def _torch_settings() -> dict[str, str]:
     return {k: v for k, v in os.environ.items() if k.startswith("TORCH") and k != own}
 
 
-class Redraw(CaseService):
-    def case_for(self, choices: tuple[int, ...]) -> Case:
-        """The case's sibling that these draws give."""
-        params, used = draw(self.job, choices)
-        site = Site(params, self.case.dtype, self.case.threads, [RANDOM_SUITE], used)
-        return build(self.job, self.impl, self.case.file, site, known=True)
+class Timing(CaseService):
+    """One process's part in a round. A kind supplies `timer`, and may override the next two."""
+
+    def timer(self) -> Timer:
+        """The calls to time, by metric."""
+        raise NotImplementedError
+
+    def mode(self) -> AbstractContextManager[Any]:
+        """What the calls run under, such as `torch.no_grad()`."""
+        return contextlib.nullcontext()
+
+    def verify(self) -> str:
+        """What is wrong with the last output, if anything."""
+        return ""
+
+    def start(self) -> None:
+        announce("while being timed")
+        steady_allocator()
+        self._timer = self.timer()
+
+    def warm_up(self) -> dict[str, float]:
+        with self.mode():
+            return self._timer.warm_up()
+
+    def pace(self, seconds: Mapping[str, float]) -> None:
+        self._timer.pace(seconds)
+
+    def turn(self) -> dict[str, float]:
+        with self.mode():
+            return self._timer.turn()

@@ -3,26 +3,27 @@
 import contextlib
 import faulthandler
 import os
-import pkgutil
 import resource
 import signal
 import sys
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from benchsys.errors import SkipError
+from benchsys.spec.result import Failure, Status
 from benchsys.spec.tracebacks import explain
+from benchsys.worker.calls import Call, ChildSetup, Returned
+from benchsys.worker.messages import Progress
 
 _supervisor: Connection
 
 
-def announce(activity: str, done: int = 0, total: int = 0) -> None:
+def announce(activity: str, done: int = 0, total: int = 0, step: tuple[str, ...] = ()) -> None:
     """Say what comes next: it places a crash or a hang, and a count is shown as progress."""
-    _supervisor.send(("note", (activity, done, total)))
+    _supervisor.send(Progress(activity, done, total, step))
 
 
 def serve(calls: int, output: int, stack: int) -> None:
@@ -35,25 +36,26 @@ def serve(calls: int, output: int, stack: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(OSError):  # when memory runs out, the kernel picks us and not Ray
         Path("/proc/self/oom_score_adj").write_text("1000")
-    root, threads, environment, confinement = _supervisor.recv()
-    os.chdir(root)
-    if confinement:
-        confinement.install()
-    os.environ.update(environment, OMP_NUM_THREADS=str(threads), MKL_NUM_THREADS=str(threads))
-    torch.set_num_threads(threads)
-    service: Any = None
+    setup: ChildSetup = _supervisor.recv()
+    os.chdir(setup.root)
+    if setup.confinement:
+        setup.confinement.install()
+    threads = str(setup.threads)
+    os.environ.update(setup.environment, OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads)
+    torch.set_num_threads(setup.threads)
+    service: object = None
     while True:
-        name, args = _supervisor.recv()
+        call: Call = _supervisor.recv()
+        reply: Returned | Failure
         try:
-            if service is None:
-                service, value = pkgutil.resolve_name(name)(*args), None
+            if isinstance(call.target, str):
+                reply = Returned(getattr(service, call.target)(*call.args, **call.kwargs))
             else:
-                value = getattr(service, name)(*args)
-            reply = ("ok", value)
+                service, reply = call.target(*call.args, **call.kwargs), Returned(None)
         except SkipError as error:
-            reply = ("skipped", str(error))
+            reply = Failure(Status.SKIPPED, str(error))
         except BaseException as error:
             traceback.print_exc()
-            reply = ("error", explain(error))
+            reply = Failure(Status.ERROR, explain(error), cause=type(error).__name__)
         sys.stdout.flush()
         _supervisor.send(reply)

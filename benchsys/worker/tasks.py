@@ -1,6 +1,7 @@
 """Carrying out a task. This process supervises; it never runs the user's code."""
 
 import contextlib
+import logging
 import math
 import textwrap
 import threading
@@ -16,45 +17,60 @@ from benchsys.worker import workspaces
 from benchsys.worker.child import ChildError
 from benchsys.worker.claims import Claim
 from benchsys.worker.messages import Building, Finished, Task, Workspace
-from benchsys.worker.phases import Phase, PhaseTimer
-from benchsys.worker.slot import Emit, Slot
+from benchsys.worker.phases import Phase, PhaseTimer, Reminder
+from benchsys.worker.slot import Emit, Slot, services
 
 _LINES, _LINE = 15, 200  # of a failed build's output, in which one command may fill the screen
+_log = logging.getLogger(__name__)
 
 
 def perform(
     task: Task,
-    gpus: Sequence[str],
+    cards: Sequence[str],
     archive: Callable[[str], bytes],
     emit: Emit,
     cancelled: threading.Event,
 ) -> None:
-    """Emit each item's value as it is found. `gpus` are the cards that the task may choose from."""
+    """Emit each item's value as it is found. `cards` are those that the task may choose from."""
     phases = PhaseTimer()
 
     def stop_if_cancelled() -> None:
         if cancelled.is_set():
             raise CancelledError
 
+    def waiting_for(what: str) -> Callable[[], None]:
+        reminder = Reminder(_log)
+
+        def wait() -> None:
+            stop_if_cancelled()
+            reminder.waiting_for(what)
+
+        return wait
+
+    def claimed(cores: int, cards: Sequence[str]) -> Claim:
+        needed = f"{cores} of the cores" + (" and a card" if cards else "")
+        return Claim(cores, cards, waiting_for(f"{needed}, which other tasks hold"))
+
     def slot_on(claim: Claim, workspace: Workspace, root: Path) -> Slot:
         settings = replace(task.settings, workspace=workspace)
-        return Slot(settings, claim, root, emit, stop_if_cancelled, phases)
+        return Slot(settings, claim, root, emit, stop_if_cancelled, phases, task.accelerator)
 
     def opened(workspace: Workspace) -> AbstractContextManager[Path]:
         def build(root: Path) -> None:
-            with Claim(1, (), stop_if_cancelled) as claim:
+            with claimed(1, ()) as claim:
                 _build(slot_on(claim, workspace, root))
 
-        return workspaces.opened(workspace, task.environment, archive, build, stop_if_cancelled)
+        waiting = waiting_for("another task's build")
+        return workspaces.opened(workspace, task.environment, archive, build, waiting)
 
     with contextlib.ExitStack() as stack:
         with phases.during(Phase.SHIPPING):
             places = [(space, stack.enter_context(opened(space))) for space in task.workspaces]
         with phases.during(Phase.WAITING):
-            cards = gpus if task.gpu else ()
-            claim = stack.enter_context(Claim(task.cores, cards, stop_if_cancelled))
-        slot, *rivals = (slot_on(claim, *place) for place in places)
-        slot.rival = next(iter(rivals), None)
+            claim = stack.enter_context(claimed(task.cores, cards if task.accelerator else ()))
+        _log.debug("claimed the cores %s, card %s", sorted(claim.cpus), claim.card or "none")
+        slot, *bases = (slot_on(claim, *place) for place in places)
+        slot.base = next(iter(bases), None)
         for index, item in enumerate(task.items):
             slot.share()
             start = time.monotonic()
@@ -66,14 +82,16 @@ def _build(slot: Slot) -> None:
     command = slot.settings.workspace.build
     slot.emit(Building(command))
     try:
-        with slot.child("services:Builder") as child:
+        with slot.child(services.Builder) as child:
             child.allow(math.inf)
-            child.call("run", command)
+            if not (code := child.service.run(command)):
+                return
+            cause, printed = f"`{command}` exited with code {code}", child.log
     except ChildError as error:
-        printed = error.log.partition("Traceback (most")[0].replace(f"{slot.root}/", "")
-        lines = (textwrap.shorten(x, _LINE) if len(x) > _LINE else x for x in printed.splitlines())
-        output = "\n".join(list(lines)[-_LINES:])
-        raise BuildError(f"the build failed: {error.message}\n{output}".strip()) from None
+        cause, printed = error.failure.message, error.failure.log
+    lines = printed.replace(f"{slot.root}/", "").splitlines()[-_LINES:]
+    output = "\n".join(textwrap.shorten(x, _LINE) if len(x) > _LINE else x for x in lines)
+    raise BuildError(f"the build failed: {cause}\n{output}".strip())
 
 
 class BuildError(UnfinishedError):

@@ -6,6 +6,7 @@ from typing import Any
 from flask import Response
 
 from benchsys.errors import NotStoredError
+from benchsys.kinds.registry import KINDS, main_metrics
 from benchsys.report import wording
 from benchsys.report.documents import result_fields, run_fields
 from benchsys.spec.result import Result, Run
@@ -27,7 +28,7 @@ def progress_fields(run: Run, counts: Mapping[str, int]) -> dict[str, Any]:
 
 def _repro(result: Result, run: Run) -> str:
     """Empty for what cannot be replayed."""
-    replayable = result.case.kind != "file" and run.kind != "import"
+    replayable = not result.case.is_file and run.kind != "import"
     return wording.repro_command(result, run) if replayable else ""
 
 
@@ -88,9 +89,9 @@ def run(number: int) -> Response:
         backward=backward,
         repro=_repro,
         matrices=matrices,
-        kernels=matrices.kernels(page.items),
-        models=matrices.models(page.items),
-        imported=[r for r in page.items if r.case.kind not in ("kernel", "model")],
+        speedups=matrices.speedups(page.items),
+        scored=matrices.scored(page.items),
+        imported=[r for r in page.items if KINDS.get(r.case.kind) is None],
     )
 
 
@@ -101,7 +102,7 @@ def result(number: int) -> Response:
     (found,), of_run = runs.results(database, [number]), runs.one(database, owners[0])
     site.enter(of_run.project)
     own = series.of_benchmarks(database, [owners[1]])
-    own.sort(key=lambda one: one.metric not in series.MAIN_METRICS)
+    own.sort(key=lambda one: one.metric not in main_metrics())
     stretches = [Stretch(one.benchmark.id, one.id, _POINTS) for one in own]
     rows = list(zip(own, series.histories(database, stretches), strict=True))
     return site.respond(

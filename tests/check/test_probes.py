@@ -2,18 +2,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchsys import Input, kernel
+from benchsys import Input
 from benchsys.check.probes import KINDS, draw
 from benchsys.check.problem import Problem
-from benchsys.spec.case import Case
 
 SHAPES = st.lists(st.integers(0, 9), max_size=3)
 DTYPES = st.sampled_from(["float32", "bfloat16", "float16"])
 
 
 def inputs(items, kind, dtype="float32", seed=0):
-    job = kernel(name="job", inputs=items)(lambda *xs: xs)
-    return draw(Problem.of(job, Case(file="f", job="job", dtype=dtype), seed), kind).inputs
+    return draw(Problem(lambda *xs: xs, tuple(items), getattr(torch, dtype), seed), kind).inputs
 
 
 @given(SHAPES, st.sampled_from(KINDS), DTYPES, st.floats(-3, 3), st.floats(0.1, 5))

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchsys.check.shrink import shrink
+from benchsys.kinds.kernel.shrink import shrink
 from benchsys.spec.case import Case, choices_in
 from benchsys.spec.sampling import Draws
 

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from benchsys.measure.machine import physical_cores
+from benchsys.devices.host import physical_cores
 
 from support.cluster import Cluster
 from support.library import jobs, library

@@ -14,10 +14,10 @@ def node(name, cards=(), mkl=True, **packages):
         "cpu": "x",
         "cores": 4,
         "mkl": mkl,
-        "gpus": [{"name": card} for card in cards],
+        "gpus": [{"name": card, "device": "cuda"} for card in cards],
         "packages": {"torch": "2.13.0+cpu", "benchsys": "1+abc"} | packages,
     }
-    return Node(Member(id=name, name=name, cpus=4, gpus=len(cards)), name, facts)
+    return Node(Member(id=name, name=name, cpus=4), name, facts)
 
 
 def placed(*nodes):

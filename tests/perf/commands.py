@@ -47,7 +47,7 @@ def quick_suite(project):
 
 
 def short_run_during_a_long_one(project):
-    from benchsys.measure.machine import physical_cores
+    from benchsys.devices.host import physical_cores
 
     from support.cluster import Cluster
 

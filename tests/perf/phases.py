@@ -13,7 +13,7 @@ from unittest import mock
 
 def nightly_suite(project):
     from benchsys.cli.main import main
-    from benchsys.measure.machine import physical_cores
+    from benchsys.devices.host import physical_cores
     from benchsys.pipeline import stored
     from benchsys.worker.phases import Phase
 
@@ -37,7 +37,7 @@ def nightly_suite(project):
     yield f"{seconds:.0f} s, exit {outcome.exit_code}, {dict(statuses)}"
     yield from (f"{r.status} {r.case.label}: {r.message}" for r in outcome.results if r.finding)
     available = seconds * len(physical_cores())
-    shares = {phase: sweep.scheduler.spent[phase] / available for phase in Phase}
+    shares = {phase: sweep.runner.scheduler.spent[phase] / available for phase in Phase}
     for phase, share in shares.items():
         yield f"{phase}: {share:.1%}"
     yield f"without a task: {1 - sum(shares.values()):.1%}"

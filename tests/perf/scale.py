@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-METRICS = {"error": 1e-7, "error_sigmas": 1.0, "peak_memory_bytes": 64, "work:bytes": 32}
+METRICS = {"error": 1e-7, "error_sigmas": 1.0, "peak_memory_bytes": 64, "gbytes_per_second": 32e-9}
 
 
 def empty_cases(project):
@@ -45,18 +45,21 @@ def empty_cases(project):
         )
 
 
-def at_once(slot, point):
+def at_once(slot, task):
+    from benchsys.pipeline.on_worker import Checked
     from benchsys.spec.result import Result, Status
+    from benchsys.worker.schedules import Timed
 
     samples = {name: [1.0, 1.1, 0.9, 1.0, 1.2, 1.0] for name in ("seconds", "control_seconds")}
-    return [Result(case, Status.PASS, metrics=METRICS, samples=samples) for case in point.cases]
+    results = {case.impl: Result(case, Status.PASS, metrics=METRICS) for case in task.head}
+    return Checked({"head": results}, {("head", impl): Timed(samples) for impl in results})
 
 
 def coordinate():
     from benchsys.cli.main import main
-    from benchsys.pipeline import points
+    from benchsys.pipeline import point
 
-    points.run_kernels = at_once
+    point.check_point = at_once
     try:
         main()
     finally:

@@ -6,9 +6,9 @@ import zipfile
 import pytest
 
 from benchsys.errors import UsageError
-from benchsys.pipeline.compare import pull_request_revisions, revisions
 from benchsys.report.hosts.publishing import find_host
 from benchsys.revisions.checkouts import Revision, check_out
+from benchsys.revisions.naming import pull_request_revisions, revisions
 from benchsys.settings import find_project
 
 from support.project import Project

@@ -1,16 +1,11 @@
 """The checker in this process, for tests of its verdicts."""
 
-import ctypes
-import tempfile
-from pathlib import Path
-
 import torch
 
 from benchsys import kernel
 from benchsys.check.checker import Checker
-from benchsys.check.problem import Problem
-from benchsys.check.references import references_for
-from benchsys.spec.expansion import expand
+from benchsys.kinds.kernel.problems import candidate_of, problem_of, references_of
+from benchsys.spec.expansion import expand, values_of
 from benchsys.spec.request import Request
 
 
@@ -18,14 +13,10 @@ def verdict_on(job, impl="candidate", seed=0, suite="quick", **params):
     cases = expand(job, "job.py", Request(suite=suite))
     case = next(c for c in cases if c.impl == impl and params.items() <= c.params.items())
     torch.set_num_threads(1)
-    with tempfile.TemporaryDirectory() as folder:
-        references = references_for(Problem.of(job, case, seed), Path(folder))
-        notes = references.plan.notes
-        try:
-            verdict = Checker(references, job.impls[impl], lambda activity: None).run()
-        finally:
-            ctypes.CDLL(None).mallopt(-6, 0)  # the heap is poisoned no longer
-    object.__setattr__(verdict, "notes", notes)
+    values = values_of(job, case)
+    references = references_of(job, problem_of(job, case, values, seed), {})
+    verdict = Checker(references, candidate_of(job.impls[impl], values)).run()
+    object.__setattr__(verdict, "notes", references.plan.notes)
     return verdict
 
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchsys.measure.machine import physical_cores
+from benchsys.devices.host import physical_cores
 from benchsys.worker import claims
 from benchsys.worker.claims import Claim
 
@@ -28,7 +28,7 @@ def test_no_core_and_no_gpu_is_ever_held_twice():
     def hold(number):
         gpus = ["0", "1"] if number % 3 == 0 else []
         with Claim(1 + number % CORES, gpus, patient) as claim:
-            mine = {*claim.cpus, *[claim.gpu] * bool(gpus)}
+            mine = {*claim.cpus, *[claim.card] * bool(gpus)}
             assert os.sched_getaffinity(0) == claim.cpus
             with guard:
                 assert not held & mine

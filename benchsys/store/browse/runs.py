@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Select, case, func, select
 
 from benchsys.errors import NotStoredError
+from benchsys.kinds.registry import scored_kinds
+from benchsys.spec.case import FILE
 from benchsys.spec.result import Result, Run, Status
 from benchsys.store import reading, tables
 from benchsys.store.browse.paging import Page, Window, ids_on_page
@@ -116,20 +118,22 @@ def skip_reasons(database: Database, run: Run, limit: int | None) -> list[tuple[
 
 
 def measured(database: Database, run: Run, text: str, window: Window) -> Page[Result]:
-    """The grid's results, models first. A page ends with a job, unless one job fills it."""
+    """The grid's results, scored ones first. A page ends with a job, unless one job fills it."""
     benchmark = tables.Benchmark
-    query = _own(run, text).where(~benchmark.drawn, benchmark.kind != "file")
+    query = _own(run, text).where(~benchmark.drawn, benchmark.kind != FILE)
     query = query.where(tables.Result.status != Status.SKIPPED)
-    is_model = func.max(case((benchmark.kind == "model", 1), else_=0))
+    scored = benchmark.kind.in_(scored_kinds())
     jobs = query.with_only_columns(benchmark.job, func.count(tables.Result.id))
-    jobs = jobs.group_by(benchmark.job).order_by(is_model.desc(), benchmark.job)
+    jobs = jobs.group_by(benchmark.job).order_by(
+        func.max(case((scored, 1), else_=0)).desc(), benchmark.job
+    )
     with database.transaction() as connection:
         sizes = {job: count for job, count in connection.execute(jobs)}
         pages = _packed(sizes, window.size)
         names, part = pages[min(window.number, len(pages)) - 1]
         if window.size:
             query = query.where(benchmark.job.in_(names))
-        order = (benchmark.kind != "model", benchmark.job, benchmark.hardware, benchmark.id)
+        order = (~scored, benchmark.job, benchmark.hardware, benchmark.id)
         ids = connection.scalars(Window(part, window.size).cut(query.order_by(*order))).all()
     return Page(results(database, ids), sum(sizes.values()), window.number, len(pages))
 

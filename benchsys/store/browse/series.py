@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, select
 
 from benchsys.errors import NotStoredError
+from benchsys.kinds.registry import KINDS, main_metrics
 from benchsys.spec.alert import Benchmark
 from benchsys.spec.result import Status
 from benchsys.store import tables
@@ -17,7 +18,6 @@ from benchsys.store.database import Database
 from benchsys.store.reading import LARGEST_ID
 from benchsys.store.tables import Measurement, Result, Run
 
-MAIN_METRICS = ("seconds", "backward_seconds", "accuracy", "samples_per_second")
 _OVERLAID = 7  # more lines than this cannot be told apart
 
 
@@ -82,7 +82,7 @@ def of_benchmarks(database: Database, ids: Collection[int]) -> list[Series]:
 
 def main_ones(every: Collection[Series]) -> dict[int, Series]:
     """By benchmark, the series that stands for it."""
-    rank = {metric: place for place, metric in enumerate(MAIN_METRICS)}
+    rank = {metric: place for place, metric in enumerate(main_metrics())}
     ranked = sorted(every, key=lambda one: (rank.get(one.metric, len(rank)), one.id), reverse=True)
     return {one.benchmark.id: one for one in ranked}
 
@@ -110,7 +110,7 @@ def search(
     wanted: list[ColumnElement[bool]] = [benchmark.project == project, ~benchmark.drawn]
     wanted += matching(text, named)
     if metric is None:
-        wanted.append(named.in_(MAIN_METRICS) | benchmark.kind.not_in(("kernel", "model")))
+        wanted.append(named.in_(main_metrics()) | benchmark.kind.not_in(KINDS.all()))
     elif metric:
         wanted.append(named == metric)
     order = (benchmark.job, benchmark.id, tables.Series.id)

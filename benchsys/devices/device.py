@@ -1,0 +1,103 @@
+"""What benchsys needs from a device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from benchsys.measure.clocks import Call, Clock
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from benchsys.measure.trace import Trace
+
+
+class Device(ABC):
+    """The defaults suit a device that torch knows by the same name."""
+
+    name: str
+
+    @abstractmethod
+    def timer(self, replayed: bool = False) -> str:
+        """The name of the way that it is timed. It is part of a series' identity."""
+
+    def why_unusable(self) -> str:
+        """Empty if this process's torch can use the device."""
+        return ""
+
+    def prepare(self, tf32: bool) -> None:  # noqa: B027  (most have no such switch)
+        """Set the global switches under which an implementation runs."""
+
+    def preparation_source(self, tf32: bool) -> str:
+        """`prepare` as a Python statement, for a script that runs without benchsys."""
+        return "pass"
+
+    def allocate(self, nbytes: int) -> "Tensor":
+        import torch
+
+        return torch.empty(nbytes, dtype=torch.uint8, device=self.name)
+
+    def put(self, tensor: "Tensor", copy: bool = False) -> "Tensor":
+        return tensor.to(self.name, copy=copy)
+
+    def put_module(self, module: "nn.Module") -> "nn.Module":
+        return module.to(self.name)
+
+    def holds(self, tensor: "Tensor") -> bool:
+        return tensor.device.type == self.name
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for all that was launched, and raise what it failed with."""
+
+    @abstractmethod
+    def poison(self, nbytes: int) -> None:
+        """Make the memory that a call with this much input allocates next read as NaN."""
+
+    @abstractmethod
+    def clock(self, typical: Callable[[], Call] | None = None) -> Clock:
+        """`typical` prepares a call that the clock may adjust to."""
+
+    def replayed(self, call: Call) -> Call:
+        """The call as one launch of a recorded graph, if the device can record one."""
+        return call
+
+    @abstractmethod
+    def trace(self, call: Call) -> "Trace":
+        """What ran in the call, and its peak in this device's memory."""
+
+    @abstractmethod
+    def watch_memory(self) -> Callable[[], int]:
+        """Returns a function that tells the most bytes that this process has held since."""
+
+
+class Card(NamedTuple):
+    id: str
+    name: str
+
+
+class Accelerator(Device):
+    """A device whose cards are claimed, each by one task at a time."""
+
+    noun: str
+    """What messages call a card."""
+    visibility: str
+    """The environment variable that holds the ids of the cards that a process may use."""
+    ray_resource: str = ""
+    """What Ray counts the cards as, if it does."""
+
+    @abstractmethod
+    def cards(self) -> list[Card]:
+        """Those of this node. A worker calls this and `processes` without torch."""
+
+    @abstractmethod
+    def processes(self, card: str) -> int:
+        """How many processes use the card."""
+
+    def environment(self, card: str) -> dict[str, str]:
+        """The variables that confine a child to this card; given none, to no card."""
+        return {self.visibility: card}
+
+    def versions(self) -> dict[str, str | None]:
+        """Of its driver and libraries, by name."""
+        return {}

@@ -1,0 +1,52 @@
+"""Facts about this machine that need no torch."""
+
+import os
+import re
+from pathlib import Path
+
+_ALLOWED = frozenset(os.sched_getaffinity(os.getpid()))  # before any pinning narrows it
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def allowed_cpus() -> frozenset[int]:
+    return _ALLOWED
+
+
+def physical_cores() -> dict[int, int]:
+    """One usable CPU of each core, by the core's first CPU: hyper-threads are no second core."""
+    cores: dict[int, int] = {}
+    for cpu in sorted(_ALLOWED):
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        first = int(re.split(r"[,-]", siblings.read_text())[0]) if siblings.exists() else cpu
+        cores.setdefault(first, cpu)
+    return cores
+
+
+def cpu_model() -> str:
+    """With the family and model numbers, since virtual machines give many models one name."""
+    text = Path("/proc/cpuinfo").read_text().split("\n\n")[0]
+    info = dict(re.findall(r"^(.+?)\s*: (.*)$", text, re.MULTILINE))
+    name = re.sub(r"\((R|TM)\)| CPU| Processor", "", info.get("model name", os.uname().machine))
+    numbers = [info[k] for k in ("cpu family", "model", "CPU implementer", "CPU part") if k in info]
+    return f"{' '.join(name.split())} ({'/'.join(numbers)})"
+
+
+def memory() -> tuple[int, int]:
+    """Total and available bytes, within the container's limit if there is one."""
+    total, available = (
+        _field("/proc/meminfo", name) << 10 for name in ("MemTotal", "MemAvailable")
+    )
+    limit = _CGROUP / "memory.max"
+    if limit.exists() and (text := limit.read_text().strip()) != "max":
+        used = sum(_field(_CGROUP / "memory.stat", name) for name in ("anon", "shmem"))
+        return min(total, int(text)), min(available, int(text) - used)
+    return total, available
+
+
+def resident_bytes(pid: int | str = "self", field: str = "VmRSS") -> int:
+    return _field(f"/proc/{pid}/status", field) << 10
+
+
+def _field(path: Path | str, name: str) -> int:
+    found = re.search(rf"^{name}:?\s+(\d+)", Path(path).read_text(), re.MULTILINE)
+    return int(found[1]) if found else 0

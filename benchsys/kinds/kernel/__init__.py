@@ -1,0 +1,1 @@
+"""Kernel jobs: implementations of an operator, judged against its oracle in float64."""

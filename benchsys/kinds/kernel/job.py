@@ -1,0 +1,132 @@
+"""Kernel jobs: an oracle, and the implementations that are judged against it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from benchsys.devices.registry import DEVICES
+from benchsys.errors import UsageError
+from benchsys.spec.binding import Function, evaluate
+from benchsys.spec.grid import Grid
+from benchsys.spec.inputs import FLOAT_DTYPES, Input, dtype_name
+from benchsys.spec.job import F, Impl, Job, Known, Suites, named_after, several
+
+Inputs = Sequence[Input] | Function
+Tolerance = float | tuple[float, float] | Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelImpl(Impl):
+    setup: Function | None
+    backward: Function | bool
+    contiguous: bool
+    reuses_output: bool
+    in_place: bool
+
+    @property
+    def waived(self) -> list[str]:
+        return [name for name in ("contiguous", "reuses_output", "in_place") if getattr(self, name)]
+
+
+@dataclass(kw_only=True, eq=False)
+class Kernel(Job[KernelImpl]):
+    """What `@kernel` returns. Calling it calls the oracle."""
+
+    kind = "kernel"
+
+    oracle: Function
+    inputs: Inputs
+    flops: Function | float | None = None
+    bytes: Function | float | None = None
+    out_dtypes: Any = None
+    tolerance: Tolerance | None = None
+    nonfinite: Function | bool = False
+    statistics: Function | None = None
+    cuda_graph: Function | bool = False
+
+    def __post_init__(self) -> None:
+        self.dtypes = [dtype_name(dtype, FLOAT_DTYPES) for dtype in several(self.dtypes)]
+        for dtype in self.dtypes:
+            self.pinned_tolerance(dtype)
+        super().__post_init__()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.oracle(*args, **kwargs)
+
+    def impl(
+        self,
+        name: str,
+        *,
+        device: str = "cpu",
+        requires: str | Sequence[str] = (),
+        supports: Function | bool = True,
+        known: Known | str | Sequence[Known] = (),
+        suites: str | Sequence[str] | None = None,
+        expects: str | None = None,
+        tf32: bool = False,
+        setup: Function | None = None,
+        backward: Function | bool = True,
+        contiguous: bool = False,
+        reuses_output: bool = False,
+        in_place: bool = False,
+    ) -> Callable[[F], F]:
+        """Declare an implementation; see docs/kernels.md."""
+        return self._declaring(KernelImpl, dict(locals()))
+
+    def inputs_for(self, values: Mapping[str, Any]) -> tuple[Input, ...]:
+        inputs = several(evaluate(self.inputs, values))
+        if not all(isinstance(item, Input) for item in inputs):
+            raise UsageError(f"{self.name}: inputs must be a list of Input(...)")
+        return inputs
+
+    def replays(self, values: Mapping[str, Any]) -> bool:
+        """Whether it is timed as a recorded graph, on a device that can record one."""
+        return bool(evaluate(self.cuda_graph, values))
+
+    def traits(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        timer = DEVICES[values["device"]].timer(self.replays(values))
+        return {"shapes": [list(item.shape) for item in self.inputs_for(values)], "timer": timer}
+
+    def pinned_tolerance(self, dtype: str) -> tuple[float, float] | None:
+        """(rtol, atol), if the job pins them for this dtype."""
+        pinned: Any = self.tolerance
+        if isinstance(pinned, Mapping) and set(pinned) <= set(FLOAT_DTYPES):
+            pinned = pinned.get(dtype)
+        match pinned:
+            case None:
+                return None
+            case float() | int() if pinned >= 0:
+                return pinned, pinned
+            case (float() | int() as rtol, float() | int() as atol) if min(rtol, atol) >= 0:
+                return rtol, atol
+            case {} if set(pinned) <= {"rtol", "atol"}:
+                return pinned.get("rtol", 0.0), pinned.get("atol", 0.0)
+        raise UsageError(f"{self.name}: tolerance must be (rtol, atol), or a dict of them by dtype")
+
+
+def kernel(
+    *,
+    inputs: Inputs,
+    grid: Grid | None = None,
+    dtypes: Sequence[Any] = ("float32",),
+    name: str | None = None,
+    former_names: str | Sequence[str] = (),
+    version: int | str = 1,
+    suites: Suites = None,
+    threads: int | Sequence[int] = 1,
+    baseline: str | None = None,
+    requires: str | Sequence[str] = (),
+    supports: Function | bool = True,
+    flops: Function | float | None = None,
+    bytes: Function | float | None = None,
+    out_dtypes: Any = None,
+    tolerance: Tolerance | None = None,
+    sampler: Function | None = None,
+    nonfinite: Function | bool = False,
+    statistics: Function | None = None,
+    cuda_graph: Function | bool = False,
+    threshold: float | None = None,
+) -> Callable[[Function], Kernel]:
+    """Declare a kernel job. The decorated function is its oracle; see docs/kernels.md."""
+    options = dict(locals())
+    return lambda oracle: Kernel(oracle=oracle, **named_after(oracle, options))

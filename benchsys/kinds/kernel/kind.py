@@ -1,0 +1,136 @@
+"""The metrics of a kernel, and the children that check the implementations of one point."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from benchsys.kinds.kernel.shrink import Choices, shrink
+from benchsys.kinds.kind import CheckOptions, JobKind
+from benchsys.spec.case import Case
+from benchsys.spec.metrics import (
+    ALLOCATED,
+    ROUNDING_NOISE,
+    SECONDS,
+    SPEEDUP,
+    TIMES,
+    Aggregation,
+    Direction,
+    MetricSpec,
+)
+from benchsys.spec.result import Result, Shrunk, Status
+from benchsys.worker.calls import InChild
+from benchsys.worker.child import ChildError
+from benchsys.worker.phases import Phase
+from benchsys.worker.slot import Slot
+from benchsys.worker.slot import services as common
+
+_SERVICES = "benchsys.kinds.kernel.services"
+if TYPE_CHECKING:
+    from benchsys.kinds.kernel import services
+else:
+    services = InChild(_SERVICES)
+
+_ERROR = MetricSpec("ratio", Direction.LOWER, Aggregation.WORST, watched=True, noise=ROUNDING_NOISE)
+_METRICS = TIMES | {
+    "backward_seconds": replace(TIMES[SECONDS], speedup="backward_speedup"),
+    "backward_speedup": TIMES[SPEEDUP],
+    "gflops": MetricSpec("GFLOP/s", Direction.HIGHER, Aggregation.RATE),
+    "gbytes_per_second": MetricSpec("GB/s", Direction.HIGHER, Aggregation.RATE),
+    "peak_memory_bytes": ALLOCATED,
+    "backward_peak_memory_bytes": ALLOCATED,
+    "error": _ERROR,
+    "gradient_error": _ERROR,
+    "error_sigmas": MetricSpec("sigma", Direction.LOWER, Aggregation.WORST),
+}
+
+
+class KernelKind(JobKind[Result]):
+    name, metrics, preload, writes_scripts = "kernel", _METRICS, (_SERVICES,), True
+    timing = staticmethod(services.KernelTiming)
+
+    def check(
+        self, slot: Slot, cases: Sequence[Case], folder: Path, options: CheckOptions
+    ) -> dict[str, Result]:
+        def worth_shrinking(result: Result) -> bool:
+            drawn = options.shrink and result.finding and result.case.choices is not None
+            new = (result.case.impl, result.status) not in options.shrunk_enough
+            return drawn and new and result.status is not Status.TIMEOUT  # each try would be one
+
+        return {
+            r.case.impl: _with_smallest(slot, r, options.known) if worth_shrinking(r) else r
+            for r in _check(slot, cases, folder, options.brief)
+        }
+
+    def shares_folder(self, slot: Slot, case: Case, folder: Path) -> bool:
+        try:
+            with slot.case_child(services.Oracle, case, folder) as child:
+                return child.service.suited()
+        except ChildError:  # its own check will report that
+            return False
+
+    def write_script(self, slot: Slot, failure: Result, target: Path) -> None:
+        with (
+            slot.folder() as folder,
+            slot.case_child(services.Check, failure.case, folder) as child,
+        ):
+            child.allow(slot.setup_seconds)
+            child.service.write_script(failure, target)
+
+    def columns(self, timed: bool) -> Sequence[str]:
+        if timed:
+            return SECONDS, SPEEDUP, "backward_seconds", "gflops", "peak_memory_bytes"
+        return "error", "error_sigmas", "ran"
+
+
+def _check(
+    slot: Slot, cases: Sequence[Case], folder: Path, brief: bool = False, only: str = ""
+) -> list[Result]:
+    """`only` is the one kind of input to try, when looking for a failure that showed on it."""
+    try:
+        with slot.case_child(services.Oracle, cases[0], folder) as child:
+            child.allow(slot.setup_seconds)
+            with slot.phases.during(Phase.CHECKING):
+                child.service.prepare(len(cases), brief, only)
+    except ChildError as error:
+        return [error.failure.of_reference(case) for case in cases]
+    return [_check_one(slot, case, folder, trace=not only) for case in cases]
+
+
+def _check_one(slot: Slot, case: Case, folder: Path, trace: bool) -> Result:
+    result = None
+    try:
+        with (
+            slot.case_child(services.Check, case, folder) as child,
+            slot.phases.during(Phase.CHECKING),
+        ):
+            result = replace(child.service.run(), log=child.log)
+            if trace and result.status is not Status.ERROR:
+                result = child.service.traced(result)
+                slot.preloads[case.id] = child.service.slow_imports()
+            return result
+    except ChildError as error:  # what ran is only a detail of a wrong result
+        return result if result and not result.status.timed else error.failure.of(case)
+
+
+def _with_smallest(slot: Slot, failure: Result, known: bool) -> Result:
+    """With `known`, shrinking stays clear of the cases that are marked as known defects."""
+    found, (only, *_) = {failure.case.choices: failure.case}, failure.step or ["normal"]
+    with slot.child(common.Discovery, slot.path_of(failure.case.file)) as sampler:
+
+        def fails(choices: Choices) -> Choices | None:
+            try:
+                case = sampler.service.redrawn(failure.case, choices)
+            except ChildError:  # the sampler refuses these draws
+                return None
+            if case.skip or case.error or (known and (case.known or case.accepted)):
+                return None
+            with slot.folder() as folder:
+                (result,) = _check(slot, [case], folder, only=only)
+            found[case.choices] = case
+            return case.choices if result.status is failure.status else None
+
+        smallest = found[shrink(failure.case.choices or (), fails)]
+    with slot.folder() as folder:
+        (result,) = _check(slot, [smallest], folder)  # in full, as `benchsys repro` will
+    return replace(failure, shrunk=Shrunk(smallest.id, smallest.params, result.message))

@@ -1,0 +1,93 @@
+"""The forward and the backward pass of an implementation, ready to be called again and again."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from benchsys.check.candidate import Candidate, cotangent_for, differentiable
+from benchsys.check.outputs import named
+from benchsys.check.references import References
+from benchsys.measure.clocks import Call
+from benchsys.measure.heap import shift_heap
+from benchsys.measure.timer import Block
+
+
+class Passes:
+    """On the first probe. Each method does the untimed part and returns the timed one."""
+
+    def __init__(self, references: References, candidate: Candidate) -> None:
+        self.references, self.candidate = references, candidate
+        candidate.device.prepare(candidate.tf32)
+        self.probe = references.probe(references.plan.kinds[0])
+        self.has_backward = self.probe.backward and candidate.backward
+        self._tensors = self._copies()
+        self._forward: functools.partial[Any] | None = None
+        self._training: tuple[functools.partial[Any], list[Tensor]] | None = None
+        self._cotangents: list[Tensor] = []
+
+    def blocks(self, replayed: bool) -> dict[str, list[Block]]:
+        """By metric. A call that works in place needs its inputs restored each time."""
+        device = self.candidate.device
+        if self.candidate.in_place:
+            forward = Block.preparing(device.clock(self.forward), self.forward)
+        else:
+            call = device.replayed(self.forward()) if replayed else self.forward()
+            forward = Block.repeating(device.clock(lambda: call), call)
+        blocks = {"seconds": [forward]}
+        if self.has_backward:
+            clock = device.clock(self.backward)
+            blocks["backward_seconds"] = [Block.preparing(clock, self.backward)]
+        return blocks
+
+    def _copies(self) -> list[Tensor]:
+        copies = []
+        for x in self.probe.inputs:
+            shift_heap()
+            copies.append(self.candidate.device.put(x, copy=True))
+        return copies
+
+    def _inputs(self) -> list[Tensor]:
+        if self.candidate.in_place:
+            for tensor, values in zip(self._tensors, self.probe.inputs, strict=True):
+                tensor.copy_(values)
+        return [tensor.detach() for tensor in self._tensors]
+
+    def forward(self) -> Call:
+        """To be called without gradients."""
+        if self._forward is None or self.candidate.in_place:
+            self._forward = self.candidate.prepare(self._inputs())
+        return self._forward
+
+    @torch.enable_grad()
+    def backward(self) -> Call:
+        """Runs a forward pass first: a compiled graph cannot be differentiated twice."""
+        if self._training is None or self.candidate.in_place:
+            inputs = self._inputs()
+            leaves = [
+                inputs[i].requires_grad_() for i in self.references.problem.differentiated.values()
+            ]
+            self._training = self.candidate.prepare(inputs), leaves
+        call, leaves = self._training
+        outputs = named(call())
+        names = differentiable(outputs, self.references.plan.differentiable)
+        self._cotangents = self._cotangents or [
+            cotangent_for(name, outputs[name], self.probe.cotangent) for name in names
+        ]
+        # Stopping at what the setup returned keeps its conversions out of the time.
+        prepared = _with_gradient(call.args)
+        through_setup = len(prepared) != len(leaves)
+        return functools.partial(
+            torch.autograd.grad,
+            [outputs[name] for name in names],
+            leaves if through_setup else prepared,
+            self._cotangents,
+            retain_graph=through_setup,
+            allow_unused=True,
+        )
+
+
+def _with_gradient(args: Sequence[Any]) -> list[Tensor]:
+    return [x for x in args if isinstance(x, Tensor) and x.requires_grad]

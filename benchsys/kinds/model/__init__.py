@@ -1,0 +1,1 @@
+"""Model jobs: variants of a network, judged against the reference on a data set."""

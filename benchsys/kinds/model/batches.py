@@ -1,0 +1,126 @@
+"""A model job's batches: the same ones, whatever the number of shards and loader workers."""
+
+import contextlib
+import functools
+import itertools
+import os
+import random
+import traceback
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch._utils import ExceptionWrapper
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset
+
+from benchsys.errors import UsageError
+from benchsys.kinds.model.job import Model
+from benchsys.spec.binding import bind
+
+
+def seed_everything(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
+
+
+class Batches:
+    def __init__(self, job: Model, values: Mapping[str, Any], seed: int) -> None:
+        self._job, self._seed, self.size = job, seed, values["batch_size"]
+        self._collate = job.collate and bind(job.collate, values, 1)
+        seed_everything(seed)
+        self._data = bind(job.data, values)()
+        self._stream = isinstance(self._data, IterableDataset)
+        self.count: int | None = job.steps
+        """How many batches there are, if that is known."""
+        if not self._stream:
+            if not (isinstance(self._data, Sized) and hasattr(self._data, "__getitem__")):
+                kind = type(self._data).__name__
+                raise UsageError(f"data() must return a Dataset of (input, label), not a {kind}")
+            whole, rest = divmod(len(self._data), self.size)
+            available = whole + bool(rest and not job.drop_last)
+            self.count = min(available, job.steps or available)
+        self.samples = 0 if self._stream else min(len(self._data), (self.count or 0) * self.size)
+        """0 for a stream."""
+
+    def numbers(self, shard: int, shards: int) -> range:
+        """Shards take turns at whole batches, so each batch is the same as on one worker."""
+        return range(shard, 2**62 if self.count is None else self.count, shards)
+
+    def open(self, shard: int, shards: int, threads: int, pinned: bool) -> Iterator[Any]:
+        """The shard's batches. Loader workers get the claimed cores that the model leaves."""
+        cpus = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, cpus[:threads])
+        workers = self._job.workers
+        if self._stream:  # each worker would repeat it
+            workers = min(workers, 1)
+        if isinstance(self._data, TensorDataset) and self._collate is None:
+            workers = 0  # nothing to load: sending a batch would cost more than cutting it
+        options: dict[str, Any] = {
+            "num_workers": workers,
+            "collate_fn": self._collate,
+            "pin_memory": pinned,
+            "generator": torch.Generator().manual_seed(self._seed),
+            "worker_init_fn": functools.partial(_pin, cpus[threads:] or cpus),
+            "multiprocessing_context": "fork" if workers else None,
+        }
+        seed_everything(self._seed)
+        if self._stream:
+            loader = DataLoader(self._data, self.size, drop_last=self._job.drop_last, **options)
+            return itertools.islice(loader, shard, self.count, shards)
+        end = len(self._data)
+        starts = (number * self.size for number in self.numbers(shard, shards))
+        indices = (list(range(start, min(start + self.size, end))) for start in starts)
+        return iter(DataLoader(self._data, batch_sampler=indices, **options))
+
+
+def _pin(cpus: Sequence[int], worker: int) -> None:
+    os.sched_setaffinity(0, cpus)
+
+
+@contextlib.contextmanager
+def loader_errors() -> Iterator[None]:
+    """torch raises a loader's exception anew, with a traceback whose last line is the cause."""
+    try:
+        yield
+    except Exception as error:
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        if frame.f_code is not ExceptionWrapper.reraise.__code__:
+            raise
+        cause = frame.f_locals["self"].exc_msg.strip().splitlines()[-1]
+        raise UsageError(cause.removeprefix("benchsys.errors.UsageError: ")) from error
+
+
+def split(batch: Any) -> tuple[Any, Any]:
+    """The inputs and the labels."""
+    if not isinstance(batch, tuple | list) or len(batch) < 2:
+        raise UsageError("each sample, and each collated batch, must be a pair (input, label)")
+    return (batch[0] if len(batch) == 2 else batch[:-1]), batch[-1]
+
+
+def mapped(function: Any, value: Any) -> Any:
+    """The same structure, with the function applied to each tensor."""
+    if isinstance(value, Tensor):
+        return function(value)
+    if isinstance(value, Mapping):
+        return {key: mapped(function, item) for key, item in value.items()}
+    return [mapped(function, item) for item in value] if isinstance(value, tuple | list) else value
+
+
+def size_of(value: Any) -> int:
+    """The number of samples in a batch's labels."""
+    if isinstance(value, Mapping):
+        return size_of(next(iter(value.values())))
+    nested = isinstance(value, tuple | list) and isinstance(value[0], Tensor) and value[0].dim()
+    return size_of(value[0]) if nested else len(value)
+
+
+def call(network: Any, inputs: Any) -> Any:
+    if isinstance(inputs, Tensor):
+        return network(inputs)
+    if isinstance(inputs, Mapping):
+        return network(**inputs)
+    spread = isinstance(inputs, tuple | list) and not isinstance(inputs[0], str)
+    return network(*inputs) if spread else network(inputs)

@@ -1,0 +1,118 @@
+"""The children that evaluate a model's implementations on one shard of its data."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from benchsys.kinds.kind import CheckOptions, JobKind, Split
+from benchsys.kinds.model import metrics
+from benchsys.kinds.model.job import REFERENCE
+from benchsys.kinds.model.tally import Shards, Tally
+from benchsys.spec.case import Case
+from benchsys.spec.comparison import Row
+from benchsys.spec.metrics import SPEEDUP, MetricSpec
+from benchsys.spec.result import Failure, Result, Status
+from benchsys.worker.calls import InChild
+from benchsys.worker.child import ChildError
+from benchsys.worker.phases import Phase
+from benchsys.worker.schedules import MIN_ROUNDS, Effort
+from benchsys.worker.slot import Slot
+
+_SERVICES = "benchsys.kinds.model.services"
+if TYPE_CHECKING:
+    from benchsys.kinds.model import services
+else:
+    services = InChild(_SERVICES)
+
+SAMPLES_PER_SHARD = 10_000
+"""Unless a job or a run says otherwise, data is split among the workers from this size on."""
+_SLICE_SECONDS = 0.5
+
+
+class ModelKind(JobKind[Tally | Failure]):
+    name, metrics, preload, scored = "model", metrics.METRICS, (_SERVICES,), True
+    timing = staticmethod(services.ModelTiming)
+    paired_seconds = 0.3  # its processes cost more to start
+
+    def check(
+        self, slot: Slot, cases: Sequence[Case], folder: Path, options: CheckOptions
+    ) -> Mapping[str, Tally | Failure] | Split:
+        """The reference is always evaluated, and first."""
+        variants = [case for case in cases if case.impl != REFERENCE]
+        found = _evaluate(slot, replace(cases[0], impl=REFERENCE), folder, options, bool(variants))
+        if isinstance(found, Split):
+            return found
+        evidence, whole = {REFERENCE: found}, replace(options, shards=options.shards or 1)
+        for case in variants if isinstance(found, Tally) else ():
+            own = _evaluate(slot, case, folder, whole, record=False)
+            assert not isinstance(own, Split)
+            evidence[case.impl] = own
+        return evidence
+
+    def effort(self, cases: Sequence[Case], usual: Effort) -> Effort | None:
+        """A model's processes are slow to start and steadier than a kernel's, so it gets fewer."""
+        if len(cases) == 1 and is_checkpoint(cases[0]):
+            return None
+        return Effort(max(MIN_ROUNDS, usual.rounds // 2), 4 * usual.seconds)
+
+    def before_rounds(self, slot: Slot, case: Case, folder: Path, paired: bool) -> dict[str, float]:
+        if not (folder / "batches").exists():
+            with slot.case_child(services.Evaluator, case, folder) as evaluator:
+                evaluator.allow(slot.setup_seconds)
+                evaluator.service.open()
+                evaluator.service.save_batches()
+        if not paired:
+            return {}
+        with slot.case_child(services.ModelTiming, case, folder) as child:
+            return {"batch_peak_memory_bytes": child.service.peak_bytes()}
+
+    def size(self, cases: Sequence[Case]) -> float:
+        return math.inf
+
+    def judge(self, case: Case, shards: Shards, timed: bool) -> Result:
+        from benchsys.kinds.model.verdicts import result_of  # with scipy, which a node may lack
+
+        return result_of(case, shards, timed)
+
+    def compare(
+        self, results: tuple[Result, Result], shards: tuple[Shards, Shards], threshold: float
+    ) -> Iterable[Row]:
+        from benchsys.kinds.model.verdicts import changed_scores
+
+        return changed_scores(results, shards, threshold)
+
+    def stored_spec(self, case: Case, metric: str, stored: MetricSpec) -> MetricSpec:
+        return metrics.stored_spec(case, metric, stored)
+
+    def columns(self, timed: bool) -> Sequence[str]:
+        if timed:
+            return "accuracy", "loss", "samples_per_second", SPEEDUP, "peak_memory_bytes"
+        return "accuracy", "loss", "distance", "flipped"
+
+
+def is_checkpoint(case: Case) -> bool:
+    return case.kind == ModelKind.name and "checkpoint" in case.params
+
+
+def _evaluate(
+    slot: Slot, case: Case, folder: Path, options: CheckOptions, record: bool
+) -> Tally | Failure | Split:
+    if options.shards is None and (options.wanted_shards or 1) > 1:
+        return Split(options.wanted_shards or 1)
+    try:
+        with slot.case_child(services.Evaluator, case, folder) as child:
+            samples, batches, declared = child.service.open()
+            automatic = min(options.slots, math.ceil(samples / SAMPLES_PER_SHARD))
+            count = min(options.wanted_shards or declared or automatic, batches or math.inf)
+            if options.shards is None and count > 1:
+                return Split(int(count))
+            with slot.phases.during(Phase.PREPARING):
+                child.service.start(options.shard, options.shards or 1, record)
+            with slot.phases.during(Phase.CHECKING):
+                while (found := child.timed.advance(_SLICE_SECONDS)) is None:
+                    slot.share()
+            return Failure(Status.WRONG, found, child.log) if isinstance(found, str) else found
+    except ChildError as error:
+        return error.failure

@@ -1,0 +1,174 @@
+"""A comparison: the cases of two sides are paired, run point by point, and judged."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+
+from benchsys.errors import UnfinishedError
+from benchsys.pipeline.on_worker import PointTask
+from benchsys.pipeline.pairing import Match, matches
+from benchsys.pipeline.plan import Plan, refuse_empty
+from benchsys.pipeline.point import Measured, run_point
+from benchsys.pipeline.runner import AbandonedError, Runner, Steps
+from benchsys.pipeline.sides import Side, load_side
+from benchsys.pipeline.verdicts import rows_for
+from benchsys.revisions.checkouts import Revision
+from benchsys.revisions.provenance import provenance
+from benchsys.spec.case import FILE, Case
+from benchsys.spec.comparison import BASE, HEAD, Comparison, Row, Verdict
+from benchsys.spec.result import Result, Run, Status
+from benchsys.spec.selection import any_of
+from benchsys.stats.sequential import StoppingRule
+
+_BUILD = Case(file="build", job="build", kind=FILE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    """Which cases are compared, and how closely."""
+
+    wanted: Callable[[Match], bool]
+    purpose: str = "compare"
+    threshold: Callable[[Match], float | None] = lambda match: None
+    """In place of the job's and the project's."""
+    timed: Callable[[Match], bool] = lambda match: True
+    priority: Callable[[Match], float] = lambda match: 0.0
+    deadline: float = math.inf
+    """By `time.monotonic`. No case is started after it."""
+
+
+def compare_revisions(
+    runner: Runner, base: Revision, head: Revision, threshold: float | None
+) -> Comparison:
+    """On the cases that the runner's options select."""
+    options = runner.options
+    request, selected = options.request(runner.project.settings), any_of(options.select)
+    confined = not (base.python != head.python and base.commit == head.commit)
+    second = load_side(runner, head, request, options.paths, confined=confined)
+    first = load_side(runner, base, request, options.paths, second.borrowed, confined)
+    if not second.unbuilt and not any(selected(m.case) for m in matches(first.plan, second.plan)):
+        broken = [result for result in second.plan.settled if result.case.is_file]
+        refuse_empty(Plan(settled=broken), second.listings, request, options.select)
+    scope = Scope(
+        wanted=lambda match: match.case.is_file or selected(match.case),
+        threshold=lambda match: threshold,
+    )
+    return compare(runner, first, second, scope)
+
+
+def compare(runner: Runner, base: Side, head: Side, scope: Scope) -> Comparison:
+    """Ctrl-C ends it early, with what has finished."""
+    chosen = [match for match in matches(base.plan, head.plan) if scope.wanted(match)]
+    runs = [_run(runner, side, len(chosen)) for side in (base, head)]
+    problems, state = [*base.warnings, *head.warnings], "finished"
+    found: dict[int, list[Row]] = {}
+    if head.unbuilt:
+        failed = (Result(_BUILD, Status.ERROR, side.unbuilt) for side in (base, head))
+        before, after = (Measured(runner.stamped(result)) for result in failed)
+        chosen, found = [], {0: rows_for(before if base.unbuilt else None, after, None, 0.0)}
+    else:
+        runner.observer.begin(runs[1], 0)
+        try:
+            for position, rows in _measure(runner, base, head, chosen, scope, problems):
+                found[position] = rows
+                runner.observer.result(rows[0].result)
+        except KeyboardInterrupt:
+            state = "interrupted"
+        except UnfinishedError as error:
+            problems.append(str(error))
+    rows = [row for _, own in sorted(found.items()) for row in own]
+    if base.unbuilt:
+        problems.append(f"nothing could be compared, since on the base {base.unbuilt}")
+        rows = [_without_base(row) for row in rows]
+    if state == "finished" and (base.unbuilt or len(found) < len(chosen)):
+        state = "incomplete"
+    ended = [replace(run, state=state, finished=datetime.now(UTC)) for run in runs]
+    return Comparison(
+        base=ended[0],
+        head=ended[1],
+        rows=rows,
+        nodes={BASE: dict(base.nodes), HEAD: dict(head.nodes)},
+        problems=[*runner.active.problems, *dict.fromkeys(problems)],
+        purpose=scope.purpose,
+    )
+
+
+def _measure(
+    runner: Runner,
+    base: Side,
+    head: Side,
+    chosen: Sequence[Match],
+    scope: Scope,
+    problems: list[str],
+) -> Iterator[tuple[int, list[Row]]]:
+    """The rows of each match, by its position."""
+    usual = runner.project.settings.threshold
+    thresholds = [scope.threshold(match) or match.case.threshold or usual for match in chosen]
+    timed = [
+        position
+        for position, match in enumerate(chosen)
+        if isinstance(match.base, Case) and match.case.choices is None and scope.timed(match)
+    ]
+    # Each case may have a backward pass too.
+    rules = {position: StoppingRule(thresholds[position], 2 * len(timed)) for position in timed}
+
+    def rows(position: int, *sides: Measured | Result | None) -> tuple[int, list[Row]]:
+        both = (Measured(side) if isinstance(side, Result) else side for side in sides)
+        before, after = (m and replace(m, result=runner.stamped(m.result)) for m in both)
+        return position, rows_for(before, after, rules.get(position), thresholds[position])
+
+    def steps(own: dict[int, Match]) -> Steps[list[tuple[int, list[Row]]]]:
+        lead = next(iter(own.values()))
+        task = PointTask(
+            tuple(match.case for match in own.values()),
+            tuple({m.case.impl: m.base for m in own.values() if isinstance(m.base, Case)}.values()),
+            rules={match.case.impl: rules[p] for p, match in own.items() if p in rules},
+        )
+        workspaces = head.workspace, base.workspace if task.base else None
+        try:
+            found = yield from run_point(runner, lead.hardware_class, task, workspaces)
+        except AbandonedError as error:
+            problems.append(f"{lead.case.job} was not compared: {error.reason}")
+            return []
+        return [
+            rows(
+                position,
+                found[BASE, m.case.impl] if isinstance(m.base, Case) else m.base,
+                found[HEAD, m.case.impl],
+            )
+            for position, m in own.items()
+        ]
+
+    points: dict[tuple[str, str], dict[int, Match]] = defaultdict(dict)
+    for position, match in enumerate(chosen):
+        if isinstance(match.head, Case):
+            points[match.hardware, match.case.point][position] = match
+        else:
+            yield rows(position, *match.settled())
+    order = sorted(points.values(), key=lambda own: -max(map(scope.priority, own.values())))
+    yield from runner.run(map(steps, order), scope.deadline)
+
+
+def _run(runner: Runner, side: Side, planned: int) -> Run:
+    revision, settings = side.revision, runner.project.settings
+    origin = provenance(runner.project.root)
+    if revision.commit:
+        origin = {"commit": revision.commit, "pull_request": origin["pull_request"]}
+    return Run(
+        kind="comparison",
+        project=settings.project,
+        suite=runner.options.suite_in(settings),
+        seed=runner.options.seed,
+        options=asdict(runner.options) | {"revision": revision.name, "python": revision.python},
+        planned=planned,
+        **origin,
+    )
+
+
+def _without_base(row: Row) -> Row:
+    """A case is not new just because the base could not say what it holds."""
+    if row.verdict is not Verdict.NEW:
+        return row
+    return replace(row, verdict=Verdict.INCONCLUSIVE, message="the base does not build")

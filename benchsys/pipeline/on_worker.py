@@ -1,0 +1,130 @@
+"""A point's work on one slot: each side is checked, and what is right enough is timed."""
+
+import contextlib
+import functools
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from benchsys.kinds.kind import CheckOptions, JobKind, Split
+from benchsys.kinds.registry import KINDS
+from benchsys.spec.case import Case
+from benchsys.spec.comparison import BASE, HEAD
+from benchsys.spec.result import Result
+from benchsys.worker.child import ChildError
+from benchsys.worker.rounds import time_in_rounds
+from benchsys.worker.schedules import (
+    Effort,
+    FixedRounds,
+    Key,
+    PairedRounds,
+    RoundsRule,
+    Schedule,
+    Timed,
+)
+from benchsys.worker.slot import Slot
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PointTask:
+    head: tuple[Case, ...]
+    base: tuple[Case, ...] = ()
+    options: CheckOptions = field(default_factory=CheckOptions)
+    effort: Effort | None = None
+    """For timing the head's cases side by side, as a sweep does."""
+    rules: Mapping[str, RoundsRule] = field(default_factory=dict)
+    """By implementation, for timing its base against its head, as a comparison does."""
+
+    @property
+    def kind(self) -> JobKind[Any]:
+        return KINDS[self.head[0].kind]
+
+    @property
+    def sides(self) -> dict[str, tuple[Case, ...]]:
+        return {HEAD: self.head, BASE: self.base} if self.base else {HEAD: self.head}
+
+    def groups(self, results: Mapping[Key, Result]) -> Iterator[tuple[dict[Key, Case], Schedule]]:
+        """Which of the checked cases are timed together, and how."""
+        kind = self.kind
+        sound = {k: r.case for k, r in results.items() if r.status.timed and r.case.choices is None}
+        if self.effort and sound and (effort := kind.effort([*sound.values()], self.effort)):
+            yield sound, FixedRounds(effort, (HEAD, self.head[0].baseline), kind.metrics)
+        for impl, rule in self.rules.items():
+            pair = {key: sound[key] for key in ((BASE, impl), (HEAD, impl)) if key in sound}
+            if len(pair) == 2:
+                yield pair, PairedRounds(rule, impl, kind.paired_seconds)
+
+
+@dataclass(frozen=True)
+class Checked:
+    evidence: dict[str, Mapping[str, Any]]
+    """By side and implementation."""
+    timed: dict[Key, Timed] | None
+    """None if the coordinator must judge the evidence first."""
+
+
+def check_point(slot: Slot, task: PointTask) -> Checked | Split:
+    _log.info("checking %s", ", ".join(case.label for case in task.head))
+    kind, options, evidence = task.kind, task.options, dict[str, Mapping[str, Any]]()
+    with _places(slot, task) as places:
+        for side, cases in task.sides.items():
+            own, folder = places[side]
+            same_torch = own.settings.workspace.python == slot.settings.workspace.python
+            if side == BASE and same_torch and kind.shares_folder(own, cases[0], places[HEAD][1]):
+                places[side] = own, (folder := places[HEAD][1])
+            found = kind.check(own, cases, folder, options)
+            if isinstance(found, Split):
+                return found
+            evidence[side] = found
+            options = replace(options, shards=options.shards or 1)  # both sides split alike
+        results = {(side, impl): e for side, own in evidence.items() for impl, e in own.items()}
+        judged = not task.options.shards and all(isinstance(e, Result) for e in results.values())
+        return Checked(evidence, _time(task, results, places) if judged else None)
+
+
+def time_point(slot: Slot, item: tuple[PointTask, Mapping[Key, Result]]) -> dict[Key, Timed]:
+    with _places(slot, item[0]) as places:
+        return _time(*item, places)
+
+
+@contextlib.contextmanager
+def _places(slot: Slot, task: PointTask) -> Iterator[dict[str, tuple[Slot, Path]]]:
+    """By side, the slot with its code, and a scratch folder."""
+    slots = {HEAD: slot, BASE: slot.base or slot}
+    with contextlib.ExitStack() as stack:
+        yield {
+            side: (slots[side], stack.enter_context(slots[side].folder())) for side in task.sides
+        }
+
+
+def _time(
+    task: PointTask, results: Mapping[Key, Result], places: Mapping[str, tuple[Slot, Path]]
+) -> dict[Key, Timed]:
+    kind, timed = task.kind, dict[Key, Timed]()
+    for cases, schedule in task.groups(results):
+        _log.info("timing %s", ", ".join(dict.fromkeys(case.label for case in cases.values())))
+        starters, before = {}, {}
+        for key, case in cases.items():
+            slot, folder = places[key[0]]
+            try:
+                before[key] = kind.before_rounds(slot, case, folder, schedule.paired)
+                starters[key] = functools.partial(slot.case_child, kind.timing, case, folder)
+            except ChildError as error:
+                timed[key] = Timed(failure=error.failure)
+        if len(starters) > schedule.paired:
+            for key, found in time_in_rounds(places[HEAD][0], starters, schedule).items():
+                timed[key] = replace(found, metrics=before[key])
+    return timed
+
+
+def write_script(slot: Slot, item: tuple[Result, Path]) -> str:
+    """Returns what prevented it, if anything."""
+    try:
+        KINDS[item[0].case.kind].write_script(slot, *item)
+    except ChildError as error:
+        return str(error)
+    return ""

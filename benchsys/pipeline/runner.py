@@ -1,0 +1,106 @@
+"""A pool's probed nodes, and running the steps of many points on them at once."""
+
+import math
+import time
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Generic, Protocol, TypeVar
+
+from benchsys.cluster.active_nodes import ActiveNodes
+from benchsys.cluster.pool import Pool
+from benchsys.cluster.scheduler import Abandoned, Done, Scheduler, Work
+from benchsys.pipeline.options import Options
+from benchsys.settings import Project
+from benchsys.spec.result import Result, Run
+from benchsys.worker.messages import NO_CODE, Progress, Workspace
+
+T = TypeVar("T")
+Steps = Generator[list[Work], list[Done], T]
+"""Yields the work of each step, is sent what came of it, and returns a T."""
+
+
+class Observer(Protocol):
+    """Whoever shows progress."""
+
+    def begin(self, run: Run, done: int) -> None: ...
+    def result(self, result: Result) -> None: ...
+    def progress(self, progress: Progress) -> None: ...
+    def note(self, message: str) -> None: ...
+    def warn(self, message: str) -> None: ...
+
+
+class AbandonedError(Exception):
+    """Thrown into the steps when some of their work was given up."""
+
+    def __init__(self, event: Abandoned) -> None:
+        super().__init__(event.reason)
+        self.reason, self.no_node = event.reason, event.no_node
+
+
+@dataclass(slots=True)
+class _Waiting(Generic[T]):
+    steps: Steps[list[T]]
+    answers: dict[Work, Done | None] = field(default_factory=dict)
+
+
+class Runner:
+    def __init__(
+        self,
+        project: Project,
+        options: Options,
+        pool: Pool,
+        observer: Observer,
+        withheld: Sequence[str] = (),
+        timed: bool = True,
+    ) -> None:
+        """`withheld` is what the nodes must not see, besides the project's own secrets."""
+        self.project, self.options, self.observer, self.timed = project, options, observer, timed
+        self.withheld, settings = [*withheld, *project.secrets], project.settings
+        self.active = ActiveNodes(pool, options.placement(settings, pool.labelled), observer.warn)
+        task_settings = options.task_settings(settings, NO_CODE)
+        self.scheduler = Scheduler(self.active, task_settings, settings.node_wait, observer.note)
+        self.scheduler.connect()
+
+    def use(self, options: Options, workspace: Workspace = NO_CODE) -> None:
+        """Other cases, another seed or other code from now on, on the same nodes."""
+        self.options = options
+        self.scheduler.settings = options.task_settings(self.project.settings, workspace)
+
+    def run(self, points: Iterable[Steps[list[T]]], deadline: float = math.inf) -> Iterator[T]:
+        """What the points return, as each ends. They start in order, until the deadline."""
+        owners: dict[Work, _Waiting[T]] = {}
+
+        def submit(waiting: _Waiting[T], works: list[Work], first: bool) -> None:
+            waiting.answers = dict.fromkeys(works)
+            for work in works:
+                owners[work] = waiting
+                self.scheduler.add(work, first)
+
+        for steps in points:
+            submit(_Waiting(steps), next(steps), first=False)
+        for event in self.scheduler.drain():
+            if isinstance(event, Progress):
+                self.observer.progress(event)
+            elif waiting := owners.pop(event.work, None):  # none for the rest of an abandoned step
+                try:
+                    if isinstance(event, Abandoned):
+                        for work in waiting.answers:
+                            owners.pop(work, None)
+                        submit(waiting, waiting.steps.throw(AbandonedError(event)), first=True)
+                        continue
+                    waiting.answers[event.work] = event
+                    answers = [answer for answer in waiting.answers.values() if answer is not None]
+                    if len(answers) == len(waiting.answers):
+                        submit(waiting, waiting.steps.send(answers), first=True)
+                except StopIteration as end:
+                    if time.monotonic() >= deadline:
+                        self.scheduler.drop_waiting()
+                    yield from end.value
+
+    def stamped(self, result: Result) -> Result:
+        """With its seed, and storable: PostgreSQL takes no NUL, and UTF-8 no lone surrogate."""
+        message, log = (
+            text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+            for text in (result.message, result.log)
+        )
+        return replace(result, seed=self.options.seed, message=message, log=log)

@@ -1,0 +1,77 @@
+"""One side of a comparison: a revision that is shipped, built and listed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from benchsys.cluster.scheduler import Abandoned, Done, Scheduler, Work
+from benchsys.errors import UnfinishedError, UsageError
+from benchsys.pipeline.discovery import Listings, discover_all
+from benchsys.pipeline.plan import Plan, make_plan
+from benchsys.pipeline.runner import Runner
+from benchsys.revisions.checkouts import Revision, check_out
+from benchsys.spec.case import fingerprint
+from benchsys.spec.request import Request
+from benchsys.worker.discovery import probe_interpreter
+from benchsys.worker.messages import Workspace
+from benchsys.worker.tasks import BuildError
+
+
+@dataclass(frozen=True)
+class Side:
+    revision: Revision
+    workspace: Workspace
+    borrowed: bool
+    nodes: dict[str, dict[str, Any]]
+    warnings: list[str]
+    listings: Listings = field(default_factory=dict)
+    plan: Plan = field(default_factory=Plan)
+    unbuilt: str = ""
+    """Why the revision cannot run at all."""
+
+
+def load_side(
+    runner: Runner,
+    revision: Revision,
+    request: Request,
+    paths: Sequence[str],
+    borrow: bool = True,
+    confined: bool = True,
+) -> Side:
+    """A side that is not `confined` may import the project as its interpreter has it."""
+    checkout = check_out(runner.project, revision, paths, borrow, runner.withheld)
+    runner.active.pool.ship(checkout.workspace.digest, checkout.archive)
+    workspace, nodes = checkout.workspace, runner.active.facts
+    if revision.python:
+        nodes = _facts_under(runner.scheduler, revision.python)
+        packages = fingerprint([facts["packages"] for facts in nodes.values()])
+        workspace = replace(workspace, packages=packages)
+    workspace = workspace if confined else replace(workspace, origins=())
+    side = Side(revision, workspace, checkout.borrowed, nodes, checkout.warnings)
+    try:
+        listings = discover_all(runner.scheduler, checkout.files, request, workspace)
+    except BuildError as error:
+        return replace(side, unbuilt=str(error))
+    return replace(side, listings=listings, plan=make_plan(listings, runner.active, lambda _: True))
+
+
+def _facts_under(scheduler: Scheduler, python: str) -> dict[str, dict[str, Any]]:
+    """By node. Every node that takes cases must have the interpreter."""
+    used = {
+        node.id: hardware for hardware, nodes in scheduler.active.classes.items() for node in nodes
+    }
+    workspace = Workspace(root="/", python=python)
+    for node_id, hardware in used.items():
+        scheduler.add(Work(probe_interpreter, None, hardware, node_id=node_id, workspace=workspace))
+    events = [event for event in scheduler.drain() if isinstance(event, Done | Abandoned)]
+    facts = {}
+    for event in events:
+        if isinstance(event, Abandoned):
+            raise UnfinishedError(f"cannot try {python}: {event.reason}")
+        if isinstance(event.value, str):
+            raise UsageError(
+                f"{python} cannot run jobs on {event.node.name} ({event.value}): it must be "
+                "Python 3.11 or later, with torch and numpy"
+            )
+        facts[event.node.name] = event.value
+    return dict(sorted(facts.items()))

@@ -1,0 +1,132 @@
+"""How many rounds are run, and what is kept of each: for a sweep, and for a comparison."""
+
+import statistics
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from benchsys.spec.comparison import BASE, HEAD
+from benchsys.spec.metrics import MetricSpec
+from benchsys.spec.result import Failure
+
+Key = tuple[str, str]
+"""A case of a point: its side and its implementation."""
+Turns = list[dict[str, float]]
+"""For each turn of one process, the seconds of a call by metric."""
+
+MIN_ROUNDS = 3
+_ENOUGH_SECONDS = 60.0  # a point this slow stops after MIN_ROUNDS
+
+
+@dataclass(frozen=True)
+class Effort:
+    rounds: int
+    """Fresh processes for each implementation."""
+    seconds: float
+    """Spent in each of them."""
+
+
+class RoundsRule(Protocol):
+    def more_rounds(self, ratios: Mapping[str, list[float]], seconds: float) -> int:
+        """How many to add to those so far, which took this long."""
+
+
+@dataclass
+class Timed:
+    """What timing found of one case. The lists hold a value for each round."""
+
+    samples: dict[str, list[float]] = field(default_factory=dict)
+    ratios: dict[str, list[float]] = field(default_factory=dict)
+    """On the head of a comparison, its time over the base's."""
+    metrics: dict[str, float] = field(default_factory=dict)
+    """Those that were measured before the rounds."""
+    notes: list[str] = field(default_factory=list)
+    failure: Failure | None = None
+
+    def add(self, turns: Turns) -> None:
+        for metric in turns[0]:
+            self.samples.setdefault(metric, []).append(statistics.median(t[metric] for t in turns))
+
+
+class Schedule(Protocol):
+    paired: bool
+
+    def next(self, timed: Mapping[Key, Timed], elapsed: float) -> float:
+        """The seconds that each case gets in the next round; 0 if there is none."""
+
+    def record(self, timed: Mapping[Key, Timed], turns: Mapping[Key, Turns]) -> None: ...
+
+    def finish(self, timed: Mapping[Key, Timed]) -> None:
+        """Drop what must not be reported."""
+
+
+class FixedRounds:
+    """A point's implementations side by side, each with its speed-up over the baseline."""
+
+    paired = False
+
+    def __init__(self, effort: Effort, baseline: Key, specs: Mapping[str, MetricSpec]) -> None:
+        self._effort, self._baseline, self._done = effort, baseline, 0
+        self._speedups = {metric: spec.speedup for metric, spec in specs.items() if spec.speedup}
+
+    def next(self, timed: Mapping[Key, Timed], elapsed: float) -> float:
+        enough = self._done >= MIN_ROUNDS and elapsed > _ENOUGH_SECONDS
+        over = enough or self._done >= self._effort.rounds or all(t.failure for t in timed.values())
+        return 0.0 if over else self._effort.seconds
+
+    def record(self, timed: Mapping[Key, Timed], turns: Mapping[Key, Turns]) -> None:
+        """A speed-up pairs turns that were taken moments apart."""
+        self._done += 1
+        for key, own in turns.items():
+            timed[key].add(own)
+            base = turns.get(self._baseline) if key != self._baseline else None
+            for metric, speedup in self._speedups.items():
+                if base and metric in base[0] and metric in own[0]:
+                    ratios = (b[metric] / turn[metric] for b, turn in zip(base, own, strict=True))
+                    timed[key].samples.setdefault(speedup, []).append(statistics.median(ratios))
+
+    def finish(self, timed: Mapping[Key, Timed]) -> None:
+        lost = self._baseline in timed and timed[self._baseline].failure
+        for own in timed.values():
+            if self._done < min(MIN_ROUNDS, self._effort.rounds):
+                own.samples.clear()
+            for speedup in self._speedups.values() if lost else ():
+                own.samples.pop(speedup, None)
+
+
+class PairedRounds:
+    """One case on the base and on the head, for as long as the rule asks."""
+
+    paired = True
+
+    def __init__(self, rule: RoundsRule, impl: str, seconds: float) -> None:
+        self._rule, self._base, self._head = rule, (BASE, impl), (HEAD, impl)
+        self._seconds, self._left, self._looks = seconds, 0, 0
+
+    def next(self, timed: Mapping[Key, Timed], elapsed: float) -> float:
+        if any(own.failure for own in timed.values()):
+            return 0.0
+        if not self._left:
+            self._left = self._rule.more_rounds(timed[self._head].ratios, elapsed)
+            self._looks += 1
+        # A case that the first look left open is noisy: longer rounds lose less to starting.
+        return self._seconds * min(self._looks, 2) if self._left else 0.0
+
+    def record(self, timed: Mapping[Key, Timed], turns: Mapping[Key, Turns]) -> None:
+        """The median over every two neighbouring turns, whichever came first: a trend cancels."""
+        if len(turns) < 2:
+            return
+        self._left -= 1
+        shared = [metric for metric in turns[self._head][0] if metric in turns[self._base][0]]
+        for key, own in turns.items():
+            timed[key].add([{metric: turn[metric] for metric in shared} for turn in own])
+        for metric in shared:
+            base, head = ([turn[metric] for turn in turns[key]] for key in (self._base, self._head))
+            later = (base[1:], head) if next(iter(turns)) == self._base else (base, head[1:])
+            pairs = (*zip(base, head, strict=True), *zip(*later, strict=False))
+            ratios = timed[self._head].ratios.setdefault(metric, [])
+            ratios.append(statistics.median(h / b for b, h in pairs))
+
+    def finish(self, timed: Mapping[Key, Timed]) -> None:
+        for own in timed.values() if any(own.failure for own in timed.values()) else ():
+            own.samples, own.ratios = {}, {}
