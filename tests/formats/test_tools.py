@@ -61,6 +61,11 @@ def test_google_files_of_every_age(desk, rows):
     assert pick(found, "job", "value", "time") == [("BM_a", 0.005, "2015-03-17T18:40:25+00:00")]
 
 
+def test_each_google_row_has_its_own_time_unit_and_a_label_is_no_counter(desk):
+    rows = [row(f"BM_{unit}", 2, time_unit=unit, label="avx2") for unit in ("s", "ms", "us", "ns")]
+    assert pick(take(desk, google(*rows)), "value") == [(2,), (2e-3,), (2e-6,), (2e-9,)]
+
+
 def test_a_google_benchmark_may_be_called_mean(desk):
     assert pick(take(desk, google(row("BM_rolling_mean", 1))), "job") == [("BM_rolling_mean",)]
 
@@ -107,6 +112,17 @@ def test_pytest_benchmark_keeps_only_whole_data(desk, data, samples):
     shown = desk.json("show")
     assert shown.results[0]["samples"] == samples
     assert shown.document["nodes"]["ci-1"]["packages"]["python"] == "3.12.1"
+
+
+def test_an_old_pytest_benchmark_file_has_only_a_processor_and_no_branch(desk):
+    document = saved_by_pytest(None) | {
+        "machine_info": {"node": "ci-1", "processor": "aarch64"},
+        "commit_info": {"id": SHA, "dirty": False},
+        "datetime": "2016-03-01T10:00:00+02:00",
+    }
+    assert pick(take(desk, document), "value", "hardware", "commit", "time") == [
+        (0.2, "aarch64", SHA, "2016-03-01T08:00:00+00:00")
+    ]
 
 
 def test_a_new_host_name_continues_the_series(desk):
@@ -182,6 +198,18 @@ def test_asv_version_1_without_definitions(desk):
     ]
 
 
+def test_asv_version_1_fails_with_null_and_skips_with_nan(desk):
+    rows = take(desk, ASV | {"results": {"time_a": None, "time_b": float("nan")}})
+    assert pick(rows, "job", "status") == [("time_a", "error"), ("time_b", "skipped")]
+
+
+def test_asv_definitions_alone_are_counted_and_store_nothing(desk):
+    definition = {"type": "time", "unit": "seconds", "param_names": []}
+    file = desk.file("old.benchmarks.json", {"a": definition, "b": definition, "version": 2})
+    assert "defines 2 benchmarks" in desk.ok("import", file).out
+    assert desk.rows() == []
+
+
 @pytest.mark.parametrize(
     ("metadata", "values", "unit", "expected"),
     [
@@ -202,6 +230,24 @@ def test_pyperf_gives_the_median_and_a_sample_for_each_process(
     assert desk.json("show").results[0]["samples"] == {expected[0]: [2, 5]}
 
 
+def test_a_pyperf_benchmark_inherits_the_files_metadata(desk):
+    runs = [{"values": [1, 2, 9]}]
+    document = {
+        "metadata": {"name": "fib", "unit": "byte"},
+        "benchmarks": [{"runs": runs}, {"runs": runs, "metadata": {"name": "sort"}}],
+    }
+    assert pick(take(desk, document), "job", "value", "unit") == [("fib", 2, "B"), ("sort", 2, "B")]
+
+
+def test_hyperfines_processor_times_are_stored_and_not_watched(desk):
+    result = {"command": "sort", "mean": 9, "median": 2, "user": 1.5, "system": 0.25}
+    assert pick(take(desk, {"results": [result]}), "metric", "value", "direction") == [
+        ("seconds", 2, "lower"),
+        ("user_seconds", 1.5, "none"),
+        ("system_seconds", 0.25, "none"),
+    ]
+
+
 def test_hyperfine_with_parameters_failures_and_a_repeated_command(desk):
     results = [
         {"command": "sort 1", "mean": 9, "median": 2, "parameters": {"n": "1"}},
@@ -218,6 +264,24 @@ def test_hyperfine_with_parameters_failures_and_a_repeated_command(desk):
         ("sort 1", '{"n": "1"}', 5, "pass", "2"),
     ]
     assert set(pick(rows, "commit", "time")) == {(SHA, "2024-03-01T00:00:00+00:00")}
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        google(row("BM_a", 1)),
+        saved_by_pytest([0.1, 0.2, 0.6]),
+        ASV | {"results": {"time_a": 0.5}},
+        {"benchmarks": [{"runs": [{"values": [1, 2]}], "metadata": {"name": "fib"}}]},
+        {"results": [{"command": "sort", "mean": 9, "median": 2}]},
+    ],
+    ids=["google", "pytest-benchmark", "asv", "pyperf", "hyperfine"],
+)
+def test_a_second_import_changes_nothing(desk, document):
+    assert take(desk, document)
+    before = desk.tables()
+    desk.ok("import", "out.json")
+    assert desk.tables() == before
 
 
 @pytest.mark.parametrize(
