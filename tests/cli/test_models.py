@@ -1,11 +1,12 @@
 import csv
 import io
+import random
 
 import pytest
 import torch
 import torch.nn.functional as F
 
-from support.project import SHARED, Project
+from support.project import Project
 
 COMMON = """
 from torch import nn
@@ -242,13 +243,45 @@ job("large", data=lambda: TensorDataset(*many), batch_size=999)
     assert "epoch10.pt" in project.cli("epochs").out
 
 
-@pytest.mark.skipif(not (SHARED / "sst2").is_dir(), reason="../shared/sst2 is absent")
-def test_distilbert_gets_its_model_cards_accuracy(project, tmp_path):
-    header, *rows = (SHARED / "sst2/dev.tsv").read_text().splitlines()
-    by_length = [header, *sorted(rows, key=len)]  # otherwise half of each batch is padding
+def save_a_small_distilbert(folder, words):
+    import transformers
+
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
+    folder.mkdir(parents=True)
+    (folder / "vocab.txt").write_text("\n".join(vocabulary))
+    (folder / "tokenizer_config.json").write_text('{"model_max_length": 8}')
+    config = transformers.DistilBertConfig(
+        vocab_size=len(vocabulary),
+        max_position_embeddings=8,
+        dim=16,
+        hidden_dim=16,
+        n_layers=1,
+        n_heads=2,
+        initializer_range=0.5,
+        id2label={0: "NEGATIVE", 1: "POSITIVE"},
+        label2id={"NEGATIVE": 0, "POSITIVE": 1},
+    )
+    torch.manual_seed(0)
+    network = transformers.DistilBertForSequenceClassification(config).eval()
+    network.save_pretrained(folder)
+    return network, vocabulary
+
+
+def test_the_distilbert_job_scores_batches_as_the_model_scores_single_sentences(project, tmp_path):
+    words = ["a", "fine", "dull", "film", "not", "very"]
+    # transformers takes a folder with the model's name before it asks the hub.
+    folder = project.root / "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    network, vocabulary = save_a_small_distilbert(folder, words)
+    draw = random.Random(0)
+    sentences = [draw.choices(words, k=1 + n % 9) for n in range(45)]  # padded, and cut at 6
+    labels = torch.tensor(draw.choices([0, 1], k=45))
+    tokens = [[vocabulary.index(w) for w in ("[CLS]", *s[:6], "[SEP]")] for s in sentences]
+    logits = torch.cat([network(torch.tensor([ids])).logits for ids in tokens])
+    rows = (f"{' '.join(s)}\t{label}\n" for s, label in zip(sentences, labels, strict=True))
+    data = "tsv=" + str(project.write("dev.tsv", "sentence\tlabel\n" + "".join(rows)))
+    project.env |= {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub")}
     project.env["BENCHSYS_CLAIMS"] = str(tmp_path / "claims")  # its loaders would hold every core
-    data = "tsv=" + str(project.write("dev.tsv", "\n".join(by_length)))
     done = project.json("check", "--suite", "models", "-k", "distilbert reference", "--set", data)
-    metrics = done.one()["metrics"]
-    assert (metrics.get("correct"), metrics.get("samples")) == (794, 872), done
-    assert metrics["loss"] == pytest.approx(0.3902, abs=1e-4)
+    metrics, correct = done.one()["metrics"], (logits.argmax(1) == labels).sum().item()
+    assert (metrics.get("correct"), metrics.get("samples")) == (correct, 45), done
+    assert metrics["loss"] == pytest.approx(F.cross_entropy(logits, labels).item(), rel=1e-4)
