@@ -12,12 +12,10 @@ import time
 
 import numpy as np
 
-from benchsys.stats.changes import detect_changes
+from benchsys import detect_changes
 
 from support.histories import eventful, f1, history
-from support.project import SHARED
 
-HISTORIES = SHARED / "histories"
 OTAVA = """
 import json, sys, time
 from otava.analysis import compute_change_points
@@ -28,18 +26,29 @@ found = [[int(c.index) for c in compute_change_points(values)[0]] for values in 
 json.dump([time.process_time() - start, found], sys.stdout)
 """
 UNSEEN = 10**6  # seeds from here up had no part in choosing the detector's constants
+AT_LEAST = {
+    "f1 asv-injected": 0.87,
+    "f1 jmh-injected": 0.70,
+    "f1 reverted": 0.82,
+    "large steps seen within 3 points": 0.85,
+}
+AT_MOST = {"false alerts per 1000 points": 0.3, "quiet nights with a fresh alert": 0.005}
 
 
-def scores(project):
-    if not HISTORIES.is_dir():
-        yield "skipped: the real histories in ../shared are absent"
-        return
-    script = runpy.run_path(str(HISTORIES / "score.py"))
-    for label, value in script["score"](detect_changes, HISTORIES).items():
-        yield f"{label} {value:.3f}"
+def scores(project, folder):
+    """The folder holds asv-injected.jsonl.gz, jmh-injected.jsonl.gz and their score.py."""
+    script = runpy.run_path(str(folder / "score.py"))
+    figures = script["score"](detect_changes, folder)
+    targets = AT_LEAST | AT_MOST
+    for label, value in figures.items():
+        yield f"{label} {value:.3f}" + (f" (target {targets[label]})" if label in targets else "")
+    for label, least in AT_LEAST.items():
+        assert figures[label] >= least, f"{label} is below {least}"
+    for label, most in AT_MOST.items():
+        assert figures[label] <= most, f"{label} is above {most}"
     rng = np.random.default_rng(UNSEEN)
     for name in ("asv-injected", "jmh-injected"):
-        rows = script["load"](HISTORIES / f"{name}.jsonl.gz")
+        rows = script["load"](folder / f"{name}.jsonl.gz")
         quiet = [np.array(row["values"]) for row in rows if not row["changes"]]
         cases = []
         for values in quiet * 8:

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from perf.checker import ZOO, tally
+from perf.checker import tally
 from perf.commands import timed
 
 ZOO_ON_THE_CARD = """
@@ -94,9 +94,9 @@ def _has_card():
     return torch.cuda.is_available()
 
 
-def zoo(project):
-    if ZOO.is_dir() and _has_card():
-        for file in ZOO.glob("*.py"):
+def zoo(project, folder):
+    if _has_card():
+        for file in folder.glob("*.py"):
             project.job(ZOO_ON_THE_CARD.format(file=str(file)), f"jobs/{file.name}")
         seconds, done = timed(project, "check", "--seed", 1, "--json")
         yield f"{seconds:.0f} s; {tally(done.results)}"

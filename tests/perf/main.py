@@ -1,5 +1,6 @@
 """benchsys's own benchmarks: `make bench`, or `make bench ARGS="zoo scale"`. Run nothing else."""
 
+import argparse
 import sys
 import tempfile
 from pathlib import Path
@@ -13,6 +14,7 @@ from perf import (
     detector,
     exchange,
     gpu,
+    imports,
     models,
     peers,
     phases,
@@ -22,7 +24,7 @@ from perf import (
     verdicts,
     week,
 )
-from support.project import Project
+from support.project import REPOSITORY, Project
 
 BENCHMARKS = {
     "startup": commands.startup,
@@ -32,6 +34,7 @@ BENCHMARKS = {
     "assert_close": checker.assert_close_on_the_zoo,
     "model": models.against_a_bare_loop,
     "memory": models.memory_with_more_data,
+    "distilbert": models.distilbert_on_sst2,
     "scale": scale.empty_cases,
     "detect_scores": detector.scores,
     "detect_speed": detector.against_otava,
@@ -46,14 +49,74 @@ BENCHMARKS = {
     "week": week.nights,
     "soak": soak.soak,
     "exchange": exchange.a_million_results,
+    "imports": imports.real_files,
     "dashboard": dashboard.pages,
     "gpu_zoo": gpu.zoo,
     "gpu_timer": gpu.beside_do_bench,
     "gpu_compare": gpu.comparison,
 }
+# These benchmarks take a second argument: the path that this option gives.
+DATA = {
+    "zoo": "zoo",
+    "assert_close": "zoo",
+    "gpu_zoo": "zoo",
+    "detect_scores": "histories",
+    "imports": "imports",
+    "distilbert": "sst2",
+}
+
+
+def folder(text):
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is not a folder")
+    return Path(text).resolve()
+
+
+def file(text):
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text} is not a file")
+    return Path(text).resolve()
+
+
+def make_parser():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help=f"by default, all of: {', '.join(BENCHMARKS)}")
+    add(
+        "--zoo",
+        type=folder,
+        metavar="DIR",
+        default=REPOSITORY / "tests/zoo",
+        help="job files with implementations named right_* and wrong_*; by default tests/zoo",
+    )
+    add("--histories", type=folder, metavar="DIR", help="real timings, with their score.py")
+    add("--imports", type=folder, metavar="DIR", help="other tools' files, with */EXPECTED.tsv")
+    add("--sst2", type=file, metavar="FILE", help="SST-2's validation set, dev.tsv")
+    return parser
+
+
+def main():
+    parser = make_parser()
+    options = vars(parser.parse_intermixed_args())
+    missing = {
+        name: f"needs data that the repository does not hold: give its path with --{option}"
+        for name, option in DATA.items()
+        if options[option] is None
+    }
+    for name in options["names"]:
+        if name not in BENCHMARKS:
+            parser.error(f"there is no benchmark {name}: choose from {', '.join(BENCHMARKS)}")
+        if name in missing:
+            parser.error(f"{name} {missing[name]}")
+    for name in options["names"] or BENCHMARKS:
+        if name in missing:
+            print(f"{name}: skipped, as it {missing[name]}", flush=True)
+            continue
+        data = [options[DATA[name]]] if name in DATA else []
+        with tempfile.TemporaryDirectory() as root:
+            for line in BENCHMARKS[name](Project(Path(root, "project")), *data):
+                print(f"{name}: {line}", flush=True)
+
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or BENCHMARKS:
-        with tempfile.TemporaryDirectory() as folder:
-            for line in BENCHMARKS[name](Project(Path(folder, "project"))):
-                print(f"{name}: {line}", flush=True)
+    main()

@@ -1,8 +1,10 @@
-"""What the evaluation loop costs beyond a hand-written one."""
+"""What the evaluation loop costs beyond a hand-written one, and what it finds on real data."""
 
 import statistics
 import subprocess
 import sys
+
+from perf.commands import timed
 
 COMMON = """
 import torch, torch.nn.functional as F
@@ -84,3 +86,20 @@ def memory_with_more_data(project):
         metrics = result["metrics"]
         peak = metrics["peak_memory_bytes"] / 1e6
         yield f"{result['impl']}, {metrics['samples']:,} samples: {peak:.0f} MB"
+
+
+def distilbert_on_sst2(project, file):
+    """The file is SST-2's dev.tsv. The weights are downloaded from Hugging Face."""
+    header, *rows = file.read_text().splitlines()
+    by_length = [header, *sorted(rows, key=len)]  # otherwise half of each batch is padding
+    data = "tsv=" + str(project.write("dev.tsv", "\n".join(by_length)))
+    selection = "--suite", "models", "-k", "distilbert reference", "--set", data
+    seconds, done = timed(project, "check", *selection, "--json")
+    assert done.one()["status"] == "pass", done
+    correct, samples, loss = (done.one()["metrics"][n] for n in ("correct", "samples", "loss"))
+    yield (
+        f"{correct:.0f} of {samples} right (target 794 of 872), loss {loss:.4f} (target 0.3902); "
+        f"{seconds:.0f} s"
+    )
+    assert (correct, samples) == (794, 872)
+    assert abs(loss - 0.3902) <= 1e-4

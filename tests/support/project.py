@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[2]
-SHARED = REPOSITORY.parent / "shared"
 _FOREIGN = ("BENCHSYS_DB", "BENCHSYS_WEBHOOK", "RAY_ADDRESS", "GITHUB_", "GH_", "GITLAB_", "CI_")
 PRELUDE = """\
 import ctypes, os, pathlib, subprocess, sys, time
