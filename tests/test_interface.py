@@ -52,6 +52,8 @@ def test_the_public_interface_is_the_recorded_one(desk):
     with desk.store() as database:
         found = {*python_names(), *commands(main, "benchsys"), *routes(database), *views(database)}
     found |= {f"setting {name}" for name in Settings.model_fields}
-    recorded = set(Path(__file__).with_name("interface.txt").read_text().splitlines())
+    lines = Path(__file__).with_name("interface.txt").read_text().splitlines()
+    # test_json_fields.py checks the rest.
+    recorded = {line for line in lines if not line.startswith(("json ", "metric "))}
     assert sorted(recorded - found) == [], "programs rely on these"
     assert sorted(found - recorded) == [], "add these to interface.txt"
