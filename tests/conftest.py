@@ -43,7 +43,7 @@ def _shared_claims(common_folder):
 
 @pytest.fixture(scope="module", autouse=True)
 def _own_fork_server():
-    """A file's `Warm` commands share one, and the next file may need another environment."""
+    """A file's `InProcess` commands share one, and the next file may need another environment."""
     yield
     close_shared_server()
 
@@ -64,11 +64,11 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def desk(tmp_path):
+def store_project(tmp_path):
     """A project whose commands run in this process."""
-    from support.exchange import Desk
+    from support.exchange import StoreProject
 
-    return Desk(tmp_path / "desk")
+    return StoreProject(tmp_path / "store_project")
 
 
 @pytest.fixture

@@ -70,11 +70,15 @@ def test_the_example_jobs_pass_and_the_readmes_is_wrong(project):
     assert {"my_softmax", "relu", "scale", "tiny"} <= {job for job, _, _ in statuses}
 
 
-def test_the_queries_find_what_was_imported(desk):
-    desk.ok("import", EXAMPLES / "results.csv")
-    assert [row[-1] for row in desk.query((EXAMPLES / "grafana.sql").read_text())] == [0.0125]
+def test_the_queries_find_what_was_imported(store_project):
+    store_project.ok("import", EXAMPLES / "results.csv")
+    assert [row[-1] for row in store_project.query((EXAMPLES / "grafana.sql").read_text())] == [
+        0.0125
+    ]
     run = [sys.executable, EXAMPLES / "history.py"]
-    assert "0.0125" in subprocess.check_output(run, cwd=desk.root, env=desk.env, text=True)
+    assert "0.0125" in subprocess.check_output(
+        run, cwd=store_project.root, env=store_project.env, text=True
+    )
     subprocess.run([sys.executable, EXAMPLES / "changes.py"], check=True)  # it asserts
 
 

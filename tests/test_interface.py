@@ -48,8 +48,8 @@ def views(database):
         yield from (f"view {view}.{column['name']}" for column in schema.get_columns(view))
 
 
-def test_the_public_interface_is_the_recorded_one(desk):
-    with desk.store() as database:
+def test_the_public_interface_is_the_recorded_one(store_project):
+    with store_project.store() as database:
         found = {*python_names(), *commands(main, "benchsys"), *routes(database), *views(database)}
     found |= {f"setting {name}" for name in Settings.model_fields}
     lines = Path(__file__).with_name("interface.txt").read_text().splitlines()

@@ -18,9 +18,9 @@ import pytest
 from benchsys.spec.request import Request
 
 from support.cluster import Cluster
+from support.in_process import InProcess
 from support.library import jobs, library
 from support.project import Project
-from support.warm import Warm
 
 INTERFACE = Path(__file__).with_name("interface.txt").read_text().splitlines()
 SETTINGS = """
@@ -148,7 +148,7 @@ def documents(project, cluster, tmp_path_factory):
     found, outside = {}, tmp_path_factory.mktemp("files")
 
     def here(name, *arguments):
-        found[name] = Warm(project).json(*arguments or name.split()).document
+        found[name] = InProcess(project).json(*arguments or name.split()).document
 
     def on_ray(name, *arguments):
         with mock.patch.dict(project.env, cluster.env):
@@ -187,7 +187,7 @@ def documents(project, cluster, tmp_path_factory):
     on_ray("nightly", "nightly", "--suite", "quick", "-k", "second", "--node", "a")
 
     identical = functools.partial(Request, overrides={"extra": [0]})
-    with mock.patch("benchsys.workflows.doctor.Request", identical):
+    with mock.patch("benchsys.pipeline.doctor.Request", identical):
         here("doctor")
     here("export", "export", "-o", outside / "store.jsonl")
     (outside / "times.csv").write_text("date,benchmark,latency (ms)\n2024-01-02,parse,12.5\n")

@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from support.in_process import InProcess
 from support.project import Project, wait_for
-from support.warm import Warm
 
 DOUBLE = """
 @kernel(inputs=[Input(4, 8, grad=True)])
@@ -126,19 +126,19 @@ def test_the_table_fits_80_columns_and_its_command_replays_the_failure(failing):
     assert "wrong  double [red]wrong float32" in done.out
     assert "narrow or remove the mark" in done.out
     command = shlex.split(next(line for line in done.out.splitlines() if "benchsys repro" in line))
-    again = Warm(project).json(*command[1:])
+    again = InProcess(project).json(*command[1:])
     assert again.code == 1
     assert again.one(impl="[red]wrong")["message"] in " ".join(done.out.split())
 
 
 def test_known_defects_fail_a_run_only_with_the_marks_off(failing):
     project, _ = failing
-    assert Warm(project).cli("check", "jobs/job.py", "-k", "marked").code == 0
-    assert Warm(project).cli("check", "jobs/job.py", "-k", "marked", "--no-known").code == 1
+    assert InProcess(project).cli("check", "jobs/job.py", "-k", "marked").code == 0
+    assert InProcess(project).cli("check", "jobs/job.py", "-k", "marked", "--no-known").code == 1
 
 
 def test_a_run_in_which_everything_is_skipped_is_not_green(failing):
-    assert Warm(failing[0]).cli("check", "jobs/job.py", "-k", "on_gpu").code == 3
+    assert InProcess(failing[0]).cli("check", "jobs/job.py", "-k", "on_gpu").code == 3
 
 
 def test_jobs_import_their_neighbours_their_project_and_each_other(project):
@@ -183,7 +183,7 @@ def test_jobs_import_their_neighbours_their_project_and_each_other(project):
 def test_bad_jobs_or_an_empty_selection_are_refused(project, files, arguments, words):
     for name, text in files.items():
         project.job(text, name)
-    assert Warm(project).cli("check", *arguments).refused(*words)
+    assert InProcess(project).cli("check", *arguments).refused(*words)
 
 
 @pytest.mark.parametrize(
@@ -217,7 +217,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_list_shows_cases_without_running_them(failing):
-    done = Warm(failing[0]).json("list", "jobs/job.py")
+    done = InProcess(failing[0]).json("list", "jobs/job.py")
     assert done.code == 0
     assert done.one(impl="hangs")["case_id"] == failing[1].one(impl="hangs")["case_id"]
 
@@ -225,19 +225,21 @@ def test_list_shows_cases_without_running_them(failing):
 def test_an_import_error_names_its_cause_and_the_package(project):
     project.write("ops/__init__.py", 'raise OSError("cannot load") from OSError("no symbol f")')
     project.job("import ops")
-    assert Warm(project).cli("check").refused("caused by no symbol f (ops/__init__.py, line 1)")
+    assert (
+        InProcess(project).cli("check").refused("caused by no symbol f (ops/__init__.py, line 1)")
+    )
 
 
 def test_a_failed_build_shows_the_projects_own_paths(project):
     command = 'seq -s " " 999; echo "$PWD/csrc/a.cpp:14: error"; exit 1'
     project.write("benchsys.toml", f"build = {command!r}")
     project.job("")
-    done = Warm(project).cli("check")
+    done = InProcess(project).cli("check")
     assert (done.code, done.err.splitlines()[-1]) == (3, "csrc/a.cpp:14: error")
     assert "building on" in done.err and " 998 " not in done.err
 
 
-def test_a_fault_of_benchsys_is_no_finding(desk, monkeypatch):
+def test_a_fault_of_benchsys_is_no_finding(store_project, monkeypatch):
     monkeypatch.setattr("benchsys.settings.find_project", lambda start: 1 / 0)
-    done = desk.cli("show")
+    done = store_project.cli("show")
     assert (done.code, "ZeroDivisionError" in done.err) == (3, True)

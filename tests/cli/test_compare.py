@@ -5,9 +5,9 @@ import venv
 
 import pytest
 
+from support.in_process import InProcess
 from support.library import jobs, library
 from support.project import Project
-from support.warm import Warm
 
 
 @pytest.fixture(scope="module")
@@ -96,8 +96,8 @@ def test_the_working_tree_is_left_alone(changed):
 
 def test_a_comparison_is_stored_outside_the_history(changed):
     project, done, _ = changed
-    assert Warm(project).json("show", "--comparison").results == done.results
-    assert Warm(project).json("detect").document["series"] == 0
+    assert InProcess(project).json("show", "--comparison").results == done.results
+    assert InProcess(project).json("detect").document["series"] == 0
 
 
 def test_the_printed_command_repeats_the_case(changed):
@@ -116,17 +116,17 @@ def test_each_side_is_built_and_what_the_base_broke_does_not_fail(project):
     project.commit()
     library(project, "template.txt", ["b"], a=1, b=1)
     project.commit()
-    done = Warm(project).json("compare", "HEAD~..HEAD", "--strict")
+    done = InProcess(project).json("compare", "HEAD~..HEAD", "--strict")
     assert (done.code, done.one(job="a")["verdict"]) == (0, "faster")
     assert not (project.root / "mylib.py").exists()
 
     (project.root / "template.txt").unlink()
-    done = Warm(project).json("compare", "HEAD")
+    done = InProcess(project).json("compare", "HEAD")
     assert (done.code, done.one()["verdict"]) == (1, "broken")
     assert "the build failed" in done.one()["message"]
 
     project.commit()
-    done = Warm(project).json("compare", "HEAD", "HEAD~", "-k", "a and not b")
+    done = InProcess(project).json("compare", "HEAD", "HEAD~", "-k", "a and not b")
     assert (done.code, done.one()["verdict"]) == (3, "inconclusive")
 
 
@@ -135,7 +135,7 @@ def test_a_job_file_that_stops_importing_breaks_its_cases(project):
     jobs(project, "a")
     project.commit()
     project.write("mylib.py", "def (")
-    done = Warm(project).json("compare", "HEAD")
+    done = InProcess(project).json("compare", "HEAD")
     assert (done.code, done.one(job="a")["verdict"]) == (1, "broken")
     assert "SyntaxError" in done.one()["message"]
 
@@ -175,7 +175,7 @@ def test_a_model_that_loses_accuracy_is_broken(project):
     declare(0.0)
     project.commit()
     declare(0.5)
-    done = Warm(project).json("compare", "HEAD", "--threshold", "90%")
+    done = InProcess(project).json("compare", "HEAD", "--threshold", "90%")
     accuracy = done.one(metric="accuracy")
     assert (done.code, accuracy["verdict"], accuracy["ratio"]) == (1, "broken", 0.875)
     assert "25 predictions turned wrong and 0 right" in accuracy["message"]
@@ -183,9 +183,9 @@ def test_a_model_that_loses_accuracy_is_broken(project):
 
 
 def test_bad_usage_is_refused(project):
-    assert Warm(project).cli("compare").refused("name a BASE")
-    assert Warm(project).cli("compare", "main").refused("no repository")
+    assert InProcess(project).cli("compare").refused("name a BASE")
+    assert InProcess(project).cli("compare", "main").refused("no repository")
     project.commit()
-    assert Warm(project).cli("compare", "--", "--output=x").refused("no commit is called")
-    assert Warm(project).cli("compare", "HEAD", "--threshold", "5").refused("5% or 0.05")
-    assert Warm(project).cli("compare", "HEAD", "--head-python", sys.prefix + "/no").code == 2
+    assert InProcess(project).cli("compare", "--", "--output=x").refused("no commit is called")
+    assert InProcess(project).cli("compare", "HEAD", "--threshold", "5").refused("5% or 0.05")
+    assert InProcess(project).cli("compare", "HEAD", "--head-python", sys.prefix + "/no").code == 2

@@ -4,10 +4,10 @@ import pytest
 
 from benchsys.store import alerts
 
+from support.in_process import InProcess
 from support.library import jobs, library
 from support.nights import Nights
 from support.project import Project
-from support.warm import Warm
 
 CASE = {"dtype": "float32", "shapes": [[4]]}
 
@@ -17,7 +17,7 @@ def hardware(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("hardware"))
     library(project, a=0)
     jobs(project, "a")
-    return Warm(project).json("check").one()["hardware"]
+    return InProcess(project).json("check").one()["hardware"]
 
 
 @pytest.fixture
@@ -47,9 +47,9 @@ def test_two_nights_name_every_culprit_once(project, history, hosts):
     assert alert["skipped_commits"] == [history[5]]
 
     project.write("benchsys.toml", "")
-    done = Warm(project).cli("nightly", "--no-sweep")
+    done = InProcess(project).cli("nightly", "--no-sweep")
     assert history[5][:10] not in done.err.split("bisecting")[1]  # it goes on where it stopped
-    found = Warm(project).json("alerts").document["alerts"]
+    found = InProcess(project).json("alerts").document["alerts"]
     named = [([c["job"] for c in a["changes"]], a["culprit_subject"]) for a in found]
     assert named == [(["b"], "commit 7"), (["a"], "commit 3"), (["c"], "commit 9")], done
     assert len(hosts.messages) == 1
@@ -57,7 +57,7 @@ def test_two_nights_name_every_culprit_once(project, history, hosts):
     library(project, a=1, b=1, c=1.3)
     project.commit("repairs")
     assert project.cli("nightly", "--suite", "quick").code == 0
-    left = Warm(project).json("alerts").document["alerts"]
+    left = InProcess(project).json("alerts").document["alerts"]
     assert [alert["culprit_subject"] for alert in left] == ["commit 9"]
     assert len(hosts.messages) == 1
 
@@ -85,7 +85,7 @@ def test_a_second_cause_that_is_seen_late_is_sent_too(project, hosts, hardware):
     nights = Nights(project)
 
     def night():
-        found = Warm(project).json("nightly", "--no-sweep", "--webhook", f"{hosts.url}/hook")
+        found = InProcess(project).json("nightly", "--no-sweep", "--webhook", f"{hosts.url}/hook")
         return [alert["culprit_subject"] for alert in found.document["alerts"]]
 
     for sha, values in [(commits[0], {"a": 1e-3, "b": 1e-3})] * 10 + [
@@ -107,7 +107,7 @@ def test_what_does_not_reproduce_notifies_nobody(project, hosts, hardware):
     for night, sha in enumerate(commits):
         values = {"a": 2e-3 if night >= 8 else 1e-3, "b": "wrong" if night == 15 else 1e-3}
         nights.add(values, sha, hardware=hardware, case=CASE)
-    done = Warm(project).cli("nightly", "--no-sweep", "--webhook", f"{hosts.url}/hook")
+    done = InProcess(project).cli("nightly", "--no-sweep", "--webhook", f"{hosts.url}/hook")
     assert (done.code, hosts.messages) == (0, []), done
     assert [state for state, _ in nights.alerts()] == ["not reproduced"] * 2
     nights.database.close()
@@ -118,7 +118,9 @@ def test_an_upgrade_is_sent_as_unconfirmed(project, hosts):
     for night in range(20):
         packages = {"torch": "2.13" if night >= 12 else "2.12"}
         nights.add(dict.fromkeys("abc", 2.0 if night >= 12 else 1.0), sha, packages=packages)
-    assert Warm(project).cli("nightly", "--no-sweep", "--webhook", f"{hosts.url}/hook").code == 1
+    assert (
+        InProcess(project).cli("nightly", "--no-sweep", "--webhook", f"{hosts.url}/hook").code == 1
+    )
     (message,) = hosts.messages
     assert all(words in message for words in ("1 new alert", "unconfirmed", "torch 2.12 to 2.13"))
     assert len(alerts.load(nights.database, "default")[0].changes) == 3
@@ -135,11 +137,11 @@ def test_bisect_gives_a_range_where_commits_do_not_build(project):
         if number not in (2, 3):
             marker.unlink()
         commits.append(project.commit())
-    done = Warm(project).json("bisect", commits[0])
+    done = InProcess(project).json("bisect", commits[0])
     (found,) = done.results
     assert (done.code, found["culprit"]) == (1, None)
     assert (found["last_good"], found["first_bad"]) == (commits[1], commits[4])
-    assert Warm(project).cli("bisect", "HEAD", commits[0]).refused("no ancestor")
+    assert InProcess(project).cli("bisect", "HEAD", commits[0]).refused("no ancestor")
 
 
 def test_a_backfill_lends_the_jobs_skips_what_does_not_build_and_resumes(project):
@@ -159,4 +161,6 @@ def test_a_backfill_lends_the_jobs_skips_what_does_not_build_and_resumes(project
     assert "the build failed" in done.document["skipped"][commits[2]]
     again = project.cli("run", "--commits", "HEAD~3..HEAD", "--every", "2")
     assert (again.code, again.out.count("already stored")) == (0, 2)
-    assert Warm(project).cli("run", "--commits", "HEAD..HEAD~").refused("older one comes first")
+    assert (
+        InProcess(project).cli("run", "--commits", "HEAD..HEAD~").refused("older one comes first")
+    )

@@ -4,8 +4,8 @@ import sqlite3
 
 import pytest
 
+from support.in_process import InProcess
 from support.library import jobs, library
-from support.warm import Warm
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_a_slowdown_is_posted_and_stays_outside_the_history(project, hosts, push
     assert [(s["sha"], s["state"], s["description"]) for s in hosts.statuses] == [
         (head, "failure", "1 slower")
     ]
-    Warm(project).cli("detect")
+    InProcess(project).cli("detect")
     with sqlite3.connect(project.root / ".benchsys/results.db") as store:
         assert store.execute("SELECT count(ordinal), max(pull_request) FROM runs").fetchone() == (
             0,
@@ -50,24 +50,27 @@ def test_when_posting_fails_the_report_is_printed_and_can_be_posted_later(projec
     }
     project.env |= hosts.gitlab(head, **labelled)
     hosts.interruptions = [("GET", 404, {}, False)] * 2
-    done = Warm(project).cli("pr")
+    done = InProcess(project).cli("pr")
     assert (done.code, hosts.ours) == (3, [])
     assert "1 accepted" in done.out
     assert "posting failed" in done.err
 
     before = len(hosts.requests)
-    assert "1 slower" in Warm(project).cli("pr", "--post", ".benchsys/report.json", "--dry-run").out
+    assert (
+        "1 slower"
+        in InProcess(project).cli("pr", "--post", ".benchsys/report.json", "--dry-run").out
+    )
     assert len(hosts.requests) == before
     hosts.labels = ["accept-slowdown"]
-    assert Warm(project).cli("pr", "--post", ".benchsys/report.json").code == 0
+    assert InProcess(project).cli("pr", "--post", ".benchsys/report.json").code == 0
     assert hosts.ours == [done.out]
 
 
 def test_it_is_refused_outside_a_pull_request_or_beside_secrets(project, hosts, tmp_path):
-    assert Warm(project).cli("pr").refused("--dry-run --base")
+    assert InProcess(project).cli("pr").refused("--dry-run --base")
     project.env |= hosts.github(tmp_path, "a", event={"ref": "refs/heads/main"})
-    assert Warm(project).cli("pr").refused("no pull request")
+    assert InProcess(project).cli("pr").refused("no pull request")
     fork = {"pull_request": {"head": {"repo": {"id": 2}}, "base": {"repo": {"id": 1}}}}
     project.env |= hosts.github(tmp_path, "a", event=fork)
     project.env["GITHUB_EVENT_NAME"] = "pull_request_target"
-    assert Warm(project).cli("pr").refused("secrets")
+    assert InProcess(project).cli("pr").refused("secrets")

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from support.in_process import InProcess
 from support.project import Project
-from support.warm import Warm
 
 JOBS = """
 from helpers import tail_dropped
@@ -74,7 +74,7 @@ def test_random_cases_find_what_the_grid_misses_and_are_shrunk(drawn):
 def test_the_seed_decides_the_draws(drawn):
     project, done = drawn
     same, other = (
-        Warm(project).json("list", "--random", 4, "--seed", seed).results for seed in (5, 6)
+        InProcess(project).json("list", "--random", 4, "--seed", seed).results for seed in (5, 6)
     )
     assert [r["case_id"] for r in same] == [r["case_id"] for r in done.results]
     assert [r["case_id"] for r in other] != [r["case_id"] for r in same]
@@ -92,7 +92,7 @@ def test_the_seed_decides_the_draws(drawn):
 def test_a_script_fails_alike_without_benchsys_or_the_project(drawn, tmp_path, impl, code, words):
     project, done = drawn
     failure = smallest(done, impl) if impl in ("tail", "fragile") else done.one(impl=impl)
-    again = Warm(project).json(
+    again = InProcess(project).json(
         "repro", failure["case_id"], "--seed", 5, "--script", tmp_path / "bug.py"
     )
     assert again.results[0]["message"] == failure["message"]

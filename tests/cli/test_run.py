@@ -10,9 +10,9 @@ import zipfile
 
 import pytest
 
+from support.in_process import InProcess
 from support.project import REPOSITORY, Project, finish, wait_for
 from support.sweeps import stored, waiting_job
-from support.warm import Warm
 
 JOBS = """
 @kernel(inputs=[Input(32, 48, grad=True), Input(48, 16)], threads=[1, 9999])
@@ -132,7 +132,7 @@ def test_a_case_that_no_node_can_take_is_skipped(swept):
 
 def test_the_store_gives_back_what_the_run_reported(swept):
     project, done = swept
-    shown = Warm(project).json("show").document
+    shown = InProcess(project).json("show").document
     assert {r["id"]: r for r in shown["results"]} == {r["id"]: r for r in done.results}
     assert (shown["run"]["commit"], shown["run"]["dirty"], shown["seed"]) == (project.sha, False, 3)
     assert [node["packages"]["torch"][:2] for node in shown["nodes"].values()] == ["2."]
@@ -143,20 +143,20 @@ def test_show_prints_runs_tables_and_single_results(swept):
     project, done = swept
     assert re.search(
         rf"1 .* quick +{project.sha[:10]} +4 pass, 3 wrong, 5 skipped",
-        Warm(project).cli("show", "--runs").out,
+        InProcess(project).cli("show", "--runs").out,
     )
-    table = Warm(project).cli("show", 1, "-k", "product").out
+    table = InProcess(project).cli("show", 1, "-k", "product").out
     assert "fell back to aten::mul, aten::sum" in table
     assert max(map(len, table.splitlines())) <= 80
     stock = done.one(impl="stock", threads=1)
-    assert "mkl:sgemm" in Warm(project).cli("show", stock["case_id"]).out
-    assert Warm(project).cli("show", 99).refused("no run 99")
+    assert "mkl:sgemm" in InProcess(project).cli("show", stock["case_id"]).out
+    assert InProcess(project).cli("show", 99).refused("no run 99")
 
 
 def test_repro_replays_a_stored_result_with_its_seed(swept):
     project, done = swept
     wrong = done.one(impl="wrong", threads=1)
-    assert Warm(project).json("repro", wrong["id"]).results[0]["message"] == wrong["message"]
+    assert InProcess(project).json("repro", wrong["id"]).results[0]["message"] == wrong["message"]
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")

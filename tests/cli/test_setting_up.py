@@ -11,8 +11,8 @@ from benchsys.spec.comparison import Verdict
 from benchsys.spec.diagnosis import Diagnosis, Trial
 from benchsys.spec.request import Request
 
+from support.in_process import InProcess
 from support.project import Project
-from support.warm import Warm
 
 
 def test_init_writes_a_job_that_runs_and_replaces_nothing(tmp_path):
@@ -61,7 +61,7 @@ def test_doctor_measures_injected_slowdowns(project, monkeypatch):
     """The ends of its ladder: on a busy machine each rung between takes up to 44 rounds."""
     ends = functools.partial(Request, overrides={"extra": [0, 20]})
     monkeypatch.setattr("benchsys.pipeline.doctor.Request", ends)
-    (node,) = Warm(project).json("doctor").document["nodes"]
+    (node,) = InProcess(project).json("doctor").document["nodes"]
     largest = max(
         (t for t in node["trials"] if t["workload"] == "compute"), key=lambda t: t["injected"]
     )

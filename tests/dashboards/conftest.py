@@ -13,10 +13,10 @@ def world(common_folder):
 
 
 @pytest.fixture
-def database(world, desk):
+def database(world, store_project):
     """A copy of the world's store, to write to."""
-    shutil.copy(world.file, desk.root / "copy.db")
-    with desk.store("copy.db") as database:
+    shutil.copy(world.file, store_project.root / "copy.db")
+    with store_project.store("copy.db") as database:
         yield database
 
 
@@ -26,8 +26,8 @@ def client(database):
 
 
 @pytest.fixture
-def empty(desk):
-    with desk.store() as database:
+def empty(store_project):
+    with store_project.store() as database:
         yield database
 
 

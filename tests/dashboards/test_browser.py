@@ -63,9 +63,9 @@ def test_triage_by_keyboard_persists(world, visitor):
     expect(card).to_have_count(0)
     page.get_by_role("link", name="Ignored").click()
     expect(card).to_be_visible()
-    (alert,) = world.desk.json("alerts", "show", 1, "--db", ".benchsys/served.db").document[
-        "alerts"
-    ]
+    (alert,) = world.store_project.json(
+        "alerts", "show", 1, "--db", ".benchsys/served.db"
+    ).document["alerts"]
     assert alert["state"] == "ignored" and MARKUP in [event["note"] for event in alert["events"]]
 
 
@@ -116,7 +116,7 @@ def test_a_row_of_a_comparison_opens_and_stays_open(visitor):
 
 
 def test_a_run_shows_progress_and_then_its_results(world, visitor):
-    with world.desk.store(".benchsys/served.db") as database:
+    with world.store_project.store(".benchsys/served.db") as database:
         run = record(database, [], {}, state=None, planned=1, project="other")
         page = visitor.open(f"/runs/{run.id}")
         expect(page.get_by_role("status")).to_have_text("0 of 1 cases")
@@ -127,7 +127,7 @@ def test_a_run_shows_progress_and_then_its_results(world, visitor):
 def test_a_report_needs_nothing_but_its_file(world, browser, tmp_path):
     file = tmp_path / "report.html"
     with visiting(browser, file.as_uri()) as visitor:
-        world.desk.ok("report", "-o", file)
+        world.store_project.ok("report", "-o", file)
         page = visitor.open("")
         expect(page.locator("h1")).to_have_text(f"Run {world.last}")
         assert page.locator(".plot .point").count() > 0
@@ -136,7 +136,7 @@ def test_a_report_needs_nothing_but_its_file(world, browser, tmp_path):
         links = page.locator("a[href]").evaluate_all("all => all.map(a => a.getAttribute('href'))")
         assert all(link.startswith(("#", REPOSITORY)) for link in links)
 
-        world.desk.ok("report", "--comparison", "-o", file)
+        world.store_project.ok("report", "--comparison", "-o", file)
         visitor.open("").locator("summary").first.click()
         expect(page.locator("details[open]")).to_contain_text("wrong on the head")
         assert file.stat().st_size < 100_000

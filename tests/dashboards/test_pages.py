@@ -94,7 +94,10 @@ def test_a_run_has_failures_with_logs_and_a_matrix(client):
 
 
 def test_a_comparison_agrees_with_the_command(world, client):
-    ours, theirs = client.get("/api/comparisons/1").json, world.desk.json("show", "--comparison")
+    ours, theirs = (
+        client.get("/api/comparisons/1").json,
+        world.store_project.json("show", "--comparison"),
+    )
     assert ours["counts"] == theirs.document["counts"]
     broken = ours["results"][0]
     assert theirs.one(verdict="broken").items() <= broken.items()
@@ -130,18 +133,18 @@ def test_projects_are_kept_apart(empty):
     assert 'href="/series?project=a+%26+b"' in client.get("/runs/1").text
 
 
-def test_imported_results_are_shown_and_cannot_be_replayed(desk):
-    desk.take("job,value,unit\nparse,3,ms\n")
-    with desk.store() as database:
+def test_imported_results_are_shown_and_cannot_be_replayed(store_project):
+    store_project.take("job,value,unit\nparse,3,ms\n")
+    with store_project.store() as database:
         client = client_for(database)
         for path in ("/series", "/series/1", "/runs/1", "/results/1"):
             page = client.get(path).text
             assert "3.00 ms" in page and "benchsys repro" not in page, path
 
 
-def test_the_commands_refuse_bad_input(world, desk):
-    assert desk.cli("report").refused("benchsys run")
-    assert world.desk.cli("report", 999).refused("no run 999")
-    assert world.desk.cli("report", 1, "--comparison").refused("only one")
+def test_the_commands_refuse_bad_input(world, store_project):
+    assert store_project.cli("report").refused("benchsys run")
+    assert world.store_project.cli("report", 999).refused("no run 999")
+    assert world.store_project.cli("report", 1, "--comparison").refused("only one")
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert desk.cli("serve", "--port", taken.getsockname()[1]).refused("--port")
+        assert store_project.cli("serve", "--port", taken.getsockname()[1]).refused("--port")

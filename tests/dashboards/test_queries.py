@@ -20,9 +20,11 @@ from support.stores import CASE, NODES, RESULT
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def store(request, desk):
+def store(request, store_project):
     on_server = request.param == "postgresql"
-    with desk.store(request.getfixturevalue("postgres").new_database() if on_server else "s") as db:
+    with store_project.store(
+        request.getfixturevalue("postgres").new_database() if on_server else "s"
+    ) as db:
         yield db
 
 
@@ -30,11 +32,11 @@ def result(status=Status.PASS, **case):
     return replace(RESULT, case=replace(CASE, **case), status=status)
 
 
-def test_postgresql_gives_the_same_pages(world, desk, client, postgres):
-    address, file = postgres.new_database(), desk.root / "store.jsonl"
-    world.desk.ok("export", "-o", file)
-    world.desk.ok("import", file, "--db", address)
-    with desk.store(address) as database:
+def test_postgresql_gives_the_same_pages(world, store_project, client, postgres):
+    address, file = postgres.new_database(), store_project.root / "store.jsonl"
+    world.store_project.ok("export", "-o", file)
+    world.store_project.ok("import", file, "--db", address)
+    with store_project.store(address) as database:
         other = client_for(database)
         for path in world.paths():
             assert other.get(path).status_code == 200, path

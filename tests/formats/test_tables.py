@@ -43,76 +43,92 @@ SAVED = {
 
 
 @pytest.mark.parametrize("form", SAVED)
-def test_every_way_of_saving_gives_the_same(desk, form):
-    rows = desk.take(SAVED[form])
+def test_every_way_of_saving_gives_the_same(store_project, form):
+    rows = store_project.take(SAVED[form])
     assert pick(rows, "time", "commit", "job", "metric", "value", "unit") == EXPECTED
 
 
 @pytest.mark.parametrize("ending", ["jsonl", "parquet"])
-def test_a_table_from_pandas_gives_the_same(desk, ending):
-    frame, file = pd.read_csv(io.StringIO(CLEAN), parse_dates=["date"]), desk.root / f"t.{ending}"
+def test_a_table_from_pandas_gives_the_same(store_project, ending):
+    frame, file = (
+        pd.read_csv(io.StringIO(CLEAN), parse_dates=["date"]),
+        store_project.root / f"t.{ending}",
+    )
     if ending == "parquet":
         frame.to_parquet(file)
     else:
         frame.to_json(file, orient="records", lines=True, date_format="iso")
-    desk.ok("import", file)
-    assert pick(desk.rows(), "time", "commit", "job", "metric", "value", "unit") == EXPECTED
+    store_project.ok("import", file)
+    assert (
+        pick(store_project.rows(), "time", "commit", "job", "metric", "value", "unit") == EXPECTED
+    )
 
 
-def test_a_column_for_each_metric(desk):
+def test_a_column_for_each_metric(store_project):
     header = "time,Latency (ms),throughput,rss_mb,latency_stddev,widgets,author"
-    file = desk.file("nightly.csv", f"{header}\n2024.01.02 3:00:00 +0100,5,7,2,1,9,Ann\n")
-    said = desk.ok("import", file).out
+    file = store_project.file("nightly.csv", f"{header}\n2024.01.02 3:00:00 +0100,5,7,2,1,9,Ann\n")
+    said = store_project.ok("import", file).out
     assert "left out the column 'author'" in said
     assert "lower is taken to be better for widgets;" in said
-    assert pick(desk.rows(), "job", "metric", "value", "unit", "direction") == [
+    assert pick(store_project.rows(), "job", "metric", "value", "unit", "direction") == [
         ("nightly", "latency_seconds", 0.005, "s", "lower"),
         ("nightly", "throughput", 7, "", "higher"),
         ("nightly", "rss_bytes", 2e6, "B", "lower"),
         ("nightly", "latency_stddev", 1, "", "none"),
         ("nightly", "widgets", 9, "", "lower"),
     ]
-    desk.ok("import", file, "--direction", "widgets=higher")
-    assert pick(desk.rows("--metric", "widgets"), "direction") == [("higher",)]
-    assert desk.cli("import", file, "--direction", "wigets=higher").refused("'wigets'")
+    store_project.ok("import", file, "--direction", "widgets=higher")
+    assert pick(store_project.rows("--metric", "widgets"), "direction") == [("higher",)]
+    assert store_project.cli("import", file, "--direction", "wigets=higher").refused("'wigets'")
 
 
-def test_a_direction_that_was_set_for_one_job_is_kept(desk):
-    desk.take("commit,job,value\na,sales,1\na,cost,2\n", "--direction", "sales:value=higher")
-    assert "lower is taken" not in desk.ok("import", desk.file("b.csv", "job,value\nsales,3\n")).out
-    assert pick(desk.rows(), "direction") == [("higher",), ("lower",), ("higher",)]
+def test_a_direction_that_was_set_for_one_job_is_kept(store_project):
+    store_project.take(
+        "commit,job,value\na,sales,1\na,cost,2\n", "--direction", "sales:value=higher"
+    )
+    assert (
+        "lower is taken"
+        not in store_project.ok("import", store_project.file("b.csv", "job,value\nsales,3\n")).out
+    )
+    assert pick(store_project.rows(), "direction") == [("higher",), ("lower",), ("higher",)]
 
 
-def test_summary_statistics_beside_a_median_are_not_watched(desk):
-    rows = desk.take("command,mean,stddev,median,max,parameter_n\nsort,3,1,2,9,8\n", "--unit", "s")
+def test_summary_statistics_beside_a_median_are_not_watched(store_project):
+    rows = store_project.take(
+        "command,mean,stddev,median,max,parameter_n\nsort,3,1,2,9,8\n", "--unit", "s"
+    )
     assert [(r["metric"], r["params"]) for r in rows if r["direction"] != "none"] == [
         ("seconds", '{"n": 8}')
     ]
 
 
-def test_time_may_be_a_duration_or_a_time_of_day(desk):
-    assert pick(desk.take("name,time\na,250\n", "--unit", "ms"), "metric", "value") == [
+def test_time_may_be_a_duration_or_a_time_of_day(store_project):
+    assert pick(store_project.take("name,time\na,250\n", "--unit", "ms"), "metric", "value") == [
         ("seconds", 0.25)
     ]
-    rows = desk.take("date,time,name,value\n2001-01-02,14:30,b,1\n")
+    rows = store_project.take("date,time,name,value\n2001-01-02,14:30,b,1\n")
     assert pick(rows[:1], "job", "time") == [("b", "2001-01-02T14:30:00+00:00")]
 
 
-def test_missing_and_non_finite_cells_are_no_numbers(desk):
-    rows = desk.take("commit,seconds,status\na,NaN,\nb,,\nc,inf,\nd,,FAILED\ne,#DIV/0!,\nf,1,ok\n")
+def test_missing_and_non_finite_cells_are_no_numbers(store_project):
+    rows = store_project.take(
+        "commit,seconds,status\na,NaN,\nb,,\nc,inf,\nd,,FAILED\ne,#DIV/0!,\nf,1,ok\n"
+    )
     assert pick(rows, "commit", "status", "value") == [
         *((commit, "error", "") for commit in "acde"),
         ("f", "pass", 1),
     ]
 
 
-def test_rows_without_a_time_keep_their_order_and_their_repeats(desk):
-    rows = desk.take("seconds\n3\n3\n1\n")
+def test_rows_without_a_time_keep_their_order_and_their_repeats(store_project):
+    rows = store_project.take("seconds\n3\n3\n1\n")
     assert pick(rows, "value", "ordinal") == [(3, "0"), (3, "1"), (1, "2")]
 
 
-def test_other_branches_stay_outside_the_history(desk):
-    rows = desk.take("date,branch,value\n2024-01-01,main,1\n2024-01-02,try,9\n2024-01-03,main,2\n")
+def test_other_branches_stay_outside_the_history(store_project):
+    rows = store_project.take(
+        "date,branch,value\n2024-01-01,main,1\n2024-01-02,try,9\n2024-01-03,main,2\n"
+    )
     assert pick(rows, "branch", "ordinal") == [("main", "0"), ("try", ""), ("main", "1")]
 
 
@@ -126,9 +142,9 @@ def test_other_branches_stay_outside_the_history(desk):
         ("job,n,value\na,1,5\na,2,6\n", ["line 3", "'n'"], "--param=n", "params", '{"n": 1}'),
     ],
 )
-def test_what_is_ambiguous_takes_an_option(desk, content, words, option, column, expected):
-    assert desk.refuses(content, *words)
-    assert desk.take(content, option)[0][column].startswith(expected)
+def test_what_is_ambiguous_takes_an_option(store_project, content, words, option, column, expected):
+    assert store_project.refuses(content, *words)
+    assert store_project.take(content, option)[0][column].startswith(expected)
 
 
 @pytest.mark.parametrize(
@@ -149,24 +165,24 @@ def test_what_is_ambiguous_takes_an_option(desk, content, words, option, column,
     ],
     ids=lambda value: value[-1] if isinstance(value, list) else "",
 )
-def test_a_bad_table_is_refused_with_its_name_and_the_place(desk, content, words):
-    assert desk.refuses(content, *words)
+def test_a_bad_table_is_refused_with_its_name_and_the_place(store_project, content, words):
+    assert store_project.refuses(content, *words)
 
 
-def test_damaged_gzip_data_is_refused(desk):
-    assert desk.refuses(gzip.compress(CLEAN.encode())[:-12], "cut short", name="t.csv.gz")
+def test_damaged_gzip_data_is_refused(store_project):
+    assert store_project.refuses(gzip.compress(CLEAN.encode())[:-12], "cut short", name="t.csv.gz")
 
 
-def test_files_past_the_limits_are_refused_quickly(desk):
-    with desk.file("sparse.csv", CLEAN * 2000).open("ab") as file:
+def test_files_past_the_limits_are_refused_quickly(store_project):
+    with store_project.file("sparse.csv", CLEAN * 2000).open("ab") as file:
         file.truncate(source.TABLE_BYTES + 1)
     spaces = gzip.compress(b" " * (16 << 20))
-    desk.file("bomb.json.gz", gzip.compress(b"{") + spaces * 1000)
-    desk.file("rows.csv.gz", gzip.compress(b"seconds\n" + b"1\n" * (source.VALUES + 1), 1))
+    store_project.file("bomb.json.gz", gzip.compress(b"{") + spaces * 1000)
+    store_project.file("rows.csv.gz", gzip.compress(b"seconds\n" + b"1\n" * (source.VALUES + 1), 1))
     start = time.process_time()
-    assert desk.cli("import", "sparse.csv").refused("sparse.csv", "1,024 MiB")
-    assert desk.cli("import", "bomb.json.gz").refused("bomb.json.gz", "256 MiB")
-    assert desk.cli("import", "rows.csv.gz").refused("rows.csv.gz", "5,000,000")
+    assert store_project.cli("import", "sparse.csv").refused("sparse.csv", "1,024 MiB")
+    assert store_project.cli("import", "bomb.json.gz").refused("bomb.json.gz", "256 MiB")
+    assert store_project.cli("import", "rows.csv.gz").refused("rows.csv.gz", "5,000,000")
     assert time.process_time() - start < 10
 
 

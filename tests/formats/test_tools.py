@@ -25,15 +25,15 @@ def aggregate(name, kind, time, **more):
     }
 
 
-def take(desk, document, *options):
-    return desk.take(document, *options, name="out.json")
+def take(store_project, document, *options):
+    return store_project.take(document, *options, name="out.json")
 
 
-def test_google_repetitions_give_their_median_and_one_watched_series(desk):
+def test_google_repetitions_give_their_median_and_one_watched_series(store_project):
     counters = {"cpu_time": 1, "items_per_second": 5.0, "hits": 2, "family_index": 0}
     repetitions = [row("BM_a/8", t, run_type="iteration", **counters) for t in (2, 90, 4)]
     cv = aggregate("BM_a/8", "cv", 0.7, aggregate_unit="percentage")
-    rows = take(desk, google(*repetitions, aggregate("BM_a/8", "mean", 32), cv))
+    rows = take(store_project, google(*repetitions, aggregate("BM_a/8", "mean", 32), cv))
     assert pick(rows, "job", "metric", "value", "unit", "direction") == [
         ("BM_a/8", "seconds", 0.004, "s", "lower"),
         ("BM_a/8", "cpu_seconds", 0.001, "s", "none"),
@@ -43,7 +43,11 @@ def test_google_repetitions_give_their_median_and_one_watched_series(desk):
     assert pick(rows[:1], "time", "node", "hardware") == [
         ("2024-03-01T09:00:00+00:00", "ci-7", "8 CPUs")
     ]
-    assert desk.json("show").one(job="BM_a/8")["samples"]["seconds"] == [0.002, 0.09, 0.004]
+    assert store_project.json("show").one(job="BM_a/8")["samples"]["seconds"] == [
+        0.002,
+        0.09,
+        0.004,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -56,21 +60,23 @@ def test_google_repetitions_give_their_median_and_one_watched_series(desk):
     ],
     ids=["aggregates alone", "old aggregates alone", "no run_type", "no time_unit"],
 )
-def test_google_files_of_every_age(desk, rows):
-    found = take(desk, google(*rows, date="2015/03/17-18:40:25"))
+def test_google_files_of_every_age(store_project, rows):
+    found = take(store_project, google(*rows, date="2015/03/17-18:40:25"))
     assert pick(found, "job", "value", "time") == [("BM_a", 0.005, "2015-03-17T18:40:25+00:00")]
 
 
-def test_each_google_row_has_its_own_time_unit_and_a_label_is_no_counter(desk):
+def test_each_google_row_has_its_own_time_unit_and_a_label_is_no_counter(store_project):
     rows = [row(f"BM_{unit}", 2, time_unit=unit, label="avx2") for unit in ("s", "ms", "us", "ns")]
-    assert pick(take(desk, google(*rows)), "value") == [(2,), (2e-3,), (2e-6,), (2e-9,)]
+    assert pick(take(store_project, google(*rows)), "value") == [(2,), (2e-3,), (2e-6,), (2e-9,)]
 
 
-def test_a_google_benchmark_may_be_called_mean(desk):
-    assert pick(take(desk, google(row("BM_rolling_mean", 1))), "job") == [("BM_rolling_mean",)]
+def test_a_google_benchmark_may_be_called_mean(store_project):
+    assert pick(take(store_project, google(row("BM_rolling_mean", 1))), "job") == [
+        ("BM_rolling_mean",)
+    ]
 
 
-def test_google_failures_are_statuses_and_never_zero(desk):
+def test_google_failures_are_statuses_and_never_zero(store_project):
     document = google(
         row("failed", 0, error_occurred=True, error_message="no GPU: -NaN"),
         row("skipped", 0, skipped=True, skip_message="later"),
@@ -79,7 +85,7 @@ def test_google_failures_are_statuses_and_never_zero(desk):
         {"name": "BM_n_BigO", "big_o": "N", "cpu_coefficient": 1.0},
         {"name": "BM_n_RMS", "rms": 0.1},
     )
-    rows = take(desk, json.dumps(document).replace("777", "-NaN"))
+    rows = take(store_project, json.dumps(document).replace("777", "-NaN"))
     assert pick(rows, "job", "status", "value", "message") == [
         ("failed", "error", "", "no GPU: -NaN"),
         ("skipped", "skipped", "", "later"),
@@ -104,38 +110,40 @@ def saved_by_pytest(data, dirty=False, node="ci-1"):
     ("data", "samples"),
     [([0.1, 0.2, 0.6], {"seconds": [0.1, 0.2, 0.6]}), ([0.1, 0.6], {}), (None, {})],
 )
-def test_pytest_benchmark_keeps_only_whole_data(desk, data, samples):
-    rows = take(desk, saved_by_pytest(data))
+def test_pytest_benchmark_keeps_only_whole_data(store_project, data, samples):
+    rows = take(store_project, saved_by_pytest(data))
     assert pick(rows, "job", "value", "commit", "hardware", "ordinal") == [
         ("t.py::test_a[1]", 0.2, SHA, "Z 9", "0")
     ]
-    shown = desk.json("show")
+    shown = store_project.json("show")
     assert shown.results[0]["samples"] == samples
     assert shown.document["nodes"]["ci-1"]["packages"]["python"] == "3.12.1"
 
 
-def test_an_old_pytest_benchmark_file_has_only_a_processor_and_no_branch(desk):
+def test_an_old_pytest_benchmark_file_has_only_a_processor_and_no_branch(store_project):
     document = saved_by_pytest(None) | {
         "machine_info": {"node": "ci-1", "processor": "aarch64"},
         "commit_info": {"id": SHA, "dirty": False},
         "datetime": "2016-03-01T10:00:00+02:00",
     }
-    assert pick(take(desk, document), "value", "hardware", "commit", "time") == [
+    assert pick(take(store_project, document), "value", "hardware", "commit", "time") == [
         (0.2, "aarch64", SHA, "2016-03-01T08:00:00+00:00")
     ]
 
 
-def test_a_new_host_name_continues_the_series(desk):
+def test_a_new_host_name_continues_the_series(store_project):
     for node in ("ci-1", "ci-2"):
-        take(desk, saved_by_pytest(None, node=node))
-    assert desk.query("SELECT count(*), count(DISTINCT series_id) FROM measurements") == [(2, 1)]
+        take(store_project, saved_by_pytest(None, node=node))
+    assert store_project.query("SELECT count(*), count(DISTINCT series_id) FROM measurements") == [
+        (2, 1)
+    ]
 
 
-def test_a_dirty_run_stays_outside_the_history_unless_the_user_vouches(desk):
-    file = desk.file("dirty.json", saved_by_pytest(None, dirty=True))
-    assert "--clean" in desk.ok("import", file).out
-    desk.ok("import", file, "--clean")
-    assert pick(desk.rows(), "dirty", "ordinal") == [("true", ""), ("false", "0")]
+def test_a_dirty_run_stays_outside_the_history_unless_the_user_vouches(store_project):
+    file = store_project.file("dirty.json", saved_by_pytest(None, dirty=True))
+    assert "--clean" in store_project.ok("import", file).out
+    store_project.ok("import", file, "--clean")
+    assert pick(store_project.rows(), "dirty", "ordinal") == [("true", ""), ("false", "0")]
 
 
 ASV = {
@@ -147,7 +155,7 @@ ASV = {
 }
 
 
-def test_an_asv_folder_has_units_parameter_names_and_environments(desk):
+def test_an_asv_folder_has_units_parameter_names_and_environments(store_project):
     columns = ["result", "params", "version", "started_at", "stats_ci_99_a", "stats_ci_99_b"]
     axes = [["1", "2"], ["'a'", "<function f at 0x7f00>"]]
     results = {
@@ -157,16 +165,16 @@ def test_an_asv_folder_has_units_parameter_names_and_environments(desk):
     }
     for env in ("py3.12", "py3.13"):
         content = ASV | {"env_name": env, "result_columns": columns, "results": results}
-        desk.file(f"results/box/{env}.json", content)
-    desk.file("results/box/machine.json", {"machine": "box", "version": 1})
+        store_project.file(f"results/box/{env}.json", content)
+    store_project.file("results/box/machine.json", {"machine": "box", "version": 1})
     definitions = {
         "m.time_grid": {"type": "time", "unit": "seconds", "param_names": ["n", "kind"]},
         "m.track_speed": {"type": "track", "unit": "MB/s", "param_names": []},
         "version": 2,
     }
-    desk.file("results/benchmarks.json", definitions)
-    desk.ok("import", "results")
-    rows = desk.rows()
+    store_project.file("results/benchmarks.json", definitions)
+    store_project.ok("import", "results")
+    rows = store_project.rows()
     assert [r["impl"] for r in rows] == ["py3.12"] * 7 + ["py3.13"] * 7
     assert pick(rows[:7], "params", "status", "value", "unit", "direction") == [
         ('{"n": 1, "kind": "a"}', "pass", 1, "s", "lower"),
@@ -182,14 +190,16 @@ def test_an_asv_folder_has_units_parameter_names_and_environments(desk):
     ]
 
 
-def test_asv_version_1_without_definitions(desk):
+def test_asv_version_1_without_definitions(store_project):
     results = {
         "time_a": 0.5,
         "Suite.peakmem_b": {"result": [8, 9], "params": [["1", "2"]], "samples": [[7, 9], None]},
         "track_c": {"result": 2, "stats": [{"ci_99": [1, 3]}]},
         "time_d": None,
     }
-    assert pick(take(desk, ASV | {"results": results}), "metric", "value", "unit", "high") == [
+    assert pick(
+        take(store_project, ASV | {"results": results}), "metric", "value", "unit", "high"
+    ) == [
         ("seconds", 0.5, "s", ""),
         ("peak_memory_bytes", 8, "B", ""),
         ("peak_memory_bytes", 9, "B", ""),
@@ -198,16 +208,18 @@ def test_asv_version_1_without_definitions(desk):
     ]
 
 
-def test_asv_version_1_fails_with_null_and_skips_with_nan(desk):
-    rows = take(desk, ASV | {"results": {"time_a": None, "time_b": float("nan")}})
+def test_asv_version_1_fails_with_null_and_skips_with_nan(store_project):
+    rows = take(store_project, ASV | {"results": {"time_a": None, "time_b": float("nan")}})
     assert pick(rows, "job", "status") == [("time_a", "error"), ("time_b", "skipped")]
 
 
-def test_asv_definitions_alone_are_counted_and_store_nothing(desk):
+def test_asv_definitions_alone_are_counted_and_store_nothing(store_project):
     definition = {"type": "time", "unit": "seconds", "param_names": []}
-    file = desk.file("old.benchmarks.json", {"a": definition, "b": definition, "version": 2})
-    assert "defines 2 benchmarks" in desk.ok("import", file).out
-    assert desk.rows() == []
+    file = store_project.file(
+        "old.benchmarks.json", {"a": definition, "b": definition, "version": 2}
+    )
+    assert "defines 2 benchmarks" in store_project.ok("import", file).out
+    assert store_project.rows() == []
 
 
 @pytest.mark.parametrize(
@@ -219,43 +231,46 @@ def test_asv_definitions_alone_are_counted_and_store_nothing(desk):
     ],
 )
 def test_pyperf_gives_the_median_and_a_sample_for_each_process(
-    desk, metadata, values, unit, expected
+    store_project, metadata, values, unit, expected
 ):
     runs = [{"warmups": [[1, 99]], "metadata": {"date": "2024-03-01 10:00:00.25"}}]
     runs += [{values: [1, 2, 3]}, {values: [4, 5, 60]}]
     about = {"name": "fib", "cpu_model_name": "Z 9", "commit_id": SHA} | unit
     document = {"benchmarks": [{"runs": runs, metadata: about}]}
-    rows = desk.take(gzip.compress(json.dumps(document).encode()), name="out.json.gz")
+    rows = store_project.take(gzip.compress(json.dumps(document).encode()), name="out.json.gz")
     assert pick(rows, "job", "value", "commit", "metric", "unit") == [("fib", 3.5, SHA, *expected)]
-    assert desk.json("show").results[0]["samples"] == {expected[0]: [2, 5]}
+    assert store_project.json("show").results[0]["samples"] == {expected[0]: [2, 5]}
 
 
-def test_a_pyperf_benchmark_inherits_the_files_metadata(desk):
+def test_a_pyperf_benchmark_inherits_the_files_metadata(store_project):
     runs = [{"values": [1, 2, 9]}]
     document = {
         "metadata": {"name": "fib", "unit": "byte"},
         "benchmarks": [{"runs": runs}, {"runs": runs, "metadata": {"name": "sort"}}],
     }
-    assert pick(take(desk, document), "job", "value", "unit") == [("fib", 2, "B"), ("sort", 2, "B")]
+    assert pick(take(store_project, document), "job", "value", "unit") == [
+        ("fib", 2, "B"),
+        ("sort", 2, "B"),
+    ]
 
 
-def test_hyperfines_processor_times_are_stored_and_not_watched(desk):
+def test_hyperfines_processor_times_are_stored_and_not_watched(store_project):
     result = {"command": "sort", "mean": 9, "median": 2, "user": 1.5, "system": 0.25}
-    assert pick(take(desk, {"results": [result]}), "metric", "value", "direction") == [
+    assert pick(take(store_project, {"results": [result]}), "metric", "value", "direction") == [
         ("seconds", 2, "lower"),
         ("user_seconds", 1.5, "none"),
         ("system_seconds", 0.25, "none"),
     ]
 
 
-def test_hyperfine_with_parameters_failures_and_a_repeated_command(desk):
+def test_hyperfine_with_parameters_failures_and_a_repeated_command(store_project):
     results = [
         {"command": "sort 1", "mean": 9, "median": 2, "parameters": {"n": "1"}},
         {"command": "old", "mean": 9, "times": [1, 3, 23], "memory_usage_byte": [4, 4, 6]},
         {"command": "false", "mean": 1, "median": 1, "exit_codes": [0, 1]},
         {"command": "sort 1", "mean": 9, "median": 5, "parameters": {"n": "1"}},
     ]
-    rows = take(desk, {"results": results}, "--commit", SHA, "--time", "2024-03-01")
+    rows = take(store_project, {"results": results}, "--commit", SHA, "--time", "2024-03-01")
     assert pick(rows, "job", "params", "value", "status", "run") == [
         ("sort 1", '{"n": "1"}', 2, "pass", "1"),
         ("old", "{}", 3, "pass", "1"),
@@ -277,11 +292,11 @@ def test_hyperfine_with_parameters_failures_and_a_repeated_command(desk):
     ],
     ids=["google", "pytest-benchmark", "asv", "pyperf", "hyperfine"],
 )
-def test_a_second_import_changes_nothing(desk, document):
-    assert take(desk, document)
-    before = desk.tables()
-    desk.ok("import", "out.json")
-    assert desk.tables() == before
+def test_a_second_import_changes_nothing(store_project, document):
+    assert take(store_project, document)
+    before = store_project.tables()
+    store_project.ok("import", "out.json")
+    assert store_project.tables() == before
 
 
 @pytest.mark.parametrize(
@@ -302,5 +317,5 @@ def test_a_second_import_changes_nothing(desk, document):
     ],
     ids=lambda value: value[-1] if isinstance(value, list) and isinstance(value[0], str) else "",
 )
-def test_a_bad_document_is_refused_with_its_name_and_the_place(desk, content, words):
-    assert desk.refuses(content, *words, name="out.json")
+def test_a_bad_document_is_refused_with_its_name_and_the_place(store_project, content, words):
+    assert store_project.refuses(content, *words, name="out.json")

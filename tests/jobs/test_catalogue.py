@@ -5,7 +5,7 @@ from benchsys.jobs import activations, dropout, movement, reductions
 from benchsys.jobs._ramp import RAMP
 
 from support.checking import verdict_on
-from support.warm import Warm
+from support.in_process import InProcess
 
 KERNELS = """
 attention avg_pool2d batch_norm classic_dropout concat conv2d dropout gelu grouped_conv2d im2col
@@ -29,7 +29,7 @@ def test_the_quick_suite_and_a_few_draws_find_nothing_new(project):
 
 def test_every_case_of_the_other_suites_can_be_declared(project):
     for suite in ("nightly", "large", "models"):
-        assert Warm(project).cli("list", "--suite", suite).code == 0
+        assert InProcess(project).cli("list", "--suite", suite).code == 0
 
 
 def test_stock_torchs_defects_are_found_and_marked(project):
@@ -42,7 +42,7 @@ def test_stock_torchs_defects_are_found_and_marked(project):
         "count_padding=true",
     ]
     options = [word for setting in overhang for word in ("--set", setting)]
-    done = Warm(project).json("check", "-k", "avg_pool2d float32 cpu", *options)
+    done = InProcess(project).json("check", "-k", "avg_pool2d float32 cpu", *options)
     assert {r["impl"]: (r["status"], r["known"]) for r in done.results} == {
         "native": ("pass", False),
         "onednn": ("wrong", True),

@@ -15,10 +15,10 @@ from pathlib import Path
 
 import pytest
 
-from support.exchange import Desk
+from support.exchange import StoreProject
+from support.in_process import InProcess
 from support.project import Project
 from support.releases import HARDWARE, SWEEP, commit_history
-from support.warm import Warm
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("earlier/*/store.sql"))
 IDENTITY = "kind version impl params shapes dtype device threads timer hardware drawn".split()
@@ -133,69 +133,69 @@ def continued(release, tmp_path_factory):
     release.restore(project)
     done = project.json("run", *SWEEP, "--rounds", 1)
     assert (done.code, done.document["problems"]) == (1, []), done
-    return Desk(project.root), done.document["run"]["id"]
+    return StoreProject(project.root), done.document["run"]["id"]
 
 
-def assert_whole(desk, release, hardware):
+def assert_whole(store_project, release, hardware):
     def here(value):
         return json.loads(json.dumps(value).replace(hardware_class(), hardware))
 
-    assert like(desk.json("db").document["tables"], release.counts) == release.counts
+    assert like(store_project.json("db").document["tables"], release.counts) == release.counts
     for command in ("show --runs", "show 1", "show --comparison 1", "alerts"):
         shown = here(release.shown[command])
-        assert like(desk.json(*command.split()).document, shown) == shown, command
-    with store_of(desk) as store:
+        assert like(store_project.json(*command.split()).document, shown) == shown, command
+    with store_of(store_project) as store:
         for query in (POINTS, VERDICTS, CHANGES):
             stored = here(rows(release.store, query))
             assert like(rows(store, query), stored) == stored != [], query
 
 
-def test_the_store_shows_what_it_showed(release, desk):
-    release.restore(desk)
-    assert_whole(desk, release, hardware_class())
+def test_the_store_shows_what_it_showed(release, store_project):
+    release.restore(store_project)
+    assert_whole(store_project, release, hardware_class())
     stored = stored_points(release)
     for run in release.shown["show --runs"]["runs"]:
-        results = desk.json("show", run["id"]).results
+        results = store_project.json("show", run["id"]).results
         assert Counter(result["status"] for result in results) == run["counts"]
         assert {(r["id"], *pair) for r in results for pair in r["metrics"].items()} == {
             (p["result_id"], p["metric"], p["value"]) for p in by_series(stored, run["id"]).values()
         }
 
 
-def test_the_export_imports_whole(release, desk):
-    commit_history(desk, release.folder)
-    desk.ok("import", release.folder / "export.jsonl.gz")
-    assert_whole(desk, release, HARDWARE)
+def test_the_export_imports_whole(release, store_project):
+    commit_history(store_project, release.folder)
+    store_project.ok("import", release.folder / "export.jsonl.gz")
+    assert_whole(store_project, release, HARDWARE)
 
 
-def test_the_saved_report_renders(release, desk):
-    report = desk.write("report.json", release.read("report.json"))
-    done = desk.json("pr", "--post", report, "--dry-run")
+def test_the_saved_report_renders(release, store_project):
+    report = store_project.write("report.json", release.read("report.json"))
+    done = store_project.json("pr", "--post", report, "--dry-run")
     saved = json.loads(report.read_text())["comparison"]["rows"]
     assert done.code == 1, done
     assert [(r["job"], r["verdict"], r["ratio"], r["ratios"]) for r in done.results] == [
         (r["head"]["case"]["job"], r["verdict"], r["ratio"], r["samples"]) for r in saved
     ]
-    comment = desk.cli("pr", "--post", report, "--dry-run").out
+    comment = store_project.cli("pr", "--post", report, "--dry-run").out
     assert [r["job"] for r in done.results if r["job"] not in comment] == []
 
 
 def test_the_job_file_lists_the_same_cases(release, project):
     commit_history(project, release.folder)
     listed = release.shown["list"]
-    assert like(Warm(project).json("list", *SWEEP).document, listed) == listed
+    assert like(InProcess(project).json("list", *SWEEP).document, listed) == listed
 
 
 def test_a_new_run_adds_no_benchmark_and_no_series(release, continued):
-    desk, _ = continued
-    tables = desk.json("db").document["tables"]
+    store_project, _ = continued
+    tables = store_project.json("db").document["tables"]
     for name in ("benchmarks", "series", "commits"):
         assert tables[name] == release.counts[name], name
 
 
 def test_each_series_of_a_sweep_gains_a_point_in_the_history(release, continued):
-    desk, run = continued
-    stored, now = stored_points(release), points(desk)
+    store_project, run = continued
+    stored, now = stored_points(release), points(store_project)
 
     def described(points, run):
         names = ("case_id", "status", "metric", "unit", "direction", "in_history", "commit_sha")
@@ -210,8 +210,11 @@ def test_each_series_of_a_sweep_gains_a_point_in_the_history(release, continued)
 
 
 def test_seeded_values_agree_with_the_stored_ones(release, continued):
-    desk, run = continued
-    before, after = by_series(stored_points(release), release.sweep), by_series(points(desk), run)
+    store_project, run = continued
+    before, after = (
+        by_series(stored_points(release), release.sweep),
+        by_series(points(store_project), run),
+    )
     scores = {
         series: point["value"]
         for series, point in before.items()
@@ -227,8 +230,8 @@ def test_seeded_values_agree_with_the_stored_ones(release, continued):
 
 
 def test_detect_watches_the_same_series_and_keeps_the_alert(release, continued):
-    desk, _ = continued
-    detected = desk.json("detect").document
+    store_project, _ = continued
+    detected = store_project.json("detect").document
     assert (detected["series"], detected["fixed"]) == (release.shown["detect"]["series"], [])
 
     def changes(document):
@@ -240,17 +243,17 @@ def test_detect_watches_the_same_series_and_keeps_the_alert(release, continued):
             if c["unit"] not in ("s", "B")
         )
 
-    assert changes(desk.json("alerts").document) == changes(release.shown["alerts"]) != []
+    assert changes(store_project.json("alerts").document) == changes(release.shown["alerts"]) != []
 
 
 def test_the_spooled_results_are_delivered(release, continued):
-    desk, _ = continued
+    store_project, _ = continued
     batches = [json.loads(release.read(file)) for file in sorted(release.folder.glob("spool/*"))]
     (run,) = rows(release.store, "SELECT id FROM runs WHERE uid = ?", batches[0]["run_uid"])
-    shown = desk.json("show", run["id"])
+    shown = store_project.json("show", run["id"])
     names = ("status", "hardware", "metrics", "intervals", "samples", "ran")
     assert {r["impl"]: [r[name] for name in names] for r in shown.results} == {
         r["case"]["impl"]: [r[name] for name in names] for b in batches for r in b["results"]
     }
     assert shown.document["run"]["state"] == "finished"
-    assert list(desk.root.glob(".benchsys/spool/*")) == []
+    assert list(store_project.root.glob(".benchsys/spool/*")) == []

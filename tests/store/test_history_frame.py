@@ -10,17 +10,17 @@ import benchsys
 from benchsys.errors import NotStoredError
 from benchsys.spec.result import Status
 
-from support.exchange import Desk
+from support.exchange import StoreProject
 from support.stores import CASE, NASTY, RESULT, fill, sweep
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
 def history(request, tmp_path_factory):
-    desk = Desk(tmp_path_factory.mktemp("history"))
+    store_project = StoreProject(tmp_path_factory.mktemp("history"))
     sqlite = request.param == "sqlite"
     address = "a.db" if sqlite else request.getfixturevalue("postgres").new_database()
-    desk.write("benchsys.toml", f'db = "{address}"')
-    with desk.store(address) as database:
+    store_project.write("benchsys.toml", f'db = "{address}"')
+    with store_project.store(address) as database:
         fill(database)
         fill(database, "theirs")
         sweep(database, 2, replace(RESULT, metrics={"seconds": 9.0}), pull_request="4")
@@ -30,7 +30,7 @@ def history(request, tmp_path_factory):
             connection.exec_driver_sql("UPDATE runs SET ordinal = -1 WHERE id = 10")
 
     def call(*arguments, **filters):
-        with contextlib.chdir(desk.root), pytest.MonkeyPatch.context() as patch:
+        with contextlib.chdir(store_project.root), pytest.MonkeyPatch.context() as patch:
             patch.delenv("BENCHSYS_DB", raising=False)
             return benchsys.history(*arguments, **filters)
 

@@ -12,7 +12,7 @@ from benchsys.settings import Settings
 from benchsys.spec.result import Commit, Result, Run, Status
 from benchsys.store import comparisons, reading, writing
 
-from support.exchange import Desk
+from support.exchange import StoreProject
 from support.histories import history
 from support.project import Project
 
@@ -68,7 +68,7 @@ class World:
     """The first process that asks for the one in `root` builds it, and the others share it."""
 
     def __init__(self, root):
-        self.project, self.desk = Project(root), Desk(root)
+        self.project, self.store_project = Project(root), StoreProject(root)
         self.project.env["XDG_CACHE_HOME"] = str(root.parent / "cache")
         self.file = root / ".benchsys" / "results.db"
         built = root.with_name("built.json")
@@ -95,9 +95,9 @@ class World:
             "compare", "HEAD~2", "HEAD", "-k", "mine or fragile", "--threshold", 0.5
         )
         assert done.code == 1, done
-        with self.desk.store() as database:
+        with self.store_project.store() as database:
             self._repeat(database)
-        assert (done := self.desk.cli("detect")).code == 1, done
+        assert (done := self.store_project.cli("detect")).code == 1, done
 
     def _repeat(self, database):
         real, nodes = reading.results(database, 1), reading.nodes(database, 1)
@@ -127,7 +127,7 @@ class World:
 
     def series(self, metric="seconds", **wanted):
         """The id of the first series with these fields."""
-        with self.desk.store() as database:
+        with self.store_project.store() as database:
             listed = client_for(database).get(f"/api/series?metric={metric}").json["series"]
         return next(one["id"] for one in listed if wanted.items() <= one.items())
 

@@ -10,11 +10,11 @@ from sqlalchemy import select, text
 from benchsys.store.database import Database
 from benchsys.store.tables import Base
 
+from support.in_process import in_this_process
 from support.project import Project
-from support.warm import in_this_process
 
 
-class Desk(Project):
+class StoreProject(Project):
     def cli(self, *arguments):
         return in_this_process(self.root, arguments, {"BENCHSYS_DB": None, "COLUMNS": "500"})
 

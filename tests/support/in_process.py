@@ -26,7 +26,7 @@ def in_this_process(root, arguments, env=None):
     return Finished(done.exit_code, done.stdout_bytes.decode(), done.stderr)
 
 
-class Warm:
+class InProcess:
     def __init__(self, project):
         self._project = project
 
