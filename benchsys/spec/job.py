@@ -36,13 +36,13 @@ class Impl:
 
     name: str
     function: Function
-    device: str
-    requires: str | Sequence[str]
-    supports: Function | bool
-    known: Known | str | Sequence[Known]
-    suites: str | Sequence[str] | None
-    expects: str | None
-    tf32: bool
+    device: str = "cpu"
+    requires: str | Sequence[str] = ()
+    supports: Function | bool = True
+    known: Known | str | Sequence[Known] = ()
+    suites: str | Sequence[str] | None = None
+    expects: str | None = None
+    tf32: bool = False
 
     def __post_init__(self) -> None:
         try:
@@ -114,9 +114,9 @@ class Job(Generic[ImplT]):
             )
         declared.append(self)
 
-    def _declaring(self, kind: type[ImplT], options: dict[str, Any]) -> Callable[[F], F]:
-        """`options` are the arguments of a call to `impl`."""
-        del options["self"]
+    def declaring(self, kind: type[ImplT], options: dict[str, Any]) -> Callable[[F], F]:
+        """The decorator that a kind's `impl` returns. `options` are the arguments of that call."""
+        options.pop("self", None)
         _check_name(name := options["name"])
 
         def declare(function: F) -> F:

@@ -1,21 +1,24 @@
 """Commands that run in this process and share its fork server, as a Ray worker's tasks do.
 
 That saves each the seconds of importing benchsys and torch. Users' code still runs in children
-of its own, but in this process's environment, and not the project's. Starting Ray, signals and
-leaving no process behind take `Project`'s real command.
+of its own, but in this process's environment, and not the project's. `run` needs `--address
+in-process` here: Ray, signals and leaving no process behind take `Project`'s real command.
 """
 
 import contextlib
 import os
 import signal
+import sys
 from unittest import mock
 
 from click.testing import CliRunner
 
 from benchsys.cli.main import main
+from benchsys.devices.registry import DEVICES
+from benchsys.kinds.registry import KINDS
 from benchsys.worker.forks import shared_server
 
-from support.project import Finished
+from support.project import REPOSITORY, Finished
 
 
 def in_this_process(root, arguments, env=None):
@@ -24,6 +27,20 @@ def in_this_process(root, arguments, env=None):
         done = CliRunner(env=env, catch_exceptions=False).invoke(main, list(map(str, arguments)))
     signal.signal(signal.SIGTERM, handler)
     return Finished(done.exit_code, done.stdout_bytes.decode(), done.stderr)
+
+
+@contextlib.contextmanager
+def plugged_in(module, folder, **variables):
+    """This process and those that it starts load the plug-in from the folder, for a while."""
+    variables |= {"BENCHSYS_PLUGINS": module, "PYTHONPATH": f"{folder}:{REPOSITORY / 'tests'}"}
+    with (
+        mock.patch.dict(KINDS.all()),
+        mock.patch.dict(DEVICES.all()),
+        mock.patch.dict(os.environ, variables),
+        mock.patch.object(sys, "path", [str(folder), *sys.path]),
+    ):
+        yield
+    sys.modules.pop(module, None)
 
 
 class InProcess:

@@ -71,7 +71,7 @@ class Kernel(Job[KernelImpl]):
         in_place: bool = False,
     ) -> Callable[[F], F]:
         """Declare an implementation; see docs/kernels.md."""
-        return self._declaring(KernelImpl, dict(locals()))
+        return self.declaring(KernelImpl, dict(locals()))
 
     def inputs_for(self, values: Mapping[str, Any]) -> tuple[Input, ...]:
         inputs = several(evaluate(self.inputs, values))

@@ -109,7 +109,7 @@ class Model(Job[ModelImpl]):
         budget: Budget | float | None = None,
     ) -> Callable[[F], F]:
         """Declare a variant: a function from a fresh reference to the optimized callable."""
-        return self._declaring(ModelImpl, dict(locals()))
+        return self.declaring(ModelImpl, dict(locals()))
 
     def traits(self, values: Mapping[str, Any]) -> dict[str, Any]:
         # Other steps mean other samples, and so another series.
