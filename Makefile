@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench install
+.PHONY: run test quick lint bench install
 
 run: install
 	$(BIN)/benchsys run $(ARGS)
@@ -11,6 +11,9 @@ run: install
 test: install
 	$(BIN)/python -m compileall -q benchsys dashboards jobs migrations
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+quick:
+	$(MAKE) test ARGS="-m 'not slow' $(ARGS)"
 
 lint: install
 	$(BIN)/ruff check .

@@ -17,14 +17,20 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 SLOW_FILES = """
-test_cluster test_nightly test_run test_catalogue test_browser test_models test_docs test_compare
-test_repro test_check test_zoo test_setting_up test_pr
+test_cluster test_nightly test_run test_catalogue test_browser test_json_fields test_compare
+test_check test_docs test_repro test_models test_setting_up test_earlier_releases test_zoo test_pr
+test_pages test_queries test_safety test_moving
 """.split()
-"""They start first, in this order, so that the quick ones are left to even out the workers."""
+"""`make quick` leaves them out. `make test` starts them first, in this order, so that the quick
+ones are left to even out the workers."""
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m deselects
 def pytest_collection_modifyitems(items):
     rank = {name: place for place, name in enumerate(SLOW_FILES)}
+    for item in items:
+        if item.path.stem in rank or "postgres" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: rank.get(item.path.stem, len(rank)))
 
 

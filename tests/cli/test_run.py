@@ -173,7 +173,7 @@ def test_the_wheel_works_outside_the_checkout_and_talks_to_loopback_alone(projec
         assert {name.split("/")[0] for name in wheel.namelist() if "-info/" not in name} == {
             "benchsys"
         }
-        assert {"benchsys/jobs/digits.pt", "benchsys/check/script_template.txt"} <= set(
+        assert {"benchsys/jobs/digits.pt", "benchsys/kinds/kernel/script_template.txt"} <= set(
             wheel.namelist()
         )
         wheel.extractall(tmp_path / "site")

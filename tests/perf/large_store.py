@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from benchsys.kinds.registry import KINDS
 from benchsys.spec.case import Case
-from benchsys.spec.metrics import meaning
 from benchsys.spec.result import Result, Status
 from benchsys.store import bulk, tables, writing
 from benchsys.store.database import Database
@@ -84,7 +84,8 @@ def _identities(append, project, cases):
         row = writing.identity(case, HARDWARE) | {"id": number, "project": project, "job": case.job}
         benchmarks.append(row | {name: json.dumps(row[name]) for name in ("params", "shapes")})
         for metric in METRICS:
-            about = {"unit": meaning(metric).unit, "direction": meaning(metric).direction.value}
+            spec = KINDS[case.kind].metrics[metric]
+            about = {"unit": spec.unit, "direction": spec.direction.value}
             series.append({"id": len(series) + 1, "benchmark_id": number, "metric": metric} | about)
     append(tables.Benchmark, benchmarks)
     append(tables.Series, series)

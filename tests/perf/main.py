@@ -29,6 +29,7 @@ from support.project import REPOSITORY, Project
 BENCHMARKS = {
     "startup": commands.startup,
     "quick": commands.quick_suite,
+    "stand_in": commands.quick_suite_on_the_stand_in,
     "sharing": commands.short_run_during_a_long_one,
     "zoo": checker.zoo,
     "assert_close": checker.assert_close_on_the_zoo,

@@ -25,6 +25,7 @@ def declare(project, metrics, shift=0.0):
     """)
 
 
+@pytest.mark.slow
 def test_a_model_that_is_scored_by_top_k_alone_is_compared(project):
     declare(project, '["top2"]', shift=-0.01)
     project.commit()

@@ -123,6 +123,7 @@ def test_a_sweep_on_ray_times_the_cards_work_and_stores_it(project, users):
     assert "task 2: child " in done.err  # a Ray worker's own log
 
 
+@pytest.mark.slow
 def test_a_comparison_sees_more_work_on_the_card(project):
     def declare(seconds):
         project.job(f"""
