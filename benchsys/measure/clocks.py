@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 Call = Callable[[], Any]
 
 _MOST_FLUSHES = 128  # about 7 ms on an H200
+_EVENT_SECONDS = 0.5e-6  # the resolution that NVIDIA states for its events
 _SYNCHRONIZE_SECONDS = 40e-6  # twice what it takes an idle card to answer
 
 
@@ -93,7 +94,8 @@ class _Launch(NamedTuple):
 
     @property
     def seconds(self) -> float:
-        return self.start.elapsed_time(self.end) / 1e3
+        """Never 0, which a view or another call that launches nothing may read."""
+        return max(self.start.elapsed_time(self.end) / 1e3, _EVENT_SECONDS)
 
 
 class EventClock:

@@ -78,13 +78,13 @@ from benchsys import Kernel, Model
 from benchsys.jobs.{module} import *
 
 for job in [value for value in globals().values() if isinstance(value, Kernel | Model)]:
-    if (impl := job.impls.get("cuda")) and job.name != "transfer":  # that one pins memory
+    if impl := job.impls.get("native") or job.impls.get("cuda"):
         job.impls["stand_in"] = replace(impl, name="stand_in", device="stand_in")
 """
 
 
 def quick_suite_on_the_stand_in(project):
-    """Each job's stock CUDA implementation, on the tests' accelerator: a sweep and a comparison."""
+    """Each job's stock implementation, on the tests' accelerator: a sweep and a comparison."""
     project.env |= {
         "BENCHSYS_PLUGINS": "stand_in_device",
         "PYTHONPATH": str(REPOSITORY / "tests/stand_in"),

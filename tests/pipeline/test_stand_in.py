@@ -140,6 +140,15 @@ def test_a_comparison_sees_more_work_on_the_card(project):
     assert done.one()["ratio"] == pytest.approx(2, rel=0.2)
 
 
+def test_a_call_that_launches_nothing_has_a_time_all_the_same(project):
+    project.job("""
+        job = kernel(name="transposed", inputs=[Input(2, 3)])(torch.t)
+        job.impl("view", device="stand_in")(torch.t)
+    """)
+    result = InProcess(project).json("run", *HERE, "--rounds", 2).one()
+    assert 0 < result["intervals"]["seconds"][0] <= result["metrics"]["seconds"]
+
+
 def test_a_round_in_which_another_process_came_to_the_card_is_discarded(project, users):
     """The second process on the card, which is the first that is timed, has company."""
     first = len(list(users.iterdir()))
