@@ -51,6 +51,7 @@ def ray_environment(home: Path) -> Iterator[None]:
     before = dict(os.environ)
     ours = {"HOME": str(home), REAL_HOME: str(Path.home()), SCRATCH: str(home / "scratch")}
     ours["RAY_TMPDIR"] = str(home)
+    ours["RAY_worker_niceness"] = "0"  # at Ray's 15, any other program takes a timed child's core
     inherited = {k: v for k, v in without_secrets(before).items() if k != "RAY_ADDRESS"}
     try:
         os.environ.clear()

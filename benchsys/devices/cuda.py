@@ -30,11 +30,19 @@ class Cuda(Accelerator):
         return [Card(i, name) for i, uuid, name in rows if not visible or {i, uuid} & visible]
 
     def environment(self, card: str) -> dict[str, str]:
-        return super().environment(card) | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}  # nvidia-smi's order
+        return super().environment(card) | {
+            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # that of nvidia-smi
+            "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # or asking `is_available` would start CUDA
+        }
 
     def processes(self, card: str) -> int:
         """Their ids would be no use inside a container."""
         return len(_nvidia_smi("--query-compute-apps=pid", f"--id={card}"))
+
+    def started(self) -> bool:
+        import torch
+
+        return bool(torch.cuda.is_initialized())
 
     def versions(self) -> dict[str, str | None]:
         import torch

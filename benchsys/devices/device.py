@@ -98,6 +98,10 @@ class Accelerator(Device):
         """The variables that confine a child to this card; given none, to no card."""
         return {self.visibility: card}
 
+    @abstractmethod
+    def started(self) -> bool:
+        """Whether this process has used a card, which a fork of it then could not."""
+
     def versions(self) -> dict[str, str | None]:
         """Of its driver and libraries, by name."""
         return {}

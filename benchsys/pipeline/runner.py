@@ -2,6 +2,7 @@
 
 import math
 import time
+import uuid
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, Protocol, TypeVar
@@ -57,14 +58,15 @@ class Runner:
         self.project, self.options, self.observer, self.timed = project, options, observer, timed
         self.withheld, settings = [*withheld, *project.secrets], project.settings
         self.active = ActiveNodes(pool, options.placement(settings, pool.labelled), observer.warn)
-        task_settings = options.task_settings(settings, NO_CODE)
+        task_settings = replace(options.task_settings(settings, NO_CODE), command=uuid.uuid4().hex)
         self.scheduler = Scheduler(self.active, task_settings, settings.node_wait, observer.note)
         self.scheduler.connect()
 
     def use(self, options: Options, workspace: Workspace = NO_CODE) -> None:
         """Other cases, another seed or other code from now on, on the same nodes."""
         self.options = options
-        self.scheduler.settings = options.task_settings(self.project.settings, workspace)
+        settings = options.task_settings(self.project.settings, workspace)
+        self.scheduler.settings = replace(settings, command=self.scheduler.settings.command)
 
     def run(self, points: Iterable[Steps[list[T]]], deadline: float = math.inf) -> Iterator[T]:
         """What the points return, as each ends. They start in order, until the deadline."""

@@ -49,6 +49,18 @@ class Returned:
     value: Any
 
 
+@dataclass(frozen=True)
+class Importing:
+    """Sent by a child when an import begins, and when it ends."""
+
+    begins: bool
+
+
+@dataclass(frozen=True)
+class ServeForks:
+    """The last message to a child that becomes a job server."""
+
+
 class Proxy:
     """Has every method of a service, and sends each call to the child that holds it."""
 

@@ -19,16 +19,18 @@ from typing import Any, Generic, Protocol, TypeVar, cast
 from benchsys.devices import host
 from benchsys.spec.result import Failure, Status
 from benchsys.spec.tracebacks import is_users
-from benchsys.worker.calls import Call, ChildSetup, Proxy, Returned
+from benchsys.worker.calls import Call, ChildSetup, Importing, Proxy, Returned, ServeForks
 from benchsys.worker.claims import Claim
-from benchsys.worker.forks import ForkServer
+from benchsys.worker.forks import Forks
 from benchsys.worker.messages import Progress, TaskSettings
-from benchsys.worker.phases import Reminder
+from benchsys.worker.phases import PhaseTimer, Reminder
 
 S_co = TypeVar("S_co", covariant=True)
 
 LOG_LIMIT = 8_000
 """Bytes kept from the end of a child's output."""
+IMPORT_SECONDS = 300.0
+"""What a child may spend on imports, which no other time-out counts."""
 _POLL_SECONDS = 0.1
 _RESERVE = 0.08  # of the node's memory; with 5 % left, Ray starts killing its workers
 _log = logging.getLogger(__name__)
@@ -50,6 +52,7 @@ class Supervisor(Protocol):
 
     settings: TaskSettings
     claim: Claim
+    phases: PhaseTimer
 
     @property
     def stop_if_cancelled(self) -> Callable[[], None]: ...
@@ -60,17 +63,21 @@ class Supervisor(Protocol):
 class Child(Generic[S_co]):
     """Runs only during a call and is stopped in between, spinning threads and all."""
 
-    def __init__(self, slot: Supervisor, server: ForkServer, setup: ChildSetup, name: str) -> None:
+    def __init__(
+        self, slot: Supervisor, server: Forks, setup: ChildSetup | None, name: str
+    ) -> None:
+        """A job server's child needs no `setup`, since it inherits one."""
         self._slot, self._server = slot, server
         ours, theirs = socket.socketpair()
         self._output, output = os.pipe()
         self._stack = os.memfd_create("stack")
         self._calls = Connection(ours.detach())
         with theirs, os.fdopen(output, "wb"):
-            self._pid = self._server.fork(slot.claim.cpus, [theirs.fileno(), output, self._stack])
+            self.pid = self._server.fork(slot.claim.cpus, [theirs.fileno(), output, self._stack])
         os.set_blocking(self._output, False)
-        self._name = f"child {self._pid} ({name})"
-        self._tail, self._printed, self._progress = b"", 0, Progress("")
+        self._name = f"child {self.pid} ({name})"
+        self._tail, self._progress = server.log.encode(), Progress("")
+        self._printed, self._importing, self._import_left = len(self._tail), False, IMPORT_SECONDS
         self._exit_code: int | None = None
         self.allow(math.inf)
         self._calls.send(setup)
@@ -92,6 +99,12 @@ class Child(Generic[S_co]):
             self._calls.close()
             os.close(self._output)
             os.close(self._stack)
+
+    def become_server(self) -> socket.socket:
+        """From now on it answers a fork server's requests, on this socket."""
+        self._calls.send(ServeForks())
+        self._signal(signal.SIGCONT)
+        return socket.socket(fileno=os.dup(self._calls.fileno()))
 
     def allow(self, seconds: float) -> None:
         """Set the running time that the calls from now on may take together."""
@@ -128,27 +141,39 @@ class Child(Generic[S_co]):
             ready = dict(sources.poll(1000 * _POLL_SECONDS))
             if self._output in ready and not self._drain():
                 sources.unregister(self._output)
-            self._left -= time.monotonic() - start
+            self._spend(time.monotonic() - start)
             if self._calls.fileno() in ready:
-                message: Returned | Failure | Progress = self._calls.recv()
-                if not isinstance(message, Progress):
+                message: Returned | Failure | Progress | Importing = self._calls.recv()
+                if isinstance(message, Importing):
+                    self._importing = message.begins
+                elif isinstance(message, Progress):
+                    self._progress = message
+                    self._slot.report(message)
+                else:
                     return message
-                self._progress = message
-                self._slot.report(message)
             if time.monotonic() - watched >= _POLL_SECONDS:
                 self._watch(timed)
                 reminder.waiting_for(f"{self._name}: {method} {self._progress.activity}".strip())
                 watched = time.monotonic()
 
+    def _spend(self, seconds: float) -> None:
+        if self._importing:
+            self._import_left -= seconds
+            self._slot.phases.importing += seconds
+        else:
+            self._left -= seconds
+
     def _watch(self, timed: bool) -> None:
         self._slot.stop_if_cancelled()
-        if not self._server.alive(self._pid):  # a process that it forked may hold the socket open
+        if not self._server.alive(self.pid):  # a process that it forked may hold the socket open
             raise self._death()
-        if self._left <= 0:
-            os.kill(self._pid, signal.SIGUSR1)  # asks for its Python stack
+        if min(self._left, self._import_left) <= 0:
+            os.kill(self.pid, signal.SIGUSR1)  # asks for its Python stack
             time.sleep(_POLL_SECONDS)
-            raise self._failure(Status.TIMEOUT, f"no result after {self._allowed:g} s")
-        used, (total, available) = host.resident_bytes(self._pid), host.memory()
+            late = f"no result after {self._allowed:g} s"
+            stuck = f"still importing after {IMPORT_SECONDS:g} s"
+            raise self._failure(Status.TIMEOUT, late if self._left <= 0 else stuck)
+        used, (total, available) = host.resident_bytes(self.pid), host.memory()
         starving = available < _RESERVE * total and used > available
         if starving or used > (self._slot.settings.memory_limit or math.inf):
             cause = "the node was running out" if starving else "that is over the memory_limit"
@@ -171,11 +196,11 @@ class Child(Generic[S_co]):
 
     def _signal(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._pid, number)
+            os.killpg(self.pid, number)
 
     def _end(self) -> int:
         if self._exit_code is None:
-            self._exit_code = self._server.end(self._pid)
+            self._exit_code = self._server.end(self.pid)
         return self._exit_code
 
     def _death(self) -> ChildError:

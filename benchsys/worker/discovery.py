@@ -36,7 +36,7 @@ def observe(slot: Slot, item: None) -> Conditions:
 def discover(slot: Slot, item: tuple[str, Request]) -> Listing:
     file, request = item
     try:
-        with slot.child(services.Discovery, slot.path_of(file)) as child:
+        with slot.file_child(services.Discovery, file) as child:
             child.allow(slot.setup_seconds)
             return child.service.listing(file, request)
     except ChildError as error:

@@ -9,12 +9,13 @@ import subprocess
 import sys
 import tempfile
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from benchsys.devices.host import allowed_cpus
+from benchsys.devices.host import allowed_cpus, resident_bytes
 from benchsys.errors import UnfinishedError
 from benchsys.spec.loading import builtin_folder
 
@@ -39,8 +40,49 @@ def _server_environment() -> dict[str, str]:
     return environment | {"OPENBLAS_NUM_THREADS": "1"}
 
 
-class ForkServer:
-    """Threads may share one. It ends, with all that it started, when this process does."""
+class Forks(ABC):
+    """A connection to a process that forks on request. Threads may share one."""
+
+    log = ""
+    """What the process printed that its children's output should start with."""
+
+    def __init__(self, carrier: socket.socket) -> None:
+        self._carrier, self._requests = carrier, Connection(os.dup(carrier.fileno()))
+        self._lock, self._ready = threading.Lock(), False
+
+    def fork(self, cpus: frozenset[int], descriptors: Sequence[int]) -> int:
+        return int(self._ask("fork", cpus, descriptors))
+
+    def alive(self, pid: int) -> bool:
+        return bool(self._ask("alive", pid))
+
+    def end(self, pid: int) -> int:
+        """Kill the child if it still runs. Returns its exit code; a signal's is negative."""
+        return int(self._ask("end", pid))
+
+    def _ask(self, request: str, argument: Any, descriptors: Sequence[int] = ()) -> Any:
+        with self._lock:
+            try:
+                self._ready = self._ready or bool(self._requests.recv())
+                self._requests.send((request, argument))
+                if descriptors:
+                    socket.send_fds(self._carrier, [b"."], descriptors)
+                return self._requests.recv()
+            except (EOFError, OSError):
+                cause = "it was closed" if self._requests.closed else self._ending()
+                raise UnfinishedError(f"the fork server ended: {cause}") from None
+
+    @abstractmethod
+    def _ending(self) -> str:
+        """Why the process no longer answers."""
+
+    def _disconnect(self) -> None:
+        self._carrier.close()
+        self._requests.close()
+
+
+class ForkServer(Forks):
+    """It has imported torch. It ends, with all that it started, when this process does."""
 
     def __init__(self, python: str, preload: Sequence[str]) -> None:
         """`python` is another interpreter than ours, or empty. `preload` names more modules."""
@@ -67,45 +109,27 @@ class ForkServer:
             )
         os.sched_setaffinity(0, pinned)
         self._log = os.open(self.scratch / "log", os.O_RDONLY)
-        self._carrier = ours
-        self._requests = Connection(os.dup(ours.fileno()))
-        self._lock = threading.Lock()
-        self._ready = False
+        super().__init__(ours)
 
     @property
     def running(self) -> bool:
         return self._process.poll() is None
 
-    def fork(self, cpus: frozenset[int], descriptors: Sequence[int]) -> int:
-        return int(self._ask("fork", cpus, descriptors))
+    @property
+    def own_bytes(self) -> int:
+        """Of the memory that its children inherit."""
+        return resident_bytes(self._ask("pid", None), "RssAnon")
 
-    def alive(self, pid: int) -> bool:
-        return bool(self._ask("alive", pid))
-
-    def end(self, pid: int) -> int:
-        """Kill the child if it still runs. Returns its exit code; a signal's is negative."""
-        return int(self._ask("end", pid))
-
-    def _ask(self, request: str, argument: Any, descriptors: Sequence[int] = ()) -> Any:
-        with self._lock:
-            try:
-                self._ready = self._ready or bool(self._requests.recv())
-                self._requests.send((request, argument))
-                if descriptors:
-                    socket.send_fds(self._carrier, [b"."], descriptors)
-                return self._requests.recv()
-            except (EOFError, OSError):
-                self._process.wait()
-                log = os.pread(self._log, 1 << 16, 0).decode(errors="replace").strip()
-                last_line = log.rpartition("\n")[2] or f"exit code {self._process.returncode}"
-                raise UnfinishedError(f"the fork server ended: {last_line}") from None
+    def _ending(self) -> str:
+        self._process.wait()
+        log = os.pread(self._log, 1 << 16, 0).decode(errors="replace").strip()
+        return log.rpartition("\n")[2] or f"exit code {self._process.returncode}"
 
     def close(self) -> None:
         self._carrier.shutdown(socket.SHUT_RDWR)
         self._process.wait()
         shutil.rmtree(self.scratch, ignore_errors=True)
-        self._carrier.close()
-        self._requests.close()
+        self._disconnect()
         os.close(self._log)
 
 

@@ -35,6 +35,8 @@ class TaskSettings:
     seed: int = 0
     timeout: float = 600.0
     memory_limit: int | None = None
+    command: str = ""
+    """Tells one command from the next, which must not use what this one imported."""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ class PhaseTimer:
     def __init__(self) -> None:
         self._spent: dict[Phase, float] = defaultdict(float)
         self._phase, self._since = Phase.OTHER, time.monotonic()
+        self.importing = 0.0
+        """The seconds so far, in any phase, that children have spent on imports."""
 
     @contextlib.contextmanager
     def during(self, phase: Phase) -> Iterator[None]:

@@ -33,8 +33,13 @@ def time_in_rounds(
     slot: Slot, starters: Mapping[Key, Starter], schedule: Schedule
 ) -> dict[Key, Timed]:
     timed = {key: Timed() for key in starters}
-    start, spoiled = time.monotonic(), 0
-    while spoiled <= _SPARE_ROUNDS and (seconds := schedule.next(timed, time.monotonic() - start)):
+
+    def clock() -> float:
+        """It stands still during imports, which must not cost a case its rounds."""
+        return time.monotonic() - slot.phases.importing
+
+    start, spoiled = clock(), 0
+    while spoiled <= _SPARE_ROUNDS and (seconds := schedule.next(timed, clock() - start)):
         alive = {key: starter for key, starter in starters.items() if not timed[key].failure}
         if (turns := _Round(slot, timed, schedule.paired).run(alive, seconds)) is None:
             _log.info("a round is discarded: another process uses the card %s", slot.claim.card)

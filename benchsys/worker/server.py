@@ -3,8 +3,6 @@
 It must never compute with torch: OpenMP's threads and a card's context do not survive a fork.
 """
 
-import contextlib
-import ctypes
 import fcntl
 import gc
 import importlib
@@ -12,12 +10,13 @@ import os
 import select
 import shutil
 import signal
-import socket
 import sys
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from threading import Thread
+
+from benchsys.worker.forking import fork_on_request
 
 _PRELOAD = (
     "benchsys.worker.serving",
@@ -26,35 +25,18 @@ _PRELOAD = (
     "benchsys.worker.services",
     "benchsys.kinds.preload",
 )
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def main(descriptor: int, scratch: Path, modules: Sequence[str]) -> None:
-    children: set[int] = set()
-    requests = Connection(descriptor)
     try:
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)  # what children leave comes to us
         gc.disable()  # imports leave little garbage, and looking for it slows them
         _preload(descriptor, [*_PRELOAD, *modules])
-        gc.freeze()  # or each child's collector would copy every page of torch's objects
+        gc.freeze()
         gc.enable()
-        requests.send("ready")
-        while True:
-            request, argument = requests.recv()
-            if request == "fork":
-                children.add(pid := _fork(requests, argument))
-                requests.send(pid)
-            elif request == "alive":
-                flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
-                requests.send(os.waitid(os.P_PID, argument, flags) is None)
-            else:
-                children.remove(argument)
-                requests.send(_end(argument))
-                _end_all_but(children)
-    except (EOFError, ConnectionError, SystemExit):  # the supervisor is gone
+        fork_on_request(Connection(descriptor), sys.modules["benchsys.worker.serving"].serve)
+    except SystemExit:  # the supervisor is gone
         pass
     finally:
-        _end_all_but(set())
         shutil.rmtree(scratch, ignore_errors=True)
 
 
@@ -73,54 +55,6 @@ def _preload(descriptor: int, modules: Sequence[str]) -> None:
     calibration.join()
     fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
     signal.signal(signal.SIGIO, signal.SIG_DFL)
-
-
-def _fork(requests: Connection, cpus: set[int]) -> int:
-    with socket.socket(fileno=os.dup(requests.fileno())) as carrier:
-        _, descriptors, _, _ = socket.recv_fds(carrier, 1, 3)
-    if not descriptors:
-        raise EOFError
-    os.sched_setaffinity(0, cpus)
-    if (pid := os.fork()) == 0:
-        try:
-            os.setpgid(0, 0)
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-            requests.close()
-            sys.modules["benchsys.worker.serving"].serve(*descriptors)
-        finally:
-            os._exit(1)
-    os.setpgid(pid, pid)  # here too, so that the group exists before anybody signals it
-    for descriptor in descriptors:
-        os.close(descriptor)
-    return pid
-
-
-def _end(pid: int) -> int:
-    """Kill a child with its group, and return how it ended. Its id is ours until it is reaped."""
-    for kill in (os.killpg, os.kill):
-        with contextlib.suppress(ProcessLookupError):
-            kill(pid, signal.SIGKILL)
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-
-
-def _end_all_but(kept: set[int]) -> None:
-    """Reaches the processes that left their group, too."""
-    while others := _own_children() - kept:
-        for pid in others:
-            _end(pid)
-
-
-def _own_children() -> set[int]:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return set()
-    found = set()
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.add(int(stat.parent.name))
-    return found
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What children do for every kind of job: describe the node, build, find cases, take turns."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import platform
@@ -28,7 +29,8 @@ from benchsys.spec.loading import load_jobs
 from benchsys.spec.request import Listing, Request
 from benchsys.version import __version__
 from benchsys.worker.calls import CaseSetup
-from benchsys.worker.serving import announce
+from benchsys.worker.inheritance import Inheritance
+from benchsys.worker.serving import announce, importing
 
 _COMPILER = "torch._inductor.compile_fx"  # two of the three seconds of a cached torch.compile
 _ON_A_NODE = ("spec", "check", "measure", "devices", "kinds", "worker")
@@ -81,9 +83,24 @@ class Builder:
         return subprocess.call(command, shell=True, env=os.environ | {"PATH": path})
 
 
+@functools.cache
+def _loaded(path: str) -> tuple[str, list[Job[Any]]]:
+    """A job server's children find it here."""
+    with importing():
+        return load_jobs(Path.cwd(), path)
+
+
+class JobImport(Inheritance):
+    """The service of a child that is to become a job server."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__()
+        _loaded(path)
+
+
 class Discovery:
     def __init__(self, path: str) -> None:
-        _, self._jobs = load_jobs(Path.cwd(), path)
+        _, self._jobs = _loaded(path)
 
     def listing(self, file: str, request: Request) -> Listing:
         return Listing(
@@ -107,8 +124,7 @@ class CaseService:
     def __init__(self, setup: CaseSetup) -> None:
         case = self.case = setup.case
         self.seed, self.folder = setup.seed, setup.folder
-        self._torch_settings = _torch_settings()
-        self.module, found = load_jobs(Path.cwd(), setup.path)
+        self.module, found = _loaded(setup.path)
         jobs = {job.name: job for job in found}
         if case.job not in jobs or case.impl not in jobs[case.job].impls:
             raise UsageError(f"{case.file} no longer declares {case.job} {case.impl}")
@@ -125,13 +141,16 @@ class CaseService:
 
         The compiler reads its environment variables on import, and may ask for the cards.
         """
-        alike = self.device is CPU and _torch_settings() == self._torch_settings
+        alike = self.device is CPU and _torch_settings() == _SERVER_SETTINGS
         return (_COMPILER,) if alike and _COMPILER in sys.modules else ()
 
 
 def _torch_settings() -> dict[str, str]:
-    own = "TORCHINDUCTOR_CACHE_DIR"  # torch sets it, and reads it at each use
-    return {k: v for k, v in os.environ.items() if k.startswith("TORCH") and k != own}
+    ours = "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR"  # torch reads these at each use
+    return {k: v for k, v in os.environ.items() if k.startswith("TORCH") and k not in ours}
+
+
+_SERVER_SETTINGS = _torch_settings()
 
 
 class Timing(CaseService):

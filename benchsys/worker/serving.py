@@ -2,23 +2,30 @@
 
 import contextlib
 import faulthandler
+import functools
 import os
 import resource
 import signal
 import sys
+import threading
 import traceback
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from benchsys.errors import SkipError
 from benchsys.spec.result import Failure, Status
 from benchsys.spec.tracebacks import explain
-from benchsys.worker.calls import Call, ChildSetup, Returned
+from benchsys.worker.calls import Call, ChildSetup, Importing, Returned, ServeForks
+from benchsys.worker.forking import fork_on_request
 from benchsys.worker.messages import Progress
 
 _supervisor: Connection
+_serving: tuple[int, int] | None = None
+"""The process and the thread that may write to the supervisor, unless it is importing already."""
 
 
 def announce(activity: str, done: int = 0, total: int = 0, step: tuple[str, ...] = ()) -> None:
@@ -26,8 +33,54 @@ def announce(activity: str, done: int = 0, total: int = 0, step: tuple[str, ...]
     _supervisor.send(Progress(activity, done, total, step))
 
 
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """The supervisor counts this time against no case."""
+    global _serving
+    if (serving := _serving) != (os.getpid(), threading.get_ident()):
+        yield
+        return
+    _serving = None
+    _supervisor.send(Importing(True))
+    try:
+        yield
+    finally:
+        _supervisor.send(Importing(False))
+        _serving = serving
+
+
+def _report_imports() -> None:
+    """An audit hook would tell of an import's start, but not of its end."""
+    machinery, tried = sys.modules["_frozen_importlib"], set[str]()
+    load = machinery._find_and_load
+
+    def reported(name: str, *args: Any) -> Any:
+        if name in sys.modules or name in tried:  # a timed call may try a missing module each time
+            return load(name, *args)
+        tried.add(name)
+        with importing():
+            return load(name, *args)
+
+    vars(machinery)["_find_and_load"] = reported
+
+
+def _set_up(setup: ChildSetup) -> None:
+    os.chdir(setup.root)
+    if setup.confinement:
+        setup.confinement.install()
+    threads = str(setup.threads)
+    os.environ.update(setup.environment, OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads)
+    torch.set_num_threads(setup.threads)
+    _report_imports()
+
+
+def _serve_fork(restore: Callable[[], None], *descriptors: int) -> None:
+    restore()
+    serve(*descriptors)
+
+
 def serve(calls: int, output: int, stack: int) -> None:
-    global _supervisor
+    global _supervisor, _serving
     _supervisor = Connection(calls)
     os.dup2(output, 1)
     os.dup2(output, 2)
@@ -36,16 +89,16 @@ def serve(calls: int, output: int, stack: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(OSError):  # when memory runs out, the kernel picks us and not Ray
         Path("/proc/self/oom_score_adj").write_text("1000")
-    setup: ChildSetup = _supervisor.recv()
-    os.chdir(setup.root)
-    if setup.confinement:
-        setup.confinement.install()
-    threads = str(setup.threads)
-    os.environ.update(setup.environment, OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads)
-    torch.set_num_threads(setup.threads)
-    service: object = None
+    setup: ChildSetup | None = _supervisor.recv()
+    if setup:
+        _set_up(setup)
+    _serving = os.getpid(), threading.get_ident()
+    service: Any = None
     while True:
-        call: Call = _supervisor.recv()
+        call: Call | ServeForks = _supervisor.recv()
+        if isinstance(call, ServeForks):
+            _serving = None
+            return fork_on_request(_supervisor, functools.partial(_serve_fork, service.restore))
         reply: Returned | Failure
         try:
             if isinstance(call.target, str):

@@ -1,12 +1,14 @@
 """Claimed cores with a revision's code: where a task starts its children."""
 
 import contextlib
+import functools
+import logging
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from benchsys.devices.registry import accelerators
 from benchsys.spec.case import Case
@@ -15,7 +17,9 @@ from benchsys.worker.calls import Call, CaseSetup, ChildSetup, InChild
 from benchsys.worker.child import Child
 from benchsys.worker.claims import Claim
 from benchsys.worker.confinement import Confinement
-from benchsys.worker.forks import shared_server
+from benchsys.worker.forks import Forks, ForkServer, shared_server
+from benchsys.worker.job_servers import JobServer, job_server
+from benchsys.worker.locks import POLL_SECONDS
 from benchsys.worker.messages import Building, Finished, Progress, TaskSettings
 from benchsys.worker.phases import Phase, PhaseTimer
 
@@ -23,6 +27,7 @@ P = ParamSpec("P")
 S = TypeVar("S")
 Emit = Callable[[Finished | Progress | Building], None]
 _SETUP_SECONDS = 30.0
+_log = logging.getLogger(__name__)
 
 if TYPE_CHECKING:
     from benchsys.worker import services as services
@@ -47,29 +52,69 @@ class Slot:
 
     @property
     def setup_seconds(self) -> float:
-        """The time-out for importing a job or running its oracle, however short a case's is."""
+        """The time-out for listing a job or running its oracle, however short a case's is."""
         return max(self.settings.timeout, _SETUP_SECONDS)
 
     def child(
         self, service: Callable[P, S], *args: P.args, **kwargs: P.kwargs
     ) -> AbstractContextManager[Child[S]]:
         """A fresh process that holds `service(*args)`."""
-        return self._child(Call(service, args, kwargs), service.__name__, 1, ())
+        server, call = shared_server(self.settings.workspace.python), Call(service, args, kwargs)
+        return self._child(server, self._setup(1), call, service.__name__)
+
+    def file_child(
+        self, service: Callable[[str], S], file: str
+    ) -> AbstractContextManager[Child[S]]:
+        """The service is given the path of a job file, which is imported already if it can be."""
+        call = Call(service, (self.path_of(file),), {})
+        return self._job_child(file, call, f"{service.__name__} of {file}", 1, ())
 
     def case_child(
         self, service: Callable[[CaseSetup], S], case: Case, folder: Path
     ) -> AbstractContextManager[Child[S]]:
         setup = CaseSetup(self.path_of(case.file), case, self.settings.seed, folder)
         name, preload = f"{service.__name__} of {case.label}", self.preloads.get(case.id, ())
-        return self._child(Call(service, (setup,), {}), name, case.threads, preload)
+        return self._job_child(case.file, Call(service, (setup,), {}), name, case.threads, preload)
+
+    @contextlib.contextmanager
+    def _job_child(
+        self, file: str, build: Call, name: str, threads: int, preload: tuple[str, ...]
+    ) -> Iterator[Child[S]]:
+        """An import may read the thread count and the visible card, so each has its own server."""
+        workspace, setup = self.settings.workspace, self._setup(threads)
+        with contextlib.ExitStack() as stack:
+            with self.phases.during(Phase.STARTING):
+                parent = shared_server(workspace.python, preload)
+                key = parent, self.settings.command, workspace, file, threads, self.claim.card
+                start = functools.partial(self._start_job_server, parent, setup, file)
+                server = stack.enter_context(job_server(key, start, self._wait_for_import))
+            with self._child(server or parent, None if server else setup, build, name) as child:
+                yield child
+
+    def _start_job_server(
+        self, parent: ForkServer, setup: ChildSetup, file: str
+    ) -> JobServer | None:
+        child = Child["services.JobImport"](self, parent, setup, f"import of {file}")
+        with contextlib.ExitStack() as stack:
+            stack.callback(child.close)
+            child.send(Call(services.JobImport, (self.path_of(file),), {}))
+            if obstacle := child.service.obstacle():
+                _log.info("every child imports %s anew, since that %s", file, obstacle)
+                return None
+            server = JobServer(parent, child)
+            stack.pop_all()
+        return server
+
+    def _wait_for_import(self) -> None:
+        self.phases.importing += POLL_SECONDS
+        self.share()
 
     @contextlib.contextmanager
     def _child(
-        self, build: Call, name: str, threads: int, preload: tuple[str, ...]
-    ) -> Iterator[Child[S]]:
+        self, server: Forks, setup: ChildSetup | None, build: Call, name: str
+    ) -> Iterator[Child[Any]]:
         with self.phases.during(Phase.STARTING):
-            server = shared_server(self.settings.workspace.python, preload)
-            child = Child[S](self, server, self._setup(threads), name)
+            child = Child[Any](self, server, setup, name)
         try:
             with self.phases.during(Phase.STARTING):
                 child.allow(self.setup_seconds)

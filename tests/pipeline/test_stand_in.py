@@ -96,6 +96,14 @@ def test_a_cpu_variant_is_judged_though_the_reference_is_declared_for_a_card(che
     assert on_card["notes"] == []
 
 
+def test_a_job_file_may_use_the_card_when_it_is_imported(project):
+    project.job(
+        KERNEL + "if os.environ['STAND_IN_VISIBLE']:\n    work(0.001)\non_card('stock')(torch.mm)"
+    )
+    done = InProcess(project).json("check", "-v")
+    assert (done.one()["status"], "since that uses stand_in" in done.err) == ("pass", True)
+
+
 def test_a_hidden_card_is_not_used(project):
     project.job(KERNEL + "on_card('stock')(torch.mm)")
     project.env["STAND_IN_VISIBLE"] = ""

@@ -29,6 +29,9 @@ class StandIn(Accelerator):
         users = Path(os.environ["STAND_IN_HOME"], "users", card).glob("*")
         return sum(Path("/proc", user.name).exists() for user in users)
 
+    def started(self):
+        return runtime().context.cache_info().currsize > 0
+
     def versions(self):
         return {"stand-in-driver": "1.0"}
 

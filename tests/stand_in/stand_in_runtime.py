@@ -29,6 +29,7 @@ class Context:
             parents=True, exist_ok=True
         )
         (users / str(os.getpid())).touch()
+        self._pid = os.getpid()
         self.idle_from, self.faulted_at, self.poisoned = 0.0, None, False
         self.held = self.peak = 0
         self._storages = set()
@@ -66,6 +67,8 @@ class Context:
         self.held -= size
 
     def _raise_fault(self):
+        if self._pid != os.getpid():
+            raise RuntimeError("the card was started before a fork")
         if self.faulted_at is not None and time.perf_counter() >= self.faulted_at:
             raise RuntimeError("stand-in error: device-side assert triggered")
 

@@ -116,7 +116,7 @@ def _check_one(slot: Slot, case: Case, folder: Path, trace: bool) -> Result:
 def _with_smallest(slot: Slot, failure: Result, known: bool) -> Result:
     """With `known`, shrinking stays clear of the cases that are marked as known defects."""
     found, (only, *_) = {failure.case.choices: failure.case}, failure.step or ["normal"]
-    with slot.child(common.Discovery, slot.path_of(failure.case.file)) as sampler:
+    with slot.file_child(common.Discovery, failure.case.file) as sampler:
 
         def fails(choices: Choices) -> Choices | None:
             try:
