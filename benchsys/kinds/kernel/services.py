@@ -1,17 +1,14 @@
 """What children do for a kernel case: run its oracle, check it, time it."""
 
-import math
 from dataclasses import astuple, replace
 from pathlib import Path
 
 import torch
 
-from benchsys.check import chunks
 from benchsys.check.checker import Checker
 from benchsys.check.outputs import named
-from benchsys.check.references import ChunkedReferences, References
-from benchsys.devices.host import memory
-from benchsys.errors import SkipError
+from benchsys.check.references import References
+from benchsys.kinds.kernel import memory
 from benchsys.kinds.kernel.job import Kernel
 from benchsys.kinds.kernel.passes import Passes
 from benchsys.kinds.kernel.problems import FolderCache, candidate_of, problem_of, references_of
@@ -22,9 +19,6 @@ from benchsys.spec.result import Result
 from benchsys.worker.calls import CaseSetup
 from benchsys.worker.services import CaseService, Timing
 from benchsys.worker.serving import announce
-
-_ORACLE_BYTES_PER_ELEMENT = 100  # a dozen float64 tensors the size of the inputs
-_COPIES_PER_PROCESS = 5  # the probe, its copy, the output, the cotangent and the gradient
 
 
 class _KernelService(CaseService):
@@ -41,23 +35,13 @@ class _KernelService(CaseService):
 class Oracle(_KernelService):
     def prepare(self, processes: int, brief: bool, only: str) -> None:
         """`processes` is how many implementations will be timed side by side."""
-        problem = self.problem = replace(self.problem, brief=brief, only=only)
-        size = sum(math.prod(i.shape) * problem.dtype_of(i).itemsize for i in problem.inputs)
-        _require_memory(size * _COPIES_PER_PROCESS * max(processes, 2))
-        references = self.references()
-        if not isinstance(references, ChunkedReferences):
-            _require_memory(chunks.elements(problem) * _ORACLE_BYTES_PER_ELEMENT)
+        self.problem = replace(self.problem, brief=brief, only=only)
+        memory.require_for_implementations(self.problem, processes)
+        memory.require_for_oracle(references := self.references())
         _ = references.plan
 
     def suited(self) -> bool:
         return References(self.problem, FolderCache(self.folder)).suits()
-
-
-def _require_memory(needed: int) -> None:
-    if needed > (available := memory()[1]):
-        raise SkipError(
-            f"needs about {needed / 1e9:,.0f} GB of memory; {available / 1e9:.0f} are free"
-        )
 
 
 class Check(_KernelService):

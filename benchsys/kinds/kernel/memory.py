@@ -1,0 +1,29 @@
+"""Skipping a point that the node's memory cannot hold, before any of it is allocated."""
+
+import math
+
+from benchsys.check import chunks
+from benchsys.check.problem import Problem
+from benchsys.check.references import ChunkedReferences, References
+from benchsys.devices.host import memory
+from benchsys.errors import SkipError
+
+_ORACLE_BYTES_PER_ELEMENT = 100  # a dozen float64 tensors the size of the inputs
+_COPIES_PER_PROCESS = 5  # the probe, its copy, the output, the cotangent and the gradient
+
+
+def require_for_implementations(problem: Problem, processes: int) -> None:
+    size = sum(math.prod(i.shape) * problem.dtype_of(i).itemsize for i in problem.inputs)
+    _require(size * _COPIES_PER_PROCESS * max(processes, 2))
+
+
+def require_for_oracle(references: References) -> None:
+    if not isinstance(references, ChunkedReferences):
+        _require(chunks.elements(references.problem) * _ORACLE_BYTES_PER_ELEMENT)
+
+
+def _require(needed: int) -> None:
+    if needed > (available := memory()[1]):
+        raise SkipError(
+            f"needs about {needed / 1e9:,.0f} GB of memory; {available / 1e9:.0f} are free"
+        )
