@@ -117,6 +117,10 @@ class JobKind(ABC, Generic[E]):
         declared = self.metrics.get(metric)
         return replace(declared, direction=stored.direction) if declared else stored
 
+    def is_checkpoint(self, case: Case) -> bool:
+        """Whether it is one of a training run's saved states, which a report lists by epoch."""
+        return False
+
     def columns(self, timed: bool) -> Sequence[str]:
         """The metrics that the terminal's table shows. `ran` stands for the primitives."""
         own = [n for n, spec in self.metrics.items() if spec.watched and not spec.timing]

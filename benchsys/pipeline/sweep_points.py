@@ -15,7 +15,7 @@ from benchsys.pipeline.runner import AbandonedError, Runner, Steps
 from benchsys.spec.case import Case
 from benchsys.spec.result import Attempt, LastResult, Result, Status
 
-SHRUNK_PER_KIND = 3
+SHRUNK_PER_FAILURE = 3
 """Failures that are shrunk for each job, implementation, dtype and status."""
 
 
@@ -105,6 +105,6 @@ class SweepPoints:
         for result in results:
             failure = result.case.impl, result.status
             self._shrunk[*family, *failure] += result.shrunk is not None
-            if self._shrunk[*family, *failure] >= SHRUNK_PER_KIND:
+            if self._shrunk[*family, *failure] >= SHRUNK_PER_FAILURE:
                 self._enough[family].add(failure)
         return results

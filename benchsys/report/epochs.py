@@ -8,7 +8,7 @@ from typing import Any
 from rich.text import Text
 
 from benchsys.formats.cells import as_text
-from benchsys.kinds.model.kind import is_checkpoint
+from benchsys.kinds.registry import KINDS
 from benchsys.report import numbers
 from benchsys.report.terminal import text
 from benchsys.spec.case import describe
@@ -22,7 +22,7 @@ def epoch_rows(results: Iterable[Result]) -> list[Row]:
     rows = []
     for result in results:
         case = result.case
-        if is_checkpoint(case):
+        if (kind := KINDS.get(case.kind)) and kind.is_checkpoint(case):
             others = describe({k: v for k, v in case.params.items() if k != "checkpoint"})
             series = {
                 "job": case.job,

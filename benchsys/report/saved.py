@@ -5,6 +5,7 @@ the labels from the host, and renders every text in it as text.
 """
 
 import math
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -17,6 +18,7 @@ from benchsys.spec.metrics import Direction
 from benchsys.spec.result import Run
 
 MAX_BYTES = 50_000_000
+_UNIT = re.compile(r"[A-Za-z0-9/%]{0,16}")  # a comment shows units outside code
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ def read(path: Path) -> Saved:
         raise UsageError(f"{path} is no report of `benchsys pr`: a figure is not finite")
     if not all(way in list(Direction) for r in results for _, way in r.case.directions):
         raise UsageError(f"{path} is no report of `benchsys pr`: a metric has no direction")
+    if not all(_UNIT.fullmatch(spec.unit) for r in results for spec in r.specs.values()):
+        raise UsageError(f"{path} is no report of `benchsys pr`: a metric's unit is no plain word")
     return replace(saved, comparison=found.accepting(""))
 
 

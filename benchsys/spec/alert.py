@@ -81,7 +81,7 @@ class Change:
     """What the benchmark turned into."""
     message: str = ""
     cause: str = ""
-    """Those of its first failed result."""
+    """The message and the cause are those of its first failed result."""
     suite: str = ""
     strong: bool = False
     """Whether the history alone is evidence enough to notify."""

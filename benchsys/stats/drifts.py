@@ -73,7 +73,7 @@ def without(series: Series, drifts: list[Drift]) -> tuple[Series, Floats]:
     """The series less its drifts, and how far they had moved it at each position."""
     moves = np.zeros(len(series.calm))
     for drift in drifts:
-        moves[drift.start + 1 : drift.end + 1] = np.diff(_course(series, drift))
+        moves[drift.start + 1 : drift.end + 1] = np.diff(_fitted_values(series, drift))
     trend = moves.cumsum()
     return replace(series, scaled=series.scaled - trend, calm=series.calm - trend), trend
 
@@ -159,7 +159,7 @@ def _best_ramp(points: Floats) -> tuple[int, int]:
         reach = max(reach / 6, len(_GRID) // 2)
 
 
-def _course(series: Series, drift: Drift) -> Floats:
+def _fitted_values(series: Series, drift: Drift) -> Floats:
     """The drift from start to end, bent through the stairs so as to follow a curve."""
     knots = [(float(drift.start), drift.before)]
     for low, high in pairwise(drift.stairs):

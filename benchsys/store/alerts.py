@@ -124,10 +124,11 @@ def _row(change: Change, alert_id: int) -> dict[str, Any]:
     }
 
 
-def _reason(details: Mapping[str, Any]) -> Reason | None:
-    """A change that was stored without this field has the same value as its remark."""
-    stored = details.get("reason", details.get("remark"))
-    return Reason(stored) if stored in list(Reason) else None
+def _details(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A change that was stored without a reason has the same value as its remark."""
+    reason = stored.get("reason", stored.get("remark"))
+    known = {name: stored[name] for name in _CHANGE_DETAILS if name in stored}
+    return known | {"reason": Reason(reason) if reason in list(Reason) else None}
 
 
 def benchmark_of(row: Any) -> Benchmark:
@@ -200,7 +201,7 @@ def changes_where(
         found[row.alert_id].append(
             Change(
                 **{name: getattr(row, name) for name in ("id", "metric", *_CHANGE_COLUMNS)},
-                **row.details | {"reason": _reason(row.details)},
+                **_details(row.details),
                 benchmark=benchmarks[row.benchmark_id],
                 before_run=row.before_run_id,
                 after_run=row.after_run_id,

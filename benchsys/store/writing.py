@@ -71,8 +71,7 @@ def commit_id(connection: Connection, project: str, commit: Commit) -> int:
 def store(database: Database, batch: Batch) -> list[int] | None:
     """The results' ids; None if the run is not in this database."""
     with database.transaction(write=True) as connection:
-        query = select(tables.Run.id, tables.Run.project, tables.Run.kind, tables.Run.commit_id)
-        query = query.filter_by(uid=batch.run_uid)
+        query = select(tables.Run).filter_by(uid=batch.run_uid)
         if (run := connection.execute(query).first()) is None:
             return None
         environments = _environment_ids(connection, run.id, batch.nodes)
@@ -80,7 +79,7 @@ def store(database: Database, batch: Batch) -> list[int] | None:
         declaring = (result.case for result in batch.results if run.kind == "sweep")
         names = current_names(connection, run.project, declaring)
         ids = _store_results(connection, run.id, run.project, batch.results, environments, names)
-        if run.kind == "sweep" and not _outdated(connection, run):
+        if run.kind == "sweep" and not run.pull_request and not _outdated(connection, run):
             _correct_series(connection, dict(zip(ids, batch.results, strict=True)))
         if batch.state is not None:
             ending = {"state": batch.state, "finished_at": datetime.now(UTC)}
@@ -198,7 +197,8 @@ def _correct_series(connection: Connection, results: Mapping[int, Result]) -> No
 
 def _outdated(connection: Connection, run: Any) -> bool:
     """Whether a later commit has been swept, as it has when history is filled in."""
-    commit, sweeps = tables.Commit, select(tables.Run.commit_id).filter_by(kind="sweep")
+    commit = tables.Commit
+    sweeps = select(tables.Run.commit_id).filter_by(kind="sweep", pull_request=None)
     own = select(commit.committed_at).filter_by(id=run.commit_id).scalar_subquery()
     later = select(commit.id).filter_by(project=run.project).where(commit.committed_at > own)
     return connection.scalar(later.where(commit.id.in_(sweeps)).limit(1)) is not None

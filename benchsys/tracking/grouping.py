@@ -1,4 +1,4 @@
-"""Entering what detection saw in the stored alerts, so that each cause has one and keeps it."""
+"""Adding detected changes to the stored alerts, so that each cause has exactly one alert."""
 
 import functools
 import itertools

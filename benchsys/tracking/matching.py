@@ -1,4 +1,4 @@
-"""Telling which of detection's detections are changes that the stored alerts already holds."""
+"""Telling which detected changes the stored alerts already hold."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable

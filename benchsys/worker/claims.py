@@ -12,7 +12,9 @@ from benchsys.worker.locks import POLL_SECONDS, locked, try_lock
 
 QUANTUM_SECONDS = 3.0
 """How long a claim is kept before it gives way to one that is waiting."""
-_QUEUE = "gate"  # whoever is next holds it while waiting, so a wide claim cannot starve
+_QUEUE = "gate"
+"""The lock that the next in line holds while it waits, so that a wide claim cannot starve.
+Earlier releases on the same machine know it by this name."""
 
 
 def _folder() -> Path:

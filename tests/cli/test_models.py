@@ -195,6 +195,18 @@ def test_verdicts_and_bad_input(checked, job, impl, status, words):
     assert "Traceback" not in result["message"]
 
 
+def test_only_the_reference_is_said_to_hang_when_it_does(project):
+    project.job("""
+        data = lambda: torch.utils.data.TensorDataset(torch.ones(4, 2), torch.ones(4).long())
+        job = model(name="net", data=data, workers=0)(lambda: lambda x: time.sleep(99))
+        job.impl("variant")(lambda net: net)
+    """)
+    found = {
+        r["impl"]: r["status"] for r in InProcess(project).json("check", "--timeout", 1).results
+    }
+    assert found == {"reference": "timeout", "variant": "error"}
+
+
 def test_a_checkpoint_runs_no_code(checked):
     assert not (checked[0].root / "sprung").exists()
 

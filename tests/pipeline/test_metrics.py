@@ -55,6 +55,21 @@ def test_a_corrected_direction_takes_effect_and_an_older_commit_does_not_undo_it
     assert directions(project) == {"lower"}
 
 
+@pytest.mark.slow
+def test_a_pull_request_neither_changes_a_direction_nor_holds_a_correction_up(project, monkeypatch):
+    def sweep(day, better, **variables):
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"2026-01-0{day}T12:00:00Z")
+        declare(project, f'[Metric(gap, better="{better}")]')
+        project.commit()
+        with monkeypatch.context() as patched:
+            patched.setattr(project, "env", project.env | variables)
+            assert InProcess(project).cli(*RUN).code == 0
+        return directions(project)
+
+    assert sweep(1, "higher") == sweep(3, "lower", CI_MERGE_REQUEST_IID="7") == {"higher"}
+    assert sweep(2, "lower") == {"lower"}
+
+
 NAMES = ["word_error", "edit_distance", "tokens_per_second", "nearly_correct", "queue_seconds"]
 
 

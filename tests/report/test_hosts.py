@@ -148,6 +148,9 @@ def test_a_report_cannot_reach_another_commit_or_pull_request(hosts, follow_up):
         lambda report: report["comparison"]["rows"][0].update(base=None, head=None),
         lambda report: report["comparison"]["head"]["options"].update(overrides=3),
         lambda report: report["comparison"].update(nodes={"head": {"a": {"cpu": []}}}),
+        lambda report: report["comparison"]["rows"][0]["head"].update(
+            specs={"seconds": {"unit": "| @all [a](b)"}}
+        ),
         lambda report: report.update(padding="x" * saved.MAX_BYTES),
     ],
 )

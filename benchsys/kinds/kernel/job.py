@@ -81,7 +81,8 @@ class Kernel(Job[KernelImpl]):
 
     def replays(self, values: Mapping[str, Any]) -> bool:
         """Whether it is timed as a recorded graph, on a device that can record one."""
-        return bool(evaluate(self.cuda_graph, values))
+        device = DEVICES[values["device"]]
+        return device.timer(True) != device.timer() and bool(evaluate(self.cuda_graph, values))
 
     def traits(self, values: Mapping[str, Any]) -> dict[str, Any]:
         timer = DEVICES[values["device"]].timer(self.replays(values))

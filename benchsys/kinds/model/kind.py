@@ -53,7 +53,7 @@ class ModelKind(JobKind[Tally | Failure]):
 
     def effort(self, cases: Sequence[Case], usual: Effort) -> Effort | None:
         """A model's processes are slow to start and steadier than a kernel's, so it gets fewer."""
-        if len(cases) == 1 and is_checkpoint(cases[0]):
+        if len(cases) == 1 and self.is_checkpoint(cases[0]):
             return None
         return Effort(max(MIN_ROUNDS, usual.rounds // 2), 4 * usual.seconds)
 
@@ -86,14 +86,13 @@ class ModelKind(JobKind[Tally | Failure]):
     def stored_spec(self, case: Case, metric: str, stored: MetricSpec) -> MetricSpec:
         return metrics.stored_spec(case, metric, stored)
 
+    def is_checkpoint(self, case: Case) -> bool:
+        return "checkpoint" in case.params
+
     def columns(self, timed: bool) -> Sequence[str]:
         if timed:
             return "accuracy", "loss", "samples_per_second", SPEEDUP, "peak_memory_bytes"
         return "accuracy", "loss", "distance", "flipped"
-
-
-def is_checkpoint(case: Case) -> bool:
-    return case.kind == ModelKind.name and "checkpoint" in case.params
 
 
 def _evaluate(

@@ -26,7 +26,11 @@ def result_of(case: Case, shards: Shards, timed: bool) -> Result:
     if isinstance(reference, Tally) and not reference.samples:
         reference = Failure(Status.ERROR, "the data set is empty, or drop_last leaves no batch")
     if isinstance(reference, Failure):
-        return reference.of(case) if case.impl == REFERENCE else reference.of_reference(case)
+        if case.impl == REFERENCE:
+            return reference.of(case)
+        if reference.status is Status.TIMEOUT:  # the reference's own result says that
+            reference = replace(reference, status=Status.ERROR)
+        return reference.of_reference(case)
     if isinstance(tally := merged(shards, case.impl), Failure):
         return tally.of(case)
     metrics = {"samples": tally.samples, **{name: tally.value(name) for name in tally.specs}}
