@@ -26,9 +26,9 @@ def project_here() -> "Project":
 def options_from(given: dict[str, Any]) -> "Options":
     from benchsys.pipeline.options import Options
 
-    if given.get("seed") is None:
+    if not (recurring := given.get("seed") is not None):
         given = given | {"seed": secrets.randbelow(1_000_000)}
-    return Options(**given)
+    return Options(**given, recurring=recurring)
 
 
 def database_for(project: "Project", given: str | None, create: bool) -> "Database":

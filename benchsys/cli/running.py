@@ -1,6 +1,8 @@
 """`benchsys run` and `benchsys check`."""
 
 import sys
+import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -11,8 +13,11 @@ from benchsys.cli import options as shared
 from benchsys.cli.backfilling import run_commits
 from benchsys.cli.opening import database_for, options_from, project_here
 from benchsys.errors import UsageError
+from benchsys.spec.sampling import derive_seed
 
 if TYPE_CHECKING:
+    from benchsys.pipeline.options import Options
+    from benchsys.settings import Project
     from benchsys.spec.result import Outcome
 
 
@@ -88,6 +93,15 @@ def run(
     sys.exit(outcome.exit_code)
 
 
+def _checking_options(project: "Project", given: dict[str, Any]) -> "Options":
+    """Unless it draws cases, `check` keeps its seed for a day, so that cached references serve."""
+    options = options_from(given)
+    if given["seed"] is not None or options.request(project.settings).random:
+        return options
+    seed = derive_seed(str(project.root), time.localtime()[:3]) % 1_000_000
+    return replace(options, seed=seed, recurring=True)
+
+
 @click.command()
 @shared.choosing
 @shared.reporting
@@ -100,7 +114,8 @@ def check(as_json: bool, junit: Path | None, verbose: bool, **given: Any) -> NoR
         from benchsys.report.progress import ProgressView
 
         with ProgressView() as view:
-            sweep = Sweep(project_here(), options_from(given), view)
+            project = project_here()
+            sweep = Sweep(project, _checking_options(project, given), view)
             sweep.connect(pool)
             outcome = sweep.execute(sweep.plan())
     print_outcome(outcome, as_json, junit, verbose)

@@ -29,6 +29,8 @@ class Options:
     """Stored with a run, so that it can be resumed. None leaves an option to the settings."""
 
     seed: int
+    recurring: bool = False
+    """Whether other commands may have the same seed, so that their work is worth caching."""
     paths: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     """The job files that the paths stood for, once they are known."""
@@ -70,6 +72,7 @@ class Options:
             seed=self.seed,
             timeout=self.timeout or settings.timeout,
             memory_limit=int(settings.memory_limit_gb * 1e9) if settings.memory_limit_gb else None,
+            reference_cache=int(settings.reference_cache_gb * 1e9) if self.recurring else 0,
         )
 
     def placement(self, settings: Settings, labelled: bool) -> Placement:

@@ -138,6 +138,9 @@ class Job(Generic[ImplT]):
         """The fields of a `Case` that depend on the kind of job: its shapes, its timer."""
         return {"timer": DEVICES[values["device"]].timer()}
 
+    def prepare_for_cache(self) -> None:
+        """Work that every child would repeat to look its references up, done before they fork."""
+
     def restore(self, params: Mapping[str, Any]) -> Point:
         """The grid's own objects for parameters in their plain form."""
         return {name: self._restore(name, value) for name, value in params.items()}

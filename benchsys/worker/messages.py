@@ -35,6 +35,8 @@ class TaskSettings:
     seed: int = 0
     timeout: float = 600.0
     memory_limit: int | None = None
+    reference_cache: int = 0
+    """The bytes of oracles' results that a node may keep."""
     command: str = ""
     """Tells one command from the next, which must not use what this one imported."""
 

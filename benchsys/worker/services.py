@@ -95,7 +95,11 @@ class JobImport(Inheritance):
 
     def __init__(self, path: str) -> None:
         super().__init__()
-        _loaded(path)
+        _, self._jobs = _loaded(path)
+
+    def prepare_for_cache(self) -> None:
+        for job in self._jobs:
+            job.prepare_for_cache()
 
 
 class Discovery:

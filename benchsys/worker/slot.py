@@ -98,6 +98,8 @@ class Slot:
         with contextlib.ExitStack() as stack:
             stack.callback(child.close)
             child.send(Call(services.JobImport, (self.path_of(file),), {}))
+            if self.settings.reference_cache:
+                child.service.prepare_for_cache()
             if obstacle := child.service.obstacle():
                 _log.info("every child imports %s anew, since that %s", file, obstacle)
                 return None

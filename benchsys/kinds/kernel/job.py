@@ -6,6 +6,7 @@ from typing import Any
 
 from benchsys.devices.registry import DEVICES
 from benchsys.errors import UsageError
+from benchsys.kinds.kernel import libraries
 from benchsys.spec.binding import Function, evaluate
 from benchsys.spec.grid import Grid
 from benchsys.spec.inputs import FLOAT_DTYPES, Input, dtype_name
@@ -72,6 +73,10 @@ class Kernel(Job[KernelImpl]):
     ) -> Callable[[F], F]:
         """Declare an implementation; see docs/kernels.md."""
         return self.declaring(KernelImpl, dict(locals()))
+
+    def prepare_for_cache(self) -> None:
+        for name in libraries.ALWAYS_USED:
+            libraries.package(name)
 
     def inputs_for(self, values: Mapping[str, Any]) -> tuple[Input, ...]:
         inputs = several(evaluate(self.inputs, values))

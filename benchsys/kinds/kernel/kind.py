@@ -1,5 +1,6 @@
 """The metrics of a kernel, and the children that check the implementations of one point."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,12 +20,14 @@ from benchsys.spec.metrics import (
     MetricSpec,
 )
 from benchsys.spec.result import Result, Shrunk, Status
+from benchsys.worker import workspaces
 from benchsys.worker.calls import InChild
 from benchsys.worker.child import ChildError
 from benchsys.worker.phases import Phase
 from benchsys.worker.slot import Slot
 from benchsys.worker.slot import services as common
 
+_log = logging.getLogger(__name__)
 _SERVICES = "benchsys.kinds.kernel.services"
 if TYPE_CHECKING:
     from benchsys.kinds.kernel import services
@@ -91,10 +94,19 @@ def _check(
         with slot.case_child(services.Oracle, cases[0], folder) as child:
             child.allow(slot.setup_seconds)
             with slot.phases.during(Phase.CHECKING):
-                child.service.prepare(len(cases), brief, only)
+                cache = _cache(slot, cases[0])
+                if outcome := child.service.prepare(len(cases), brief, only, cache):
+                    _log.info("the references of %s are %s", cases[0].label, outcome)
     except ChildError as error:
         return [error.failure.of_reference(case) for case in cases]
     return [_check_one(slot, case, folder, trace=not only) for case in cases]
+
+
+def _cache(slot: Slot, case: Case) -> tuple[Path, int] | None:
+    """A drawn case seldom comes again."""
+    if case.choices is not None or not slot.settings.reference_cache:
+        return None
+    return workspaces.cache().with_name("references"), slot.settings.reference_cache
 
 
 def _check_one(slot: Slot, case: Case, folder: Path, trace: bool) -> Result:

@@ -9,9 +9,11 @@ from benchsys.check.checker import Checker
 from benchsys.check.outputs import named
 from benchsys.check.references import References
 from benchsys.kinds.kernel import memory
+from benchsys.kinds.kernel.golden import Golden
 from benchsys.kinds.kernel.job import Kernel
 from benchsys.kinds.kernel.passes import Passes
 from benchsys.kinds.kernel.problems import FolderCache, candidate_of, problem_of, references_of
+from benchsys.kinds.kernel.reference_cache import ReferenceCache
 from benchsys.kinds.kernel.script import write_script
 from benchsys.measure.timer import Timer
 from benchsys.spec.binding import evaluate
@@ -33,12 +35,20 @@ class _KernelService(CaseService):
 
 
 class Oracle(_KernelService):
-    def prepare(self, processes: int, brief: bool, only: str) -> None:
-        """`processes` is how many implementations will be timed side by side."""
+    def prepare(
+        self, processes: int, brief: bool, only: str, cache: tuple[Path, int] | None
+    ) -> str:
+        """`processes` is how many implementations will be timed side by side.
+
+        Returns what became of the references, given a cache's folder and its limit.
+        """
         self.problem = replace(self.problem, brief=brief, only=only)
         memory.require_for_implementations(self.problem, processes)
         memory.require_for_oracle(references := self.references())
+        if cache and not (isinstance(self.job, Golden) or any(self.folder.iterdir())):
+            return ReferenceCache(*cache).fill(self.problem, self.folder, lambda: references.plan)
         _ = references.plan
+        return ""
 
     def suited(self) -> bool:
         return References(self.problem, FolderCache(self.folder)).suits()
