@@ -1,22 +1,50 @@
-"""Taking the allocator's accidents out of a timing."""
+"""Taking the allocator's accidents out of a timing.
+
+Where a kernel's inputs and outputs lie within their pages moves its time by several per cent, since
+the processor tells loads from stores by the low bits of their addresses.
+"""
 
 import ctypes
 import random
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-_padding: list[bytearray] = []
+_PAGE, _LINE = 4096, 64
+_LARGER_THAN_ANY_GAP = 1 << 26
+_CACHED = 1032  # up to this size, glibc keeps a list of freed blocks for each 16 bytes
+_SIZES = [*(1 << bits for bits in range(25, 10, -1)), *range(_CACHED, 8, -16)]
+_MOST_GAPS = 100_000
+_libc = ctypes.CDLL(None)
+_libc.malloc.argtypes, _libc.malloc.restype = [ctypes.c_size_t], ctypes.c_size_t
+_libc.free.argtypes = [ctypes.c_size_t]
+_libc.sbrk.argtypes, _libc.sbrk.restype = [ctypes.c_ssize_t], ctypes.c_size_t
+_offsets = random.Random()
 
 
-def steady_allocator() -> None:
-    """Keep freed memory. glibc's moving thresholds would decide which calls pay for page faults."""
-    libc = ctypes.CDLL(None)
-    libc.mallopt(_M_MMAP_MAX, 0)
-    libc.mallopt(_M_TRIM_THRESHOLD, -1)
+def steady_allocator(layout: int | None = None) -> None:
+    """Keep freed memory. glibc's moving thresholds would decide which calls pay for page faults.
+
+    Processes that are given the same `layout` place their tensors alike.
+    """
+    _libc.mallopt(_M_MMAP_MAX, 0)
+    _libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    _offsets.seed(layout)
 
 
 def shift_heap() -> None:
-    """Move later allocations by a random amount.
+    """Have later allocations start at the layout's next offset, whatever was allocated before."""
+    fill_gaps()
+    start = _libc.malloc(_PAGE) + _PAGE
+    _libc.malloc(_PAGE + (_offsets.randrange(0, _PAGE, _LINE) - start) % _PAGE)
 
-    Forks of one server share its addresses, and so would share a lucky or unlucky layout.
-    """
-    _padding.append(bytearray(64 * random.SystemRandom().randrange(16, 2048)))
+
+def fill_gaps() -> None:
+    """Allocations would fall into the heap's gaps first, and those differ between revisions."""
+    end = _libc.malloc(_LARGER_THAN_ANY_GAP)
+    in_the_heap = 0 < end < _libc.sbrk(0)
+    _libc.free(end)
+    left = _MOST_GAPS
+    for size in _SIZES if in_the_heap else ():  # not so before `steady_allocator`, or in jemalloc
+        while (block := _libc.malloc(size)) < end and left > 0:
+            left -= 1
+        if size > _CACHED:
+            _libc.free(block)

@@ -1,6 +1,7 @@
 """Timing cases in alternation. Each round gives each of them a fresh process."""
 
 import contextlib
+import itertools
 import logging
 import random
 import time
@@ -38,10 +39,12 @@ def time_in_rounds(
         """It stands still during imports, which must not cost a case its rounds."""
         return time.monotonic() - slot.phases.importing
 
-    start, spoiled = clock(), 0
+    start, spoiled, layouts = clock(), 0, itertools.count()
     while spoiled <= _SPARE_ROUNDS and (seconds := schedule.next(timed, clock() - start)):
         alive = {key: starter for key, starter in starters.items() if not timed[key].failure}
-        if (turns := _Round(slot, timed, schedule.paired).run(alive, seconds)) is None:
+        if (
+            turns := _Round(slot, timed, schedule.paired).run(alive, seconds, next(layouts))
+        ) is None:
             _log.info("a round is discarded: another process uses the card %s", slot.claim.card)
             spoiled += 1
         else:
@@ -61,7 +64,9 @@ class _Round:
         self._control = None if paired else Control()
         self._children: dict[Key, Child[Timing]] = {}
 
-    def run(self, starters: Mapping[Key, Starter], seconds: float) -> dict[Key, Turns] | None:
+    def run(
+        self, starters: Mapping[Key, Starter], seconds: float, layout: int
+    ) -> dict[Key, Turns] | None:
         """Each survivor's turns, in the order of starting; None if the card was not ours alone."""
         if self._foreign_process():
             time.sleep(1)
@@ -73,7 +78,7 @@ class _Round:
                 with self._blaming(key):
                     child = stack.enter_context(starters[key]())
                     with during(Phase.PREPARING):
-                        child.service.start()
+                        child.service.start(layout)
                     with during(Phase.MEASURING):
                         for metric, seconds_each in child.service.warm_up().items():
                             paces[metric] = max(paces[metric], seconds_each)

@@ -172,9 +172,9 @@ class Timing(CaseService):
         """What is wrong with the last output, if anything."""
         return ""
 
-    def start(self) -> None:
+    def start(self, layout: int) -> None:
         announce("while being timed")
-        steady_allocator()
+        steady_allocator(layout)
         self._timer = self.timer()
 
     def warm_up(self) -> dict[str, float]:

@@ -151,7 +151,7 @@ class OracleDigest:
                 return tuple(getattr(value, name) for name in (*_CODE, *_ARGUMENTS))
             case FunctionType():
                 state = value.__defaults__, value.__kwdefaults__, value.__closure__, vars(value)
-                return value.__code__, *state, *self._globals(value)
+                return *state, *self._code(value)
             case CellType():
                 with contextlib.suppress(ValueError):  # not assigned yet
                     return (value.cell_contents,)
@@ -171,11 +171,14 @@ class OracleDigest:
                 return value.__name__, type(value), value.__bases__, members
         return _reduced(value)
 
-    def _globals(self, function: FunctionType) -> Iterator[Any]:
+    def _code(self, function: FunctionType) -> Iterator[Any]:
+        """With the globals and the modules that it names, unless it is a library's."""
         scope = function.__globals__
         if (module := sys.modules.get(scope.get("__name__", ""))) and libraries.installed(module):
             self.packages.add(module.__name__.partition(".")[0])
+            yield from (module.__name__, function.__code__.co_qualname, function.__code__.co_code)
             return
+        yield function.__code__
         for name, operation, before in _instructions(function.__code__):
             if operation in ("LOAD_GLOBAL", "LOAD_NAME"):
                 yield scope[name] if name in scope else getattr(builtins, name, None)

@@ -15,6 +15,7 @@ from benchsys.kinds.kernel.passes import Passes
 from benchsys.kinds.kernel.problems import FolderCache, candidate_of, problem_of, references_of
 from benchsys.kinds.kernel.reference_cache import ReferenceCache
 from benchsys.kinds.kernel.script import write_script
+from benchsys.measure.heap import shift_heap
 from benchsys.measure.timer import Timer
 from benchsys.spec.binding import evaluate
 from benchsys.spec.result import Result
@@ -112,6 +113,7 @@ class KernelTiming(_KernelService, Timing):
 
     def timer(self) -> Timer:
         self._passes = Passes(self.references(), candidate_of(self.impl, self.values))
+        shift_heap()
         with self.mode():
             self._blocks = self._passes.blocks(self.job.replays(self.values))
         return Timer(self._blocks)
