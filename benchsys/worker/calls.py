@@ -19,6 +19,8 @@ class ChildSetup:
     threads: int
     environment: dict[str, str]
     confinement: Confinement | None
+    watched: Path | None = None
+    """The folder whose use the supervisor records."""
 
 
 @dataclass(frozen=True)

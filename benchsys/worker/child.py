@@ -24,6 +24,7 @@ from benchsys.worker.claims import Claim
 from benchsys.worker.forks import Forks
 from benchsys.worker.messages import Progress, TaskSettings
 from benchsys.worker.phases import PhaseTimer, Reminder
+from benchsys.worker.watching import Watch
 
 S_co = TypeVar("S_co", covariant=True)
 
@@ -81,6 +82,8 @@ class Child(Generic[S_co]):
         self._exit_code: int | None = None
         self.allow(math.inf)
         self._calls.send(setup)
+        folder = setup.watched if setup else None
+        self.watch = Watch(self._calls, self.pid, folder) if folder else server.watch
 
     @property
     def service(self) -> S_co:

@@ -40,7 +40,8 @@ class Confinement:
             place = place.parent if place.stem == "__init__" else place
             if ours := self._ours(place):
                 return self._own_spec(name, [ours.parent], place)
-            if path is None and name in self._installed_from_project(place.parent):
+            elsewhere = path is None and not place.is_relative_to(self._own)
+            if elsewhere and name in self._installed_from_project(place.parent):
                 found = (match for depth in _DEPTHS for match in self._own.glob(f"{depth}{name}*"))
                 return self._own_spec(name, [match.parent for match in found], place)
         return spec

@@ -18,6 +18,7 @@ from typing import Any
 from benchsys.devices.host import allowed_cpus, resident_bytes
 from benchsys.errors import UnfinishedError
 from benchsys.spec.loading import builtin_folder
+from benchsys.worker.watching import Watch
 
 REAL_HOME = "BENCHSYS_REAL_HOME"
 """Holds the user's HOME in the processes of an embedded Ray, which get another."""
@@ -45,6 +46,8 @@ class Forks(ABC):
 
     log = ""
     """What the process printed that its children's output should start with."""
+    watch: Watch | None = None
+    """The watch that the process is under, and that its children inherit."""
 
     def __init__(self, carrier: socket.socket) -> None:
         self._carrier, self._requests = carrier, Connection(os.dup(carrier.fileno()))

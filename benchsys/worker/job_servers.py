@@ -23,6 +23,7 @@ class JobServer(Forks):
 
     def __init__(self, parent: ForkServer, child: Child[Any]) -> None:
         self._parent, self._child, self.log = parent, child, child.log
+        self.watch = child.watch
         self.own_bytes = host.resident_bytes(child.pid, "RssAnon") - parent.own_bytes
         super().__init__(child.become_server())
 

@@ -24,6 +24,8 @@ class Workspace:
     """The interpreter, if it is not the worker's own."""
     packages: str = ""
     """A fingerprint of what that interpreter has installed."""
+    watched: bool = False
+    """Whether its children's use of files is recorded, which slows them."""
 
 
 NO_CODE = Workspace(root="/")

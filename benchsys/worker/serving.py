@@ -22,6 +22,7 @@ from benchsys.spec.tracebacks import explain
 from benchsys.worker.calls import Call, ChildSetup, Importing, Returned, ServeForks
 from benchsys.worker.forking import fork_on_request
 from benchsys.worker.messages import Progress
+from benchsys.worker.watching import submit_to_watch
 
 _supervisor: Connection
 _serving: tuple[int, int] | None = None
@@ -65,6 +66,8 @@ def _report_imports() -> None:
 
 
 def _set_up(setup: ChildSetup) -> None:
+    if setup.watched:
+        submit_to_watch(_supervisor, setup.watched)
     os.chdir(setup.root)
     if setup.confinement:
         setup.confinement.install()

@@ -22,6 +22,7 @@ from benchsys.worker.job_servers import JobServer, job_server
 from benchsys.worker.locks import POLL_SECONDS
 from benchsys.worker.messages import Building, Finished, Progress, TaskSettings
 from benchsys.worker.phases import Phase, PhaseTimer
+from benchsys.worker.watching import Usage, Watch
 
 P = ParamSpec("P")
 S = TypeVar("S")
@@ -49,6 +50,8 @@ class Slot:
     """The same claim, with the base's code."""
     preloads: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """By case id, slow imports that the fork server can spare the case's later children."""
+    watches: list[tuple[Watch, Usage, Usage]] = field(default_factory=list)
+    """For each child of a watched workspace, what it inherited and what it used itself."""
 
     @property
     def setup_seconds(self) -> float:
@@ -117,6 +120,8 @@ class Slot:
     ) -> Iterator[Child[Any]]:
         with self.phases.during(Phase.STARTING):
             child = Child[Any](self, server, setup, name)
+        if child.watch:
+            self.watches.append((child.watch, *child.watch.follow(child.pid)))
         try:
             with self.phases.during(Phase.STARTING):
                 child.allow(self.setup_seconds)
@@ -136,7 +141,8 @@ class Slot:
             # torch files its extensions by name alone, so two revisions would rebuild them in turn.
             variables["TORCH_EXTENSIONS_DIR"] = str(top.parent / "extensions")
             confinement = Confinement(top, list(map(Path, workspace.origins)), workspaces.cache())
-        return ChildSetup(self.root, threads, variables, confinement)
+        watched = workspaces.entry_of(workspace, self.root) if workspace.watched else None
+        return ChildSetup(self.root, threads, variables, confinement, watched)
 
     @contextlib.contextmanager
     def folder(self) -> Iterator[Path]:

@@ -58,7 +58,7 @@ def perform(
     def opened(workspace: Workspace) -> AbstractContextManager[Path]:
         def build(root: Path) -> None:
             with claimed(1, ()) as claim:
-                _build(slot_on(claim, workspace, root))
+                _build(slot_on(claim, replace(workspace, watched=False), root))
 
         waiting = waiting_for("another task's build")
         return workspaces.opened(workspace, task.environment, archive, build, waiting)

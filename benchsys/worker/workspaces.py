@@ -33,6 +33,11 @@ def top_of(workspace: Workspace, root: Path) -> Path:
     return [root, *root.parents][len(Path(workspace.folder).parts)]
 
 
+def entry_of(workspace: Workspace, root: Path) -> Path:
+    """The folder in the cache that has all of this revision's own files."""
+    return top_of(workspace, root).parent
+
+
 def cache() -> Path:
     home = Path(os.environ.get(REAL_HOME) or Path.home())
     base = Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache")
