@@ -20,6 +20,7 @@ comparing = shared.together(
     shared.narrowing,
     shared.threshold,
     click.option("--strict", is_flag=True, help="Count an inconclusive case as a finding."),
+    click.option("--changed", is_flag=True, help="Skip the cases that use nothing that differs."),
     shared.db,
     shared.placing,
     shared.as_json,
@@ -47,6 +48,7 @@ def measured(
     from benchsys.spec.selection import any_of
 
     db, address, threshold, strict = map(given.pop, ("db", "address", "threshold", "strict"))
+    changed = given.pop("changed")
     database, options = database_for(project, db, create=True), options_from(given)
     any_of(options.select)  # refused before anything starts
     # On one machine it needs no Ray, whose start would take longer than most cases.
@@ -57,7 +59,8 @@ def measured(
                 f"`{sides[0].name}...` compares with the commit where the two parted"
             )
         runner = Runner(project, options, pool, view, database.secrets)
-        return database, replace(compare_revisions(runner, *sides, threshold), strict=strict)
+        found = compare_revisions(runner, *sides, threshold, changed)
+        return database, replace(found, strict=strict)
 
 
 @click.command()

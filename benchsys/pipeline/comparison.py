@@ -13,6 +13,7 @@ from benchsys.pipeline.plan import Plan, refuse_empty
 from benchsys.pipeline.point import Measured, run_point
 from benchsys.pipeline.runner import AbandonedError, Runner, Steps
 from benchsys.pipeline.sides import Side, load_side
+from benchsys.pipeline.unaffected import affected
 from benchsys.pipeline.verdicts import rows_for
 from benchsys.revisions.checkouts import Revision
 from benchsys.revisions.provenance import provenance
@@ -37,16 +38,19 @@ class Scope:
     priority: Callable[[Match], float] = lambda match: 0.0
     deadline: float = math.inf
     """By `time.monotonic`. No case is started after it."""
+    changed: bool = False
+    """Whether to skip the cases that use nothing that differs between the sides."""
 
 
 def compare_revisions(
-    runner: Runner, base: Revision, head: Revision, threshold: float | None
+    runner: Runner, base: Revision, head: Revision, threshold: float | None, changed: bool = False
 ) -> Comparison:
     """On the cases that the runner's options select."""
     options = runner.options
     request, selected = options.request(runner.project.settings), any_of(options.select)
     confined = not (base.python != head.python and base.commit == head.commit)
-    second = load_side(runner, head, request, options.paths, confined=confined)
+    watched = changed and base.python == head.python
+    second = load_side(runner, head, request, options.paths, confined=confined, watched=watched)
     first = load_side(runner, base, request, options.paths, second.borrowed, confined)
     if not second.unbuilt and not any(selected(m.case) for m in matches(first.plan, second.plan)):
         broken = [result for result in second.plan.settled if result.case.is_file]
@@ -54,6 +58,7 @@ def compare_revisions(
     scope = Scope(
         wanted=lambda match: match.case.is_file or selected(match.case),
         threshold=lambda match: threshold,
+        changed=changed,
     )
     return compare(runner, first, second, scope)
 
@@ -64,6 +69,7 @@ def compare(runner: Runner, base: Side, head: Side, scope: Scope) -> Comparison:
     runs = [_run(runner, side, len(chosen)) for side in (base, head)]
     problems, state = [*base.warnings, *head.warnings], "finished"
     found: dict[int, list[Row]] = {}
+    unaffected = 0
     if head.unbuilt:
         failed = (Result(_BUILD, Status.ERROR, side.unbuilt) for side in (base, head))
         before, after = (Measured(runner.stamped(result)) for result in failed)
@@ -71,6 +77,11 @@ def compare(runner: Runner, base: Side, head: Side, scope: Scope) -> Comparison:
     else:
         runner.observer.begin(runs[1], 0)
         try:
+            if scope.changed:
+                kept = affected(runner, base, head, chosen, problems)
+                chosen, unaffected = kept, len(chosen) - len(kept)
+                runs = [replace(run, planned=len(chosen)) for run in runs]
+                runner.observer.begin(runs[1], 0)
             for position, rows in _measure(runner, base, head, chosen, scope, problems):
                 found[position] = rows
                 runner.observer.result(rows[0].result)
@@ -92,6 +103,7 @@ def compare(runner: Runner, base: Side, head: Side, scope: Scope) -> Comparison:
         nodes={BASE: dict(base.nodes), HEAD: dict(head.nodes)},
         problems=[*runner.active.problems, *dict.fromkeys(problems)],
         purpose=scope.purpose,
+        unaffected=unaffected,
     )
 
 

@@ -47,6 +47,10 @@ class PointTask:
     def sides(self) -> dict[str, tuple[Case, ...]]:
         return {HEAD: self.head, BASE: self.base} if self.base else {HEAD: self.head}
 
+    def shards(self, split: Split) -> Iterator["PointTask"]:
+        for shard in range(split.shards):
+            yield replace(self, options=replace(self.options, shard=shard, shards=split.shards))
+
     def groups(self, results: Mapping[Key, Result]) -> Iterator[tuple[dict[Key, Case], Schedule]]:
         """Which of the checked cases are timed together, and how."""
         kind = self.kind

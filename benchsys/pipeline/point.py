@@ -29,6 +29,24 @@ class Measured:
     """On the head of a comparison: by metric, its time over the base's in each round."""
 
 
+def first_work(
+    runner: Runner,
+    hardware: HardwareClass,
+    task: PointTask,
+    workspaces: tuple[Workspace | None, Workspace | None],
+    node: Node | None = None,
+) -> Work:
+    """The check of the whole point, which its kind may answer with a `Split`."""
+    lead, nodes = task.head[0], runner.active.classes.get(hardware, ())
+    widest = node.cores if node else max((n.cores for n in nodes), default=lead.threads)
+    cores = max(lead.threads, min(lead.threads + lead.loaders, widest))
+    slots = sum(n.slots(hardware.device, cores) for n in nodes)
+    options = replace(task.options, wanted_shards=runner.options.shards, slots=slots)
+    family = lead.job, lead.choices is None
+    item = replace(task, options=options)
+    return Work(check_point, item, hardware, cores, family, node.id if node else None, *workspaces)
+
+
 def run_point(
     runner: Runner,
     hardware: HardwareClass,
@@ -37,18 +55,10 @@ def run_point(
     node: Node | None = None,
 ) -> Steps[dict[Key, Measured]]:
     """Check, judge and time. The `workspaces`, the head's and the base's, replace the runner's."""
-    lead, nodes = task.head[0], runner.active.classes.get(hardware, ())
-    widest = node.cores if node else max((n.cores for n in nodes), default=lead.threads)
-    cores = max(lead.threads, min(lead.threads + lead.loaders, widest))
-    slots = sum(n.slots(hardware.device, cores) for n in nodes)
-    options = replace(task.options, wanted_shards=runner.options.shards, slots=slots)
-    family = lead.job, lead.choices is None
-    work = Work(check_point, None, hardware, cores, family, node.id if node else None, *workspaces)
-
-    done = yield [replace(work, item=replace(task, options=options))]
+    lead, work = task.head[0], first_work(runner, hardware, task, workspaces, node)
+    done = yield [work]
     if isinstance(split := done[0].value, Split):
-        parts = (replace(options, shard=n, shards=split.shards) for n in range(split.shards))
-        done = yield [replace(work, item=replace(task, options=part)) for part in parts]
+        done = yield [replace(work, item=part) for part in work.item.shards(split)]
     checked: list[Checked] = [part.value for part in done]
 
     evidence = {side: [shard.evidence[side] for shard in checked] for side in task.sides}

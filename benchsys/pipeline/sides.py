@@ -10,6 +10,7 @@ from benchsys.pipeline.discovery import Listings, discover_all
 from benchsys.pipeline.plan import Plan, make_plan
 from benchsys.pipeline.runner import Runner
 from benchsys.revisions.checkouts import Revision, check_out
+from benchsys.settings import Settings
 from benchsys.spec.case import fingerprint
 from benchsys.spec.request import Request
 from benchsys.worker.discovery import probe_interpreter
@@ -24,6 +25,7 @@ class Side:
     borrowed: bool
     nodes: dict[str, dict[str, Any]]
     warnings: list[str]
+    settings: Settings
     listings: Listings = field(default_factory=dict)
     plan: Plan = field(default_factory=Plan)
     unbuilt: str = ""
@@ -37,8 +39,12 @@ def load_side(
     paths: Sequence[str],
     borrow: bool = True,
     confined: bool = True,
+    watched: bool = False,
 ) -> Side:
-    """A side that is not `confined` may import the project as its interpreter has it."""
+    """A side that is not `confined` may import the project as its interpreter has it.
+
+    One whose cases are to be `watched` is listed under watch, so that the same imports serve both.
+    """
     checkout = check_out(runner.project, revision, paths, borrow, runner.withheld)
     runner.active.pool.ship(checkout.workspace.digest, checkout.archive)
     workspace, nodes = checkout.workspace, runner.active.facts
@@ -47,7 +53,8 @@ def load_side(
         packages = fingerprint([facts["packages"] for facts in nodes.values()])
         workspace = replace(workspace, packages=packages)
     workspace = workspace if confined else replace(workspace, origins=())
-    side = Side(revision, workspace, checkout.borrowed, nodes, checkout.warnings)
+    side = Side(revision, workspace, checkout.borrowed, nodes, checkout.warnings, checkout.settings)
+    workspace = replace(workspace, watched=watched)
     try:
         listings = discover_all(runner.scheduler, checkout.files, request, workspace)
     except BuildError as error:

@@ -97,4 +97,8 @@ def _footer(comparison: Comparison, cut: int, link: str | None, label: str) -> I
         yield f"If the slowdown is intended, add the label {markdown.code(label)}."
     base, head = (markdown.code(verdicts.side_name(r)) for r in (comparison.base, comparison.head))
     more = f" [Samples and history]({link})." if link else ""
-    yield f"{head} against {base}, timed in alternation on the same worker.{more}"
+    if comparison.unaffected:
+        yield "`--changed` skips a case if nothing that it imports, loads or reads differs."
+    timed = comparison.rows or not comparison.unaffected
+    how = ", timed in alternation on the same worker" if timed else ""
+    yield f"{head} against {base}{how}.{more}"

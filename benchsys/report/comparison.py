@@ -77,6 +77,7 @@ def comparison_fields(comparison: Comparison) -> dict[str, Any]:
             for side, run in sides.items()
         },
         "counts": comparison.counts,
+        "unaffected": comparison.unaffected,
         "nodes": comparison.nodes,
         "problems": comparison.problems,
     }

@@ -22,12 +22,20 @@ def by_importance(comparison: Comparison) -> list[Row]:
 
 def tally(comparison: Comparison) -> str:
     """It holds no text of the user's."""
-    counts = comparison.counts
-    counted = ", ".join(f"{counts[word]:,} {word}" for word in WORDS if counts[word])
-    if comparison.head.state == "finished" and comparison.measured:
+    counts, finished = comparison.counts, comparison.head.state == "finished"
+    parts = [f"{counts[word]:,} {word}" for word in WORDS if counts[word]]
+    counted = ", ".join(filter(None, [*parts, unaffected(comparison)]))
+    if finished and comparison.unaffected and not parts:
+        return f"{counted}, and none is left to measure"
+    if finished and (comparison.measured or comparison.unaffected):
         return counted
-    problem = "nothing was measured" if comparison.head.state == "finished" else "could not finish"
+    problem = "nothing was measured" if finished else "could not finish"
     return f"{problem}: {counted}" if counted else problem
+
+
+def unaffected(comparison: Comparison) -> str:
+    count = comparison.unaffected
+    return f"{numbers.plural(count, 'case')} skipped as unaffected" if count else ""
 
 
 def percent(ratio: float) -> str:

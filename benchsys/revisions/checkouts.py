@@ -11,7 +11,7 @@ from benchsys.errors import UsageError
 from benchsys.revisions import job_files, shipping
 from benchsys.revisions.ancestry import require
 from benchsys.revisions.git import Repository
-from benchsys.settings import Project, project_at
+from benchsys.settings import Project, Settings, project_at
 from benchsys.spec.loading import BUILTIN
 from benchsys.spec.result import Commit
 from benchsys.worker.messages import Workspace
@@ -39,6 +39,7 @@ class Checkout:
     borrowed: bool
     """Whether the revision has no job files, and runs those of the working tree."""
     warnings: list[str]
+    settings: Settings
 
 
 def check_out(
@@ -90,7 +91,8 @@ def check_out(
         f"`ship` gives every revision the working tree's {name}: have `build` make it instead"
         for name in shared[:1]
     ]
-    return Checkout(workspace, shipment.archive, list(dict.fromkeys(files)), bool(lent), warnings)
+    files = list(dict.fromkeys(files))
+    return Checkout(workspace, shipment.archive, files, bool(lent), warnings, own.settings)
 
 
 def _shipped_folder(project: Project, origin: Path) -> Path:

@@ -85,6 +85,8 @@ class Comparison:
     purpose: str = "compare"
     """Or `pull request`, `screen`, `confirm` or `bisect`."""
     strict: bool = False
+    unaffected: int = 0
+    """How many cases `--changed` skipped. They have no row."""
     id: int | None = None
 
     @property
@@ -98,7 +100,7 @@ class Comparison:
 
     @property
     def exit_code(self) -> int:
-        if self.head.state != "finished" or not self.measured:
+        if self.head.state != "finished" or not (self.measured or self.unaffected):
             return 3
         return int(any(row.fails(self.strict) for row in self.rows))
 

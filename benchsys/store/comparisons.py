@@ -23,12 +23,15 @@ def save(database: Database, comparison: Comparison) -> Comparison:
         replace(row, base=first, head=second)
         for row, first, second in zip(comparison.rows, bases, heads, strict=True)
     ]
+    details: dict[str, object] = {"problems": comparison.problems, "strict": comparison.strict}
+    if comparison.unaffected:  # an earlier release that shares the store refuses an unknown key
+        details["unaffected"] = comparison.unaffected
     with database.transaction(write=True) as connection:
         values = {
             "purpose": comparison.purpose,
             "base_run_id": base.id,
             "head_run_id": head.id,
-            "details": {"problems": comparison.problems, "strict": comparison.strict},
+            "details": details,
         }
         number = connection.scalar(
             insert(tables.Comparison).returning(tables.Comparison.id), values
