@@ -14,6 +14,7 @@ from benchsys.pipeline.runner import AbandonedError, Runner, Steps
 from benchsys.pipeline.sides import Side
 from benchsys.pipeline.watched_run import Watched, watch_point
 from benchsys.spec.case import Case
+from benchsys.spec.comparison import BASE, HEAD
 from benchsys.worker.messages import Progress
 
 _log = logging.getLogger(__name__)
@@ -80,6 +81,8 @@ def _evident(base: Side, head: Side, match: Match) -> str:
         return "the two sides have different interpreters"
     if base.settings != head.settings:
         return "the two sides have different settings"
+    if match.base is None or match.head is None:
+        return f"the {BASE if match.base is None else HEAD} does not have it"
     if not (isinstance(match.base, Case) and isinstance(match.head, Case)):
         return "one side at least cannot run it"
     return "the two sides declare it differently" if match.base != match.head else ""

@@ -12,7 +12,10 @@ _BYTECODE = "__pycache__"  # it is never shipped, and Python looks up the source
 
 
 def difference(base: Path, head: Path, name: str, use: Use) -> str:
-    """The end of a sentence about the file; empty if there is none. Both trees are built."""
+    """The end of a sentence about the file; empty if there is none. Both trees are built.
+
+    A file that was only looked up counts with its content, since a cache may have stood in for it.
+    """
     if _BYTECODE in name.split("/"):
         return ""
     paths = f"{base}/{name}", f"{head}/{name}"
