@@ -84,7 +84,7 @@ def _evident(base: Side, head: Side, match: Match) -> str:
     if match.base is None or match.head is None:
         return f"the {BASE if match.base is None else HEAD} does not have it"
     if not (isinstance(match.base, Case) and isinstance(match.head, Case)):
-        return "one side at least cannot run it"
+        return "it is skipped or does not load on one side at least"
     return "the two sides declare it differently" if match.base != match.head else ""
 
 

@@ -60,6 +60,7 @@ def watch_point(slot: Slot, task: PointTask) -> Watched | Split:
 
 def _take_a_turn(slot: Slot, task: PointTask, case: Case, folder: Path) -> None:
     """Timing may take paths through the user's code that checking does not."""
+    slot.preloads.clear()  # another fork server, with another import, does not pay for one child
     task.kind.before_rounds(slot, case, folder, paired=True)
     with slot.case_child(task.kind.timing, case, folder) as child:
         child.service.start()
