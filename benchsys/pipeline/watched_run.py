@@ -63,7 +63,7 @@ def _take_a_turn(slot: Slot, task: PointTask, case: Case, folder: Path) -> None:
     slot.preloads.clear()  # another fork server, with another import, does not pay for one child
     task.kind.before_rounds(slot, case, folder, paired=True)
     with slot.case_child(task.kind.timing, case, folder) as child:
-        child.service.start()
+        child.service.start(0)
         child.service.warm_up()
         child.service.turn()
         child.service.verify()
