@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
@@ -14,7 +14,7 @@ from benchsys.check import operators, sums
 from benchsys.check.clean_run import FLOPS_PER_ELEMENT, largest
 from benchsys.check.gaussians import Gaussians
 from benchsys.check.operators import SUMMING, Rule
-from benchsys.check.origins import Origin, Origins, shift_after
+from benchsys.check.origins import INPUT, Origin, Origins, shift_after
 from benchsys.check.precision import TF32_ROUNDOFF, Precision, roundoff
 from benchsys.check.promotion import Float64, inexact, map_inexact, tensors_in
 
@@ -57,16 +57,17 @@ class Noise(Float64):
         self._decomposing: list[OpOverload] = []
 
     def admit(self, tensor: Tensor) -> None:
-        self.origins[tensor] = Origin(derived=True)
+        self.origins[tensor] = INPUT
 
     def run(self, func: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        origin = self.origins.joined([args, list(kwargs.values())])
+        operands = tensors_in(args)
+        origin = self.origins.joined(operands + tensors_in([*kwargs.values()]) if kwargs else operands)
         # Constants, such as positions and frequencies, are computed in float32 by everybody.
         u = self.precision.u if origin.derived else self.precision.a
         rule = operators.rule_for(func, args, kwargs)
         if self.cast in (torch.float16, torch.bfloat16):
             rule, u = Rule.ROUNDED, roundoff(self.cast)
-        elif rule not in (Rule.ROUNDED, Rule.FUNCTION) and not any(map(inexact, tensors_in(args))):
+        elif rule not in (Rule.ROUNDED, Rule.FUNCTION) and not any(map(inexact, operands)):
             rule = Rule.EXACT  # arithmetic on integers, or a factory
         if rule is Rule.OTHER and (result := self._decomposed(func, args, kwargs)) is not None:
             return result
@@ -75,7 +76,7 @@ class Noise(Float64):
         if rule is not Rule.EXACT:
             return self._rounding(rule, u, origin, func, args, kwargs)
         if origin.derived and any(map(self._unrepresentable, args)):
-            args, origin = list(map(self._rounded_scalar, args)), replace(origin, noisy=True)
+            args, origin = list(map(self._rounded_scalar, args)), origin._replace(noisy=True)
         result = func(*args, **kwargs)
         for y in tensors_in(result):
             self.origins[y] = origin

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
@@ -73,22 +74,50 @@ INTERPOLATES = ("upsample_", "_upsample_", "grid_sampler_")
 """Operators whose weights come from coordinates, and so lose precision as an image grows."""
 
 
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """What is asked about an operator at every call, and is slow to get from torch."""
+
+    name: str
+    rule: Rule
+    view: bool
+    composite: bool
+    """Whether torch defines it by other operators."""
+    mutable: bool
+    pointwise: bool
+    random: bool
+
+
+@functools.cache
+def facts(func: OpOverload) -> Facts:
+    name, aten = str(func.overloadpacket.__name__).removesuffix("_"), func.namespace == "aten"
+    implicit = torch._C.DispatchKey.CompositeImplicitAutograd
+    return Facts(
+        name=name,
+        rule=_RULES.get(name, Rule.OTHER) if aten else Rule.OTHER,
+        view=func.is_view and name != "lift_fresh",
+        composite=aten and func.has_kernel_for_dispatch_key(implicit),
+        mutable=func._schema.is_mutable,
+        pointwise=torch.Tag.pointwise in func.tags,
+        random=torch.Tag.nondeterministic_seeded in func.tags,
+    )
+
+
 def name_of(func: OpOverload) -> str:
     """The name without overload, and the same for the in-place form."""
-    return str(func.overloadpacket.__name__).removesuffix("_")
+    return facts(func).name
 
 
 def rule_for(func: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Rule:
-    name = name_of(func)
-    if func.namespace != "aten":
-        return Rule.OTHER
-    if name in ("index_put", "_index_put_impl") and not (len(args) > 3 and args[3]):
+    known = facts(func)
+    if known.rule is Rule.SUM and "index_put" in known.name and not (len(args) > 3 and args[3]):
         return Rule.EXACT  # it does not accumulate
-    if name == "scatter" and "reduce" in kwargs:
-        return Rule.OTHER
-    if kwargs.get("rounding_mode") or kwargs.get("decimals"):
-        return Rule.FUNCTION
-    return _RULES.get(name, Rule.OTHER)
+    if kwargs and func.namespace == "aten":
+        if known.name == "scatter" and "reduce" in kwargs:
+            return Rule.OTHER
+        if kwargs.get("rounding_mode") or kwargs.get("decimals"):
+            return Rule.FUNCTION
+    return known.rule
 
 
 def window(func: OpOverload, args: Sequence[Any], result: Tensor) -> float:
@@ -160,9 +189,7 @@ def decomposition(func: OpOverload) -> Callable[..., Any] | None:
     """A function that computes the operator from simpler ones."""
     if func.namespace == "prims":
         return getattr(func, "impl_aten", None)
-    if func.namespace == "aten" and func.has_kernel_for_dispatch_key(
-        torch._C.DispatchKey.CompositeImplicitAutograd
-    ):
+    if facts(func).composite:
         return func.decompose
     if func.namespace == "aten" and name_of(func) in _OWN:
         return _OWN[name_of(func)]

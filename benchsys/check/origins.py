@@ -1,16 +1,13 @@
 """Where the values in each storage came from, during one noisy run of the oracle."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
-from torch import Tensor
-
-from benchsys.check.promotion import tensors_in
+from torch import Tensor, UntypedStorage
 
 
-@dataclass(frozen=True, slots=True)
-class Shift:
+class Shift(NamedTuple):
     """The m of x − m, which a softmax goes on to exponentiate and to normalise."""
 
     size: Tensor
@@ -18,8 +15,7 @@ class Shift:
     exponentiated: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
+class Origin(NamedTuple):
     derived: bool = False
     """It depends on an input, and so is no constant."""
     noisy: bool = False
@@ -29,33 +25,41 @@ class Origin:
     shift: Shift | None = None
 
 
+CONSTANT, INPUT = Origin(), Origin(derived=True)
+
+
 class Origins:
-    """Views share their storage's origin. Each result overwrites that of a reused address."""
+    """Views share their storage's origin, which ends with the storage.
+
+    An address would not do as the key: a constant would inherit from whatever lay there before.
+    torch keeps a storage's Python object for as long as any tensor uses the storage.
+    """
 
     def __init__(self) -> None:
-        self._origins: dict[int, Origin] = {}
+        self._origins: WeakKeyDictionary[UntypedStorage, Origin] = WeakKeyDictionary()
 
     def __getitem__(self, tensor: Tensor) -> Origin:
-        if not tensor.numel():
-            return Origin(derived=True)
-        return self._origins.get(tensor.untyped_storage().data_ptr()) or Origin()
+        return self._origins.get(tensor.untyped_storage(), CONSTANT) if tensor.numel() else INPUT
 
     def __setitem__(self, tensor: Tensor, origin: Origin) -> None:
-        self._origins[tensor.untyped_storage().data_ptr()] = origin
+        self._origins[tensor.untyped_storage()] = origin
 
-    def joined(self, operands: Any) -> Origin:
-        origins = [self[tensor] for tensor in tensors_in(operands)]
-        return Origin(
-            derived=any(origin.derived for origin in origins),
-            noisy=any(origin.noisy for origin in origins),
-            terms=max((origin.terms for origin in origins), default=0.0),
-            shift=origins[0].shift if origins else None,
-        )
+    def joined(self, operands: list[Tensor]) -> Origin:
+        joined = self[operands[0]] if operands else CONSTANT
+        for tensor in operands[1:]:
+            other = self[tensor]
+            joined = Origin(
+                joined.derived or other.derived,
+                joined.noisy or other.noisy,
+                max(joined.terms, other.terms),
+                joined.shift,
+            )
+        return joined
 
 
 def shift_after(name: str, args: list[Any], before: Shift | None, y: Tensor) -> Shift | None:
     if name == "sub" and isinstance(args[1], Tensor):
         return Shift(args[1].abs().double().nan_to_num_(0.0, 0.0, 0.0), y.shape)
     if name == "exp" and before and before.shape == y.shape:
-        return replace(before, exponentiated=True)
+        return before._replace(exponentiated=True)
     return None

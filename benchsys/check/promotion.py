@@ -1,6 +1,6 @@
 """Running an ordinary oracle wholly in float64, whatever casts and factories it holds."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -8,21 +8,29 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from benchsys.check.operators import facts
+
 _WIDER = {
     torch.float32: torch.float64,
     torch.bfloat16: torch.float64,
     torch.float16: torch.float64,
     torch.complex64: torch.complex128,
 }
+_SEQUENCES = (list, tuple)
+_SCALARS = frozenset({int, float, bool, type(None)})  # isinstance is slow to say that they are no Tensor
 _CALL_WORK = 5_000  # a dispatch through Python costs about as much as touching this many elements
 
 
-def tensors_in(value: Any) -> Iterator[Tensor]:
+def tensors_in(value: Any) -> list[Tensor]:
     if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from tensors_in(item)
+        return [value]
+    found: list[Tensor] = []
+    for item in value if isinstance(value, _SEQUENCES) else ():
+        if isinstance(item, _SEQUENCES):
+            found += tensors_in(item)
+        elif type(item) not in _SCALARS and isinstance(item, Tensor):
+            found.append(item)
+    return found
 
 
 def inexact(tensor: Tensor) -> bool:
@@ -30,15 +38,17 @@ def inexact(tensor: Tensor) -> bool:
 
 
 def map_inexact(function: Callable[[Tensor], Tensor], value: Any) -> Any:
-    if isinstance(value, list | tuple):
+    if isinstance(value, _SEQUENCES):
         return type(value)(map_inexact(function, item) for item in value)
     return function(value) if isinstance(value, Tensor) and inexact(value) else value
 
 
 def widen(value: Any) -> Any:
+    if type(value) in _SCALARS:
+        return value
     if isinstance(value, Tensor):
         return value.to(_WIDER[value.dtype]) if value.dtype in _WIDER else value
-    if type(value) in (list, tuple):
+    if type(value) in _SEQUENCES:
         return type(value)(map(widen, value))
     return _WIDER.get(value, value) if isinstance(value, torch.dtype) else value
 
@@ -66,21 +76,26 @@ class Float64(TorchDispatchMode):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
-        kwargs = dict(kwargs or {})
-        if func.is_view and func is not torch.ops.aten.lift_fresh.default:
+        known, kwargs = facts(func), kwargs or {}
+        if known.view and known.composite:  # such as reshape: if it copies, that must be seen
+            with self:
+                return func.decompose(*args, **kwargs)
+        if known.view:
             return func(*args, **kwargs)
-        if torch.Tag.nondeterministic_seeded in func.tags and not any(
-            map(inexact, tensors_in(args))
-        ):
+        if known.random and not any(map(inexact, tensors_in(args))):
             return widen(func(*args, **kwargs))  # the same seed draws other values in float64
-        self.cast = kwargs.get("dtype") if func is torch.ops.aten._to_copy.default else None
+        self.cast = kwargs.get("dtype") if known.name == "_to_copy" else None
         self.upcasts |= self.cast is torch.float32
-        kept = int(func._schema.is_mutable)  # an operand that is written to must stay itself
+        kept = int(known.mutable)  # an operand that is written to must stay itself
         args = [*args[:kept], *map(widen, args[kept:])]
         kwargs = {key: value if key == "out" else widen(value) for key, value in kwargs.items()}
         result = self.run(func, args, kwargs)
-        self.work += _CALL_WORK + sum(t.numel() for t in tensors_in([args, result]))
+        self.charge(tensors_in(args) + tensors_in(result))
         return result if kept else widen(result)
+
+    def charge(self, tensors: list[Tensor]) -> None:
+        """Count the work of one operator that reads or writes these."""
+        self.work += _CALL_WORK + sum(map(Tensor.numel, tensors))
 
     def run(self, func: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> Any:
         return func(*args, **kwargs)
