@@ -1,5 +1,6 @@
 """The oracle's clean run, and what is learnt by watching it."""
 
+import math
 from typing import Any
 
 import torch
@@ -8,7 +9,8 @@ from torch._ops import OpOverload
 
 from benchsys.check import operators
 from benchsys.check.operators import Rule
-from benchsys.check.promotion import Float64, tensors_in
+from benchsys.check.promotion import tensors_in
+from benchsys.check.tape import Recorder
 
 FLOPS_PER_ELEMENT = 16  # multiplications that cost about as much as touching one element
 
@@ -17,12 +19,16 @@ def largest(tensor: Tensor) -> float:
     """The largest finite magnitude."""
     if not tensor.numel():
         return 0.0
+    if tensor.dtype is torch.float64 and not tensor.requires_grad:
+        low, high = (end.item() for end in tensor.aminmax())
+        if math.isfinite(low) and math.isfinite(high):
+            return max(abs(low), abs(high))
     return tensor.detach().abs().nan_to_num_(0.0, 0.0, 0.0).max().item()
 
 
-class CleanRun(Float64):
-    def __init__(self, integers: bool = False) -> None:
-        super().__init__()
+class CleanRun(Recorder):
+    def __init__(self, integers: bool = False, record: bool = False) -> None:
+        super().__init__(record)
         self.flops = 0
         self.peak = 0.0
         """The largest intermediate value."""
@@ -30,7 +36,7 @@ class CleanRun(Float64):
         """Whether every intermediate is a whole number."""
 
     def run(self, func: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        result = func(*args, **kwargs)
+        result = super().run(func, args, kwargs)
         count = operators.flops(func, args, result)
         self.flops += count
         self.work += count // FLOPS_PER_ELEMENT

@@ -1,5 +1,7 @@
 """The random numbers behind simulated rounding."""
 
+import functools
+import math
 import random
 
 import torch
@@ -17,7 +19,12 @@ class Gaussians:
     def like(self, tensor: Tensor) -> Tensor:
         count = tensor.numel()
         spare = max(count // 8, 1 << 13)
-        if len(self._pool) < count + spare:
+        if self._pool.numel() < count + spare:
             self._pool = torch.randn(count + 2 * spare, generator=self._generator).double()
-        start = self._offsets.randrange(len(self._pool) - count)
-        return self._pool[start : start + count].view(tensor.shape)
+        start = self._offsets.randrange(self._pool.numel() - count)
+        return self._pool.as_strided(tensor.shape, _strides(tensor.shape), start)
+
+
+@functools.lru_cache(maxsize=1024)
+def _strides(shape: torch.Size) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -19,6 +19,7 @@ from benchsys.check.precision import TF32_ROUNDOFF, Precision, roundoff
 from benchsys.check.promotion import Float64, inexact, map_inexact, tensors_in
 
 _SLOPPY_FUNCTION = 8  # in the worst case a library function is this many roundings off
+_ONE = torch.ones((), dtype=torch.float64)
 
 
 class Look(Enum):
@@ -61,7 +62,9 @@ class Noise(Float64):
 
     def run(self, func: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> Any:
         operands = tensors_in(args)
-        origin = self.origins.joined(operands + tensors_in([*kwargs.values()]) if kwargs else operands)
+        origin = self.origins.joined(
+            operands + tensors_in([*kwargs.values()]) if kwargs else operands
+        )
         # Constants, such as positions and frequencies, are computed in float32 by everybody.
         u = self.precision.u if origin.derived else self.precision.a
         rule = operators.rule_for(func, args, kwargs)
@@ -76,8 +79,10 @@ class Noise(Float64):
         if rule is not Rule.EXACT:
             return self._rounding(rule, u, origin, func, args, kwargs)
         if origin.derived and any(map(self._unrepresentable, args)):
-            args, origin = list(map(self._rounded_scalar, args)), origin._replace(noisy=True)
-        result = func(*args, **kwargs)
+            result = self._with_rounded_scalars(func, args, kwargs)
+            origin = origin._replace(noisy=True)
+        else:
+            result = func(*args, **kwargs)
         for y in tensors_in(result):
             self.origins[y] = origin
         return result
@@ -87,6 +92,11 @@ class Noise(Float64):
         if not isinstance(item, float) or not math.isfinite(item):
             return False
         return bool(math.frexp(item)[0] % self.precision.u)
+
+    def _with_rounded_scalars(
+        self, func: OpOverload, args: list[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        return func(*map(self._rounded_scalar, args), **kwargs)
 
     def _rounded_scalar(self, item: Any) -> Any:
         if not self._unrepresentable(item):
@@ -116,7 +126,7 @@ class Noise(Float64):
     ) -> Any:
         name = operators.name_of(func)
         cancelled = self._cancelled(func, args) if rule is Rule.ADDITION else None
-        if rule is Rule.OTHER and torch.Tag.pointwise in func.tags:
+        if rule is Rule.OTHER and operators.facts(func).pointwise:
             rule = Rule.FUNCTION
         if self.amplitude and rule in (Rule.FUNCTION, Rule.OTHER):
             args = self._with_rounded_operands(func, args, u)
@@ -151,11 +161,11 @@ class Noise(Float64):
             self._scale(y, a * math.sqrt(origin.terms))
         if name in ("div", "mul") and shift and shift.exponentiated and shift.shape == y.shape:
             # exp(x − m) / s as exp(x − (m + log s)): rounding that shift scales the whole row.
-            self._add(y, y.abs().nan_to_num_(0.0, 0.0, 0.0) * shift.size * (2 * a))
+            self._add(y, y.abs().nan_to_num_(0.0, 0.0, 0.0) * shift.size, 2 * a)
 
     def _with_rounded_operands(self, func: OpOverload, args: list[Any], u: float) -> list[Any]:
         """A sound algorithm gives the exact result of slightly different operands."""
-        in_place = func._schema.is_mutable
+        in_place = operators.facts(func).mutable
         first = map_inexact(lambda x: self._scale(x if in_place else x.clone(), u), args[:1])
         return [*first, *map_inexact(lambda x: self._scale(x.clone(), u), args[1:])]
 
@@ -172,7 +182,7 @@ class Noise(Float64):
         if not self.amplitude:
             self._operands[self._additions_met] = [x.clone() for x in pair]
             return None
-        clean = self._operands.get(self._additions_met, [])
+        clean = self._recalled(self._operands.get(self._additions_met, []))
         if [x.shape for x in clean] != [x.shape for x in pair]:  # the run took another path
             return None
         p, q = (noisy - x for noisy, x in zip(pair, clean, strict=True))
@@ -185,8 +195,10 @@ class Noise(Float64):
         for item in tensors_in(args[:2]):
             if item is not y and not self.origins[item].derived:
                 operand, level = item, max(u, level)
-        size = torch.as_tensor(operand).abs().double().nan_to_num_(0.0, 0.0, 0.0)
-        self._add(y, size.mul_(level))
+        if isinstance(operand, Tensor):
+            self._add(y, operand.abs().double().nan_to_num_(0.0, 0.0, 0.0), level)
+        elif math.isfinite(abs(operand)):
+            self._add(y, abs(operand), level)
 
     def _sum(
         self,
@@ -211,22 +223,26 @@ class Noise(Float64):
             longest = max((largest(part.count) for part in terms), default=0.0)
             kept = (
                 None
-                if origin.noisy or func._schema.is_mutable
+                if origin.noisy or operators.facts(func).mutable
                 else map_inexact(torch.clone, result)
             )
             known = self._sums[self._sums_met] = _Sum(func, scales, longest, kept)
             self.work += 4 * operators.flops(func, args, result) // FLOPS_PER_ELEMENT
         elif known.result is not None and not origin.noisy:
-            result = map_inexact(torch.clone, known.result)
+            result = map_inexact(torch.clone, self._recalled(known.result))
         else:
             result = func(*args, **kwargs)
             self.work += operators.flops(func, args, result) // FLOPS_PER_ELEMENT
         for y, scale in zip(filter(inexact, tensors_in(result)), known.scales, strict=True):
             self.origins[y] = Origin(origin.derived, noisy=True, terms=known.terms)
             if self.amplitude:
-                self._add(y, scale)
+                self._add(y, self._recalled(scale))
                 self._underflow(y)
         return result
+
+    def _recalled(self, value: Any) -> Any:
+        """Tensors kept from the noiseless run, in the shape that this run's tensors have."""
+        return value
 
     def rounded(self, x: Tensor) -> Tensor:
         """A copy of x with the noise of one rounding."""
@@ -245,11 +261,16 @@ class Noise(Float64):
 
     def _scale(self, y: Tensor, level: float) -> Tensor:
         """Multiplying keeps zeros and infinities as they are."""
-        return y.mul_(self._gaussians.like(y).mul(level * self.amplitude).add_(1))
+        return y.mul_(torch.add(_ONE, self._gaussians.like(y), alpha=level * self.amplitude))
 
-    def _add(self, y: Tensor, scale: Tensor | float) -> None:
-        noise = self._gaussians.like(y) * scale
-        y.add_(noise * (1 + 1j) if y.is_complex() else noise, alpha=self.amplitude)
+    def _add(self, y: Tensor, scale: Tensor | float, level: float = 1.0) -> None:
+        noise, level = self._gaussians.like(y), level * self.amplitude
+        if y.is_complex():
+            noise = noise * (1 + 1j)
+        if isinstance(scale, Tensor):
+            y.addcmul_(noise, scale, value=level)
+        else:
+            y.add_(noise, alpha=scale * level)
 
     def _underflow(self, y: Tensor) -> None:
         if self.precision.underflow:  # a quarter of |y| at most, so that signs rarely change

@@ -86,6 +86,11 @@ class Facts:
     mutable: bool
     pointwise: bool
     random: bool
+    reshapes: bool
+    """Whether it changes its operand's shape or strides in place."""
+    dynamic: bool
+    """Whether the shape of its result depends on values."""
+    foreign: bool
 
 
 @functools.cache
@@ -100,6 +105,9 @@ def facts(func: OpOverload) -> Facts:
         mutable=func._schema.is_mutable,
         pointwise=torch.Tag.pointwise in func.tags,
         random=torch.Tag.nondeterministic_seeded in func.tags,
+        reshapes=torch.Tag.inplace_view in func.tags,
+        dynamic=torch.Tag.dynamic_output_shape in func.tags,
+        foreign=func.namespace not in ("aten", "prims"),
     )
 
 

@@ -37,7 +37,7 @@ def evaluate(
     if not problem.observes:
         del values["observed"]
     oracle = bind(problem.oracle, values, len(inputs))
-    with sdpa_kernel(SDPBackend.MATH), Rewrites(problem.dtype), mode:
+    with sdpa_kernel(SDPBackend.MATH), Rewrites(problem.dtype, mode), mode:
         outputs = {name: _tensor(value) for name, value in named(oracle(*inputs)).items()}
     if not outputs:
         raise UsageError("the oracle returned nothing")

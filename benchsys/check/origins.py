@@ -1,5 +1,6 @@
 """Where the values in each storage came from, during one noisy run of the oracle."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -42,7 +43,8 @@ class Origins:
         return self._origins.get(tensor.untyped_storage(), CONSTANT) if tensor.numel() else INPUT
 
     def __setitem__(self, tensor: Tensor, origin: Origin) -> None:
-        self._origins[tensor.untyped_storage()] = origin
+        if tensor.numel():  # writing to an empty slice says nothing of the rest
+            self._origins[tensor.untyped_storage()] = origin
 
     def joined(self, operands: list[Tensor]) -> Origin:
         joined = self[operands[0]] if operands else CONSTANT
@@ -55,6 +57,32 @@ class Origins:
                 joined.shift,
             )
         return joined
+
+
+def pattern_of(origin: Origin) -> Hashable:
+    """What the members of one batch must have in common: all but the values of their shifts."""
+    shift = origin.shift
+    return origin if shift is None else (*origin[:-1], shift.size.shape, *shift[1:])
+
+
+def stacked(members: list[Origin]) -> Origin:
+    """The origin of a batch. Shifts have one lane for each run, as the members have."""
+    first, shift = members[0], members[0].shift
+    if shift is None or len(members) == 1:
+        return first
+    size = torch.stack([m.shift.size for m in members if m.shift], 1).flatten(0, 1)
+    shape = torch.Size((len(size), *shift.shape[1:]))
+    return first._replace(shift=Shift(size, shape, shift.exponentiated))
+
+
+def members_of(origin: Origin, count: int) -> list[Origin]:
+    """The reverse of `stacked`."""
+    shift = origin.shift
+    if shift is None or count == 1:
+        return [origin] * count
+    sizes = shift.size.unflatten(0, (-1, count)).unbind(1)
+    shape = torch.Size((len(sizes[0]), *shift.shape[1:]))
+    return [Origin(*origin[:-1], Shift(size, shape, shift.exponentiated)) for size in sizes]
 
 
 def shift_after(name: str, args: list[Any], before: Shift | None, y: Tensor) -> Shift | None:

@@ -17,7 +17,7 @@ _WIDER = {
     torch.complex64: torch.complex128,
 }
 _SEQUENCES = (list, tuple)
-_SCALARS = frozenset({int, float, bool, type(None)})  # isinstance is slow to say that they are no Tensor
+_SCALARS = frozenset({int, float, bool, type(None)})  # isinstance(x, Tensor) is slow to fail
 _CALL_WORK = 5_000  # a dispatch through Python costs about as much as touching this many elements
 
 
@@ -102,3 +102,9 @@ class Float64(TorchDispatchMode):
 
     def admit(self, tensor: Tensor) -> None:
         """Told of each input and cotangent before it is used."""
+
+    def read(self, tensors: list[Tensor]) -> None:
+        """Told when the oracle takes these tensors' values without an operator, as tolist does."""
+
+    def exposed(self) -> None:
+        """Told when the oracle gets at a tensor's memory, as through numpy."""

@@ -12,8 +12,10 @@ from benchsys.check.precision import SIGMAS, Precision, roundoff, underflow_floo
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
 from benchsys.check.spread import spread, ties
+from benchsys.check.tape import Recorder, Tape
 
 RUNS = 8
+_MANY_STEPS = 24  # fewer take no time anyway
 _FEW_ELEMENTS = 2000  # among so few, half the runs seldom leave one for the second look
 _SECOND_LOOK_WORK = 2_000_000_000
 _EXACT_INTEGERS = 2.0**20  # leaves partial sums sixteen times the room, below float32's 2^24
@@ -32,6 +34,9 @@ class Reference:
     work: int
     caveat: str = ""
     """Why its σ is coarser than usual."""
+    tape: Tape | None = None
+    """The clean run, if it is worth replaying, until the error scale is known."""
+    replayable: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,8 +52,12 @@ class SecondLook:
 
 def clean_run(problem: Problem, probe: Probe, observed: Any = None) -> Reference:
     """A reference that has no error scale yet."""
-    run = CleanRun(integers=probe.kind == "integers" and problem.dtype.itemsize >= 4)
+    integers = probe.kind == "integers" and problem.dtype.itemsize >= 4
+    run = CleanRun(integers, record=not problem.tolerance)
     evaluation = evaluate(problem, probe, run, observed)
+    tape = run.finish(evaluation.results)
+    if tape and len(tape.steps) < _MANY_STEPS:
+        tape = None
     return Reference(
         expected=evaluation.results,
         differentiable=evaluation.differentiable,
@@ -56,7 +65,17 @@ def clean_run(problem: Problem, probe: Probe, observed: Any = None) -> Reference
         integral=run.integral and run.peak <= _EXACT_INTEGERS and not problem.tolerance,
         peak=0.0 if run.upcasts and problem.dtype is torch.float16 else run.peak,
         work=run.work,
+        tape=tape,
+        replayable=tape is not None,
     )
+
+
+def _tape(problem: Problem, probe: Probe, reference: Reference, observed: Any) -> Tape | None:
+    """References are stored without their tapes, which are large and quick to record again."""
+    if reference.tape or not reference.replayable:
+        return reference.tape
+    recorder = Recorder()
+    return recorder.finish(evaluate(problem, probe, recorder, observed).results)
 
 
 def with_error_scale(
@@ -68,7 +87,8 @@ def with_error_scale(
         sigma = {n: (atol + rtol * y.abs().nan_to_num(0, 0, 0)) / SIGMAS for n, y in floats.items()}
         return replace(clean, sigma=sigma)
     runs = RUNS if sum(y.numel() for y in clean.expected.values()) > _FEW_ELEMENTS else RUNS // 2
-    found = spread(problem, probe, Precision(problem.dtype, tf32), [1.0] * runs, observed)
+    precision, tape = Precision(problem.dtype, tf32), _tape(problem, probe, clean, observed)
+    found = spread(problem, probe, precision, [1.0] * runs, observed, tape=tape)
     dtypes = problem.result_dtypes(clean.expected)
     for name, scale in found.sigma.items():
         if dtypes[name].is_floating_point:
@@ -77,7 +97,8 @@ def with_error_scale(
             # element this far below the largest has no digits that anything could depend on.
             negligible = largest(y) * u * roundoff(torch.float32) + underflow_floor(dtypes[name])
             scale.clamp_min_(y.abs().nan_to_num_(0.0, 0.0, 0.0).mul_(u).add_(negligible))
-    return replace(clean, sigma=found.sigma, work=clean.work + found.work, caveat=found.caveat)
+    work = clean.work + found.work
+    return replace(clean, sigma=found.sigma, work=work, caveat=found.caveat, tape=None)
 
 
 def second_look(
@@ -87,12 +108,12 @@ def second_look(
     tied = ties(problem, probe, reference.expected, 3 * batches, observed)
     if problem.tolerance:
         return SecondLook(tied, reference.sigma, {})
-    precision = Precision(problem.dtype, tf32)
+    precision, tape = Precision(problem.dtype, tf32), _tape(problem, probe, reference, observed)
     # Stronger noise, scaled back, finds the rare run in which a comparison goes the other way.
     more = spread(
-        problem, probe, precision, [1.0, 2.0] * (RUNS * batches // 2), observed, Look.SECOND
+        problem, probe, precision, [1.0, 2.0] * (RUNS * batches // 2), observed, Look.SECOND, tape
     )
-    worst = spread(problem, probe, precision, [1.0] * RUNS, observed, Look.WORST)
+    worst = spread(problem, probe, precision, [1.0] * RUNS, observed, Look.WORST, tape)
     sigma = {n: first.maximum(more.sigma.get(n, first)) for n, first in reference.sigma.items()}
     limits = {n: max(largest(s), largest(worst.sigma.get(n, s))) for n, s in sigma.items()}
     return SecondLook(tied, sigma, limits, more.caveat or worst.caveat)

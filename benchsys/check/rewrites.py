@@ -9,11 +9,21 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from benchsys.check.promotion import Float64, tensors_in
+
+_EXPOSING = frozenset(
+    {Tensor.numpy, Tensor.__array__, Tensor.__dlpack__, Tensor.data_ptr, Tensor.untyped_storage}
+    | {Tensor.storage, Tensor.apply_, Tensor.map_, Tensor.__reduce_ex__, Tensor.__deepcopy__}
+)
+_FROM_NUMBERS = frozenset({torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor})
+
 
 class Rewrites(TorchFunctionMode):
-    def __init__(self, dtype: torch.dtype) -> None:
+    """It also tells the dispatch mode of the ways around it, which only show at this level."""
+
+    def __init__(self, dtype: torch.dtype, mode: Float64) -> None:
         super().__init__()
-        self._dtype = dtype
+        self._dtype, self._mode = dtype, mode
 
     def __torch_function__(
         self,
@@ -22,7 +32,17 @@ class Rewrites(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
-        if func is F.rms_norm or func is torch.rms_norm:
+        if func is Tensor.__getitem__ or func is Tensor.__setitem__:
+            self._mode.read(_listed(args))
+        elif func in _FROM_NUMBERS:
+            self._mode.read(tensors_in([x for x in args if not isinstance(x, Tensor)]))
+        elif func in _EXPOSING:
+            self._mode.exposed()
+        elif func is Tensor.tolist:
+            self._mode.read([args[0]])
+        elif func is torch.tensor_split or func is Tensor.tensor_split:
+            self._mode.read(tensors_in(args[1:]))
+        elif func is F.rms_norm or func is torch.rms_norm:
             func = self._rms_norm
         elif func is torch.logsumexp or func is Tensor.logsumexp:
             func = _logsumexp
@@ -35,6 +55,17 @@ class Rewrites(TorchFunctionMode):
         if eps is None:
             eps = torch.finfo(self._dtype if self._dtype is torch.float64 else torch.float32).eps
         return torch.rms_norm(input.float(), normalized_shape, weight, eps)
+
+
+def _listed(items: Sequence[Any]) -> list[Tensor]:
+    """The tensors in lists, which torch reads as numbers to make one tensor of them."""
+    found = []
+    for item in items:
+        if type(item) is list:
+            found += tensors_in(item)
+        elif type(item) is tuple:
+            found += _listed(item)
+    return found
 
 
 def _logsumexp(input: Tensor, dim: Any, keepdim: bool = False) -> Tensor:

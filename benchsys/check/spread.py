@@ -1,7 +1,9 @@
 """How far rounding, or a tie broken another way, may move each element of the oracle's results."""
 
+import logging
 import math
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,14 +13,23 @@ from torch import Tensor
 from benchsys.check.clean_run import largest
 from benchsys.check.noise import Look, Noise
 from benchsys.check.oracle import evaluate
+from benchsys.check.origins import Origin
 from benchsys.check.precision import Precision
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
 from benchsys.check.promotion import Float64
+from benchsys.check.replay import Replay
+from benchsys.check.tape import NotReplayableError, Tape
 from benchsys.spec.sampling import derive_seed
 
+_log = logging.getLogger(__name__)
+
+_SAME = 2.0**-20  # float64 in another order stays far closer than this, even if it cancels
 _JITTER = 2.0**-34  # far below any rounding, and float64 still tells its steps apart
 _JUMP = 2.0**-14  # a change this large from so small a jitter is a discontinuity
+
+_Run = tuple[float, Tensors]
+"""The results of one noisy run, after their weight in the mean square."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +47,21 @@ def spread(
     amplitudes: Sequence[float],
     observed: Any = None,
     look: Look = Look.FIRST,
+    tape: Tape | None = None,
 ) -> Spread:
-    """The root mean square change of each element over one noisy run per amplitude."""
+    """The root mean square change of each element over one noisy run per amplitude.
+
+    Given the tape of a run on this probe, it replays that if it can, and the oracle does not run.
+    """
     seed = derive_seed(probe.seed, look.name)
     unbiased = probe.kind == "integers" and not any(i.positive or i.range for i in problem.inputs)
+    if tape is not None:
+        try:
+            return _replayed(
+                problem, tape, Replay(tape, precision, seed, look, unbiased), amplitudes
+            )
+        except Exception as error:  # the real runs below give the same σ, only more slowly
+            _log.debug("the oracle is not replayed on %s input: %r", probe.kind, error)
     noise = Noise(precision, seed, look, unbiased)
 
     def by_operator(amplitude: float) -> Tensors:
@@ -59,25 +81,58 @@ def spread(
 
     try:
         centre = by_operator(0.0)
-        origins = {name: noise.origins[y] for name, y in centre.items()}
-        outputs = [name for name in centre if name not in problem.differentiated]
-        if all(origins[name].derived or not centre[name].is_floating_point() for name in outputs):
-            centre = {name: y for name, y in centre.items() if origins[name].noisy}
-            return Spread(_rms(centre, by_operator, amplitudes), noise.work)
+        noisy = _noisy(problem, centre, {name: noise.origins[y] for name, y in centre.items()})
+        if noisy is not None:
+            return Spread(_rms(noisy, _each(by_operator, amplitudes)), noise.work)
         why = "an output cannot be traced to the inputs, as when the oracle leaves torch"
     except Exception as error:  # it ran cleanly, so a decomposition or the noise is at fault
         why = f"following it operator by operator raised {type(error).__name__}"
     caveat = f"rounding is modelled for the oracle as a whole, which allows larger errors: {why}"
-    return Spread(_rms(as_a_whole(0.0), as_a_whole, amplitudes), noise.work, caveat)
+    return Spread(_rms(as_a_whole(0.0), _each(as_a_whole, amplitudes)), noise.work, caveat)
 
 
-def _rms(centre: Tensors, run: Callable[[float], Tensors], amplitudes: Sequence[float]) -> Tensors:
+def _noisy(problem: Problem, centre: Tensors, origins: dict[str, Origin]) -> Tensors | None:
+    """The results that rounding reaches; None if an output cannot be traced to the inputs."""
+    outputs = [name for name in centre if name not in problem.differentiated]
+    if all(origins[name].derived or not centre[name].is_floating_point() for name in outputs):
+        return {name: y for name, y in centre.items() if origins[name].noisy}
+    return None
+
+
+def _replayed(problem: Problem, tape: Tape, replay: Replay, amplitudes: Sequence[float]) -> Spread:
+    centre, origins = replay.noiseless()
+    for name, y in tape.expected.items():
+        ours, theirs = centre[name].double(), y.double()
+        if not torch.allclose(ours, theirs, 0.0, _SAME * largest(theirs), equal_nan=True):
+            raise NotReplayableError(f"its tape gives another {name}")
+    if (noisy := _noisy(problem, centre, origins)) is None:
+        raise NotReplayableError("an output cannot be traced to the inputs")
+
+    def runs() -> Iterator[_Run]:
+        for amplitude, count in Counter(amplitudes).items():
+            for start in range(0, count, replay.most_runs):
+                lanes = min(replay.most_runs, count - start)
+                batch = replay.noisy(amplitude, lanes)
+                for lane in range(lanes):
+                    yield _weight(amplitude, amplitudes), {n: y[lane] for n, y in batch.items()}
+
+    return Spread(_rms(noisy, runs()), replay.work)
+
+
+def _each(run: Callable[[float], Tensors], amplitudes: Sequence[float]) -> Iterator[_Run]:
+    return ((_weight(amplitude, amplitudes), run(amplitude)) for amplitude in amplitudes)
+
+
+def _weight(amplitude: float, amplitudes: Sequence[float]) -> float:
+    return 1 / (amplitude**2 * len(amplitudes))
+
+
+def _rms(centre: Tensors, runs: Iterable[_Run]) -> Tensors:
     totals = {name: torch.zeros(y.shape, dtype=torch.float64) for name, y in centre.items()}
-    for amplitude in amplitudes if centre else ():
-        results = run(amplitude)
+    for weight, results in runs if centre else ():
         for name, total in totals.items():
             change = results[name].double() - centre[name].double()
-            total.addcmul_(change, change, value=1 / (amplitude**2 * len(amplitudes)))
+            total.addcmul_(change, change, value=weight)
     for name, total in totals.items():  # noise that leaves the domain: the element is not judged
         total.sqrt_().nan_to_num_(math.inf, math.inf).masked_fill_(~centre[name].isfinite(), 0.0)
     return totals
