@@ -167,6 +167,15 @@ def _var_mean(
     return total / count, mean.reshape(total.shape)
 
 
+def _logsumexp(x: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
+    if not x.numel():
+        return x.sum(dim, keepdim).log()
+    top = x.real.amax(dim, keepdim=True)
+    top = top.masked_fill(top.abs() == math.inf, 0)
+    total = (x - top).exp().sum(dim, keepdim)
+    return total.log() + top.view(total.shape)
+
+
 def _through_the_shift(gradient: Tensor, shares: Tensor, dim: int) -> Tensor:
     """A textbook softmax subtracts the row's maximum, and autograd sends the sum of the row's
     gradient back there. That sum is zero but for rounding, which lands on the largest element."""
@@ -185,6 +194,7 @@ def _log_softmax_backward(g: Tensor, y: Tensor, dim: int, dtype: torch.dtype) ->
 _OWN: dict[str, Callable[..., Any]] = {
     "_softmax_backward_data": _softmax_backward,
     "_log_softmax_backward_data": _log_softmax_backward,
+    "logsumexp": _logsumexp,  # torch's own imports torch._dynamo, which takes seconds
     # torch decomposes these only as far as a fused primitive:
     "mean": _mean,
     "var_mean": _var_mean,
