@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._mode_utils import no_dispatch
 
 from benchsys.check.promotion import Float64, tensors_in
 
@@ -16,6 +17,7 @@ _EXPOSING = frozenset(
     | {Tensor.storage, Tensor.apply_, Tensor.map_, Tensor.__reduce_ex__, Tensor.__deepcopy__}
 )
 _FROM_NUMBERS = frozenset({torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor})
+_PLAIN_INDICES = frozenset({int, type(None), type(...)})
 
 
 class Rewrites(TorchFunctionMode):
@@ -32,6 +34,9 @@ class Rewrites(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
+        if func is Tensor.__getitem__ and _selects_a_view(args[1]):
+            with no_dispatch():  # the mode would let each select and slice pass, only slowly
+                return func(*args)
         if func is Tensor.__getitem__ or func is Tensor.__setitem__:
             self._mode.read(_listed(args))
         elif func in _FROM_NUMBERS:
@@ -55,6 +60,16 @@ class Rewrites(TorchFunctionMode):
         if eps is None:
             eps = torch.finfo(self._dtype if self._dtype is torch.float64 else torch.float32).eps
         return torch.rms_norm(input.float(), normalized_shape, weight, eps)
+
+
+def _selects_a_view(index: Any) -> bool:
+    for item in index if type(index) is tuple else (index,):
+        if type(item) is slice:
+            if not {type(item.start), type(item.stop), type(item.step)} <= _PLAIN_INDICES:
+                return False
+        elif type(item) not in _PLAIN_INDICES:
+            return False
+    return True
 
 
 def _listed(items: Sequence[Any]) -> list[Tensor]:
