@@ -209,6 +209,6 @@ def decomposition(func: OpOverload) -> Callable[..., Any] | None:
         return getattr(func, "impl_aten", None)
     if facts(func).composite:
         return func.decompose
-    if func.namespace == "aten" and name_of(func) in _OWN:
+    if func.namespace == "aten" and name_of(func) in _OWN and not facts(func).mutable:
         return _OWN[name_of(func)]
     return decomposition_table.get(func)

@@ -15,7 +15,6 @@ from benchsys.check.spread import spread, ties
 from benchsys.check.tape import Recorder, Tape
 
 RUNS = 8
-_MANY_STEPS = 24  # fewer take no time anyway
 _FEW_ELEMENTS = 2000  # among so few, half the runs seldom leave one for the second look
 _SECOND_LOOK_WORK = 2_000_000_000
 _EXACT_INTEGERS = 2.0**20  # leaves partial sums sixteen times the room, below float32's 2^24
@@ -56,7 +55,7 @@ def clean_run(problem: Problem, probe: Probe, observed: Any = None) -> Reference
     run = CleanRun(integers, record=not problem.tolerance)
     evaluation = evaluate(problem, probe, run, observed)
     tape = run.finish(evaluation.results)
-    if tape and len(tape.steps) < _MANY_STEPS:
+    if tape and not tape.pays:
         tape = None
     return Reference(
         expected=evaluation.results,

@@ -3,7 +3,7 @@
 import functools
 import math
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -23,7 +23,8 @@ from benchsys.check.schedule import Level, levels_of, peak_elements, writes
 from benchsys.check.tape import Call, NotReplayableError, Recorder, Step, Tape
 
 _BATCH_ELEMENTS = 1 << 15  # beyond this, copying operands together costs more than it saves
-_MEMORY_ELEMENTS = 1 << 21
+_STEP_ELEMENTS = 1 << 14  # beyond this, more runs at once take memory and save little time
+_MEMORY_ELEMENTS = 1 << 20
 _MEMBER_WORK = 500
 
 Group = list[Step]
@@ -41,14 +42,16 @@ class Replay(Noise):
         self._noiseless: dict[int, Place] = {}
         """Results that no noise reaches, which all runs share."""
         self._runs = 1
-        self.most_runs = _MEMORY_ELEMENTS // max(peak_elements(tape, self._levels), 1)
-        if self.most_runs < 2:
+        fitting = _MEMORY_ELEMENTS // max(peak_elements(tape, self._levels), 1)
+        if not fitting:
             raise NotReplayableError("its intermediate values are too large")
+        self.most_runs = min(fitting, math.ceil(_STEP_ELEMENTS / max(tape.elements_per_step, 1)))
+        """How many runs to take at once."""
 
     def noiseless(self) -> tuple[Tensors, dict[str, Origin]]:
         """The results with their origins. This comes first: it also forms the batches."""
         self.start(0.0)
-        memory, room = Memory(self._tape, 1), _MEMORY_ELEMENTS // 2
+        memory, room = Memory(self._tape, 1), _MEMORY_ELEMENTS
         with _quietly():
             for level in self._levels:
                 self._groups.append([])
@@ -124,15 +127,18 @@ class Replay(Noise):
         if operators.decomposition(plain) is None or plain in self._decomposing:
             return None
         single = batching.replaced(args, [x[0] for x in tensors])
-        if (tape := _decomposition_tape(Call.of(plain, single, kwargs))) is None:
+        if (recorded := _decomposition(Call.of(plain, single, kwargs))) is None:
             return None
+        tape, levels = recorded
         memory = Memory(tape, tensors[0].shape[0])
         for slot, x in zip(tape.inputs, tensors, strict=True):
             base, size = x.contiguous(), tape.slots[slot][0]
             memory.places[slot] = Place(base, size, int(base.storage_offset()), self.origins[x])
         self._decomposing.append(plain)
-        for step in tape.steps:
-            self._execute([step], memory)
+        for level in levels:
+            for step in level.steps:
+                self._execute([step], memory)
+            _release(level, memory)
         self._decomposing.pop()
         outputs = list(map(memory.read, tape.results.values()))
         if facts(func).mutable:
@@ -200,9 +206,9 @@ def _quietly() -> AbstractContextManager[None]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _decomposition_tape(call: Call) -> Tape | None:
+def _decomposition(call: Call) -> tuple[Tape, list[Level]] | None:
     """None if the operator's decomposition declines these arguments."""
-    decompose: Callable[..., Any] | None = operators.decomposition(call.func)
+    decompose = operators.decomposition(call.func)
     assert decompose is not None
     tensors = [torch.zeros(blank.shape, dtype=blank.dtype) for blank in call.blanks()]
     recorder, (args, kwargs) = Recorder(), call.filled(tensors)
@@ -215,4 +221,4 @@ def _decomposition_tape(call: Call) -> Tape | None:
     tape = recorder.finish({str(i): y for i, y in enumerate(tensors_in(result))})
     if tape is None or any(step.pinned for step in tape.steps):
         raise NotReplayableError(f"the decomposition of {call.func} cannot be recorded")
-    return tape
+    return tape, levels_of(tape)

@@ -20,7 +20,9 @@ from benchsys.check.problem import Tensors
 from benchsys.check.promotion import Float64, tensors_in
 
 # A tape pays only where a call costs more than its arithmetic, so it has a budget of elements.
-_FIRST_ELEMENTS, _ELEMENTS_PER_STEP = 1 << 19, 1 << 13
+_FIRST_ELEMENTS, _ELEMENTS_PER_STEP = 1 << 19, 1 << 14
+_MANY_STEPS = 24  # fewer take no time anyway
+_SHORT_TAPE_ELEMENTS = 192
 _CONSTANT_ELEMENTS = 1 << 21
 _DTYPES = frozenset(
     {torch.float64, torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
@@ -110,6 +112,18 @@ class Tape:
     results: dict[str, View] = field(default_factory=dict)
     expected: Tensors = field(default_factory=dict)
     """The results as the oracle gave them."""
+
+    @property
+    def elements_per_step(self) -> float:
+        computed = sum(n for slot, (n, _) in enumerate(self.slots) if slot not in self.constants)
+        return computed / max(len(self.steps), 1)
+
+    @property
+    def pays(self) -> bool:
+        """Whether its steps are many and small, as those of an oracle that loops are."""
+        # A short tape saves little time, which is not worth the memory that large steps take.
+        largest = min(_ELEMENTS_PER_STEP, _SHORT_TAPE_ELEMENTS * len(self.steps))
+        return len(self.steps) >= _MANY_STEPS and self.elements_per_step <= largest
 
 
 class Recorder(Float64):
