@@ -1,5 +1,6 @@
 """Naming the tensors in whatever a function returns."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,12 @@ def named(value: Any, name: str = "output") -> dict[str, Any]:
     else:
         return {name: value}
     return {k: v for key, part in parts for k, v in named(part, f"{name}[{key}]").items()}
+
+
+def digest_of(tensor: Tensor) -> str:
+    """Equal for tensors of the same dtype, shape and bits."""
+    data = tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data
+    return f"{tensor.dtype} {list(tensor.shape)} {hashlib.sha256(data).hexdigest()}"
 
 
 def comparable(tensor: Tensor) -> Tensor:

@@ -63,6 +63,14 @@ def measured(
         return database, replace(found, strict=strict)
 
 
+def _start_early(address: str | None) -> None:
+    """This machine's fork server then imports torch while the command imports the rest."""
+    from benchsys.cluster.local_pool import local_pool
+
+    if address is None:
+        click.get_current_context().with_resource(local_pool())
+
+
 @click.command()
 @click.argument("base", required=False)
 @click.argument("head", required=False)
@@ -83,6 +91,7 @@ def compare(
 
     HEAD is by default the working tree. `main...` takes the commit at which it left main.
     """
+    _start_early(given["address"])
     from benchsys.pipeline.stored import stored
     from benchsys.revisions.naming import interpreter, revisions
 

@@ -10,7 +10,7 @@ import random
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _PAGE, _LINE = 4096, 64
 _LARGER_THAN_ANY_GAP = 1 << 26
-_CACHED = 1032  # up to this size, glibc keeps a list of freed blocks for each 16 bytes
+_CACHED, _LISTED = 1032, 7  # up to this size, glibc lists so many freed blocks for each 16 bytes
 _SIZES = [*(1 << bits for bits in range(25, 10, -1)), *range(_CACHED, 8, -16)]
 _MOST_GAPS = 100_000
 _libc = ctypes.CDLL(None)
@@ -32,12 +32,17 @@ def steady_allocator(layout: int | None = None) -> None:
 
 def shift_heap() -> None:
     """Have later allocations start at the layout's next offset, whatever was allocated before."""
-    fill_gaps()
+    _fill_gaps()
+    # Aligning a tensor leaves slivers. Until their lists are full they stay apart from their
+    # neighbours, so that each call would get fresh pages, and pay for the faults.
+    slivers = [_libc.malloc(size) for size in range(24, 3 * _LINE, 16) for _ in range(_LISTED)]
     start = _libc.malloc(_PAGE) + _PAGE
+    for sliver in slivers:
+        _libc.free(sliver)
     _libc.malloc(_PAGE + (_offsets.randrange(0, _PAGE, _LINE) - start) % _PAGE)
 
 
-def fill_gaps() -> None:
+def _fill_gaps() -> None:
     """Allocations would fall into the heap's gaps first, and those differ between revisions."""
     end = _libc.malloc(_LARGER_THAN_ANY_GAP)
     in_the_heap = 0 < end < _libc.sbrk(0)

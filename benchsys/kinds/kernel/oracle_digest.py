@@ -29,6 +29,7 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload, OpOverloadPacket
 
+from benchsys.check.outputs import digest_of
 from benchsys.kinds.kernel import libraries
 from benchsys.kinds.kernel.job import Kernel
 
@@ -143,9 +144,7 @@ class OracleDigest:
             case Kernel():
                 return (value.oracle,)
             case Tensor() if type(value) in (Tensor, torch.nn.Parameter) and not value.grad_fn:
-                data = value.detach().cpu().flatten().contiguous().view(torch.uint8).numpy()
-                facts = value.dtype, value.shape, value.stride(), value.requires_grad
-                return *facts, hashlib.sha256(data.data).hexdigest(), vars(value)
+                return digest_of(value), value.stride(), value.requires_grad, vars(value)
             case CodeType():
                 self._names.update(value.co_names)
                 return tuple(getattr(value, name) for name in (*_CODE, *_ARGUMENTS))

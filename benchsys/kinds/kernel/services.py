@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from benchsys.check.checker import Checker
-from benchsys.check.outputs import named
+from benchsys.check.outputs import digest_of, named
 from benchsys.check.references import References
 from benchsys.kinds.kernel import memory
 from benchsys.kinds.kernel.golden import Golden
@@ -18,6 +18,7 @@ from benchsys.kinds.kernel.script import write_script
 from benchsys.measure.heap import shift_heap
 from benchsys.measure.timer import Timer
 from benchsys.spec.binding import evaluate
+from benchsys.spec.case import fingerprint
 from benchsys.spec.result import Result
 from benchsys.worker.calls import CaseSetup
 from benchsys.worker.services import CaseService, Timing
@@ -121,5 +122,11 @@ class KernelTiming(_KernelService, Timing):
     def verify(self) -> str:
         passes, (forward,) = self._passes, self._blocks["seconds"]
         got = {name: y.detach().cpu() for name, y in passes.candidate.outputs(forward.last).items()}
+        bits = fingerprint({name: digest_of(y) for name, y in got.items()}, self.impl.tf32)
+        if (accepted := self.folder / f"accepted-{bits}").exists():  # in an earlier round
+            return ""
         verdict = passes.references.judge(passes.probe, got, self.impl.tf32, briefly=True)
-        return "" if verdict.status.timed else f"{verdict.message}; after many timed calls"
+        if not verdict.status.timed:
+            return f"{verdict.message}; after many timed calls"
+        accepted.touch()
+        return ""
