@@ -15,6 +15,8 @@ from perf import (
     exchange,
     gpu,
     imports,
+    libraries,
+    looping,
     models,
     peers,
     phases,
@@ -33,6 +35,9 @@ BENCHMARKS = {
     "sharing": commands.short_run_during_a_long_one,
     "zoo": checker.zoo,
     "assert_close": checker.assert_close_on_the_zoo,
+    "import_counts": libraries.import_counts,
+    "transformers": libraries.transformers_job,
+    "looping": looping.looping_oracles,
     "model": models.against_a_bare_loop,
     "memory": models.memory_with_more_data,
     "distilbert": models.distilbert_on_sst2,
@@ -115,7 +120,9 @@ def main():
             continue
         data = [options[DATA[name]]] if name in DATA else []
         with tempfile.TemporaryDirectory() as root:
-            for line in BENCHMARKS[name](Project(Path(root, "project")), *data):
+            project = Project(Path(root, "project"))
+            project.write("benchsys.toml", "reference_cache_gb = 0\n")
+            for line in BENCHMARKS[name](project, *data):
                 print(f"{name}: {line}", flush=True)
 
 

@@ -42,10 +42,10 @@ def by_threshold(truth, ratio):
     return Call(truth, changed if abs(ratio - 1) > THRESHOLD else "same", ratio)
 
 
-def ours(project, kind, slowdowns):
+def ours(project, kind, slowdowns, *options):
     project.write("mylib.py", workloads.source(kind, slowdowns) + "# edited\n")
     start = time.perf_counter()
-    rows = project.json("compare", "HEAD").results
+    rows = project.json("compare", "HEAD", *options).results
     seconds = time.perf_counter() - start
     assert all(row["metric"] == "seconds" for row in rows), rows
     print(f"{Counter(row['verdict'] for row in rows)} in {seconds:.0f} s", file=sys.stderr)
@@ -106,8 +106,29 @@ def _benchmark(kind, state, identical, slowed):
     return run
 
 
+def one_per_cent(project):
+    """On a busy machine, with a threshold of 0.5 %. Half of the cases are 1 % slower."""
+    prepare(project, "COMPUTE")
+    names = workloads.names("COMPUTE")
+    with workloads.machine("busy"):
+        trials = [dict.fromkeys(names[trial % 2 :: 2], 0.01) for trial in range(4)]
+        found = [ours(project, "COMPUTE", trial, "--threshold", "0.5%") for trial in trials]
+    calls = [call for comparison, _ in found for call in comparison]
+    for truth in (1.01, 1.0):
+        yield f"{truth - 1:.0%}: {dict(Counter(c.verdict for c in calls if c.truth == truth))}"
+    yield f"{sum(seconds for _, seconds in found) / len(calls):.2f} s a case (target 4)"
+
+
+_SETS = {
+    "verdicts": ("COMPUTE", 8, 2),
+    "bandwidth": ("MEMORY", 3, 1),
+    "microseconds": ("MICROSECOND", 3, 1),
+}
 BENCHMARKS = {
-    f"{name}_{state}": _benchmark(kind, state, identical, slowed)
-    for name, kind, identical, slowed in (("verdicts", "COMPUTE", 8, 2), ("relu", "MEMORY", 1, 1))
-    for state in ("idle", "busy")
+    **{
+        f"{name}_{state}": _benchmark(kind, state, identical, slowed)
+        for name, (kind, identical, slowed) in _SETS.items()
+        for state in ("idle", "busy")
+    },
+    "one_per_cent": one_per_cent,
 }

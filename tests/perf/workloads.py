@@ -41,7 +41,22 @@ COMPUTE = {{
     **{{f"linear{{n}}": (F.linear, [(n, 256), (256, 256)]) for n in (96, 256, 768)}},
     **{{f"erf{{n}}": (torch.erf, [(n, 512)]) for n in (96, 192)}},
 }}
-MEMORY = {{f"relu{{n}}": (torch.relu, [(1024 + n, 1024)]) for n in range(10)}}
+MEMORY = {{
+    **{{f"relu{{n}}": (torch.relu, [(n, 1024)]) for n in (256, 512, 1024, 1025, 2048)}},
+    **{{f"add{{n}}": (torch.add, [(n, 1024)] * 2) for n in (256, 1024)}},
+    "copy": (torch.clone, [(1024, 1024)]),
+    "sum": (lambda x: x.sum(-1), [(1024, 1024)]),
+    "scale_and_add": (lambda x, y: 2 * x + y, [(512, 1024)] * 2),
+}}
+MICROSECOND = {{
+    **{{f"relu{{n}}": (torch.relu, [(n, 1024)]) for n in (1, 16, 64)}},
+    **{{f"mm{{n}}": (torch.mm, [(n, n)] * 2) for n in (16, 48)}},
+    "add": (torch.add, [(8, 64)] * 2),
+    "sum": (torch.sum, [(4096,)]),
+    "softmax": (lambda x: x.softmax(-1), [(8, 128)]),
+    "layer_norm": (lambda x: F.layer_norm(x, [256]), [(16, 256)]),
+    "gate": (lambda x, y: F.silu(x) * y, [(4, 256)] * 2),
+}}
 ORACLES = {kind}
 SHAPES = {{name: shapes for name, (_, shapes) in ORACLES.items()}}
 KERNELS = {{name: slowed(name, function) for name, (function, _) in ORACLES.items()}}
