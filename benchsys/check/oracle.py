@@ -30,7 +30,7 @@ def evaluate(
     leaves = [widen(tensor).detach() for tensor in probe.inputs]
     for position in problem.differentiated.values() if backward else ():
         leaves[position].requires_grad_()
-    inputs = [leaf.clone() for leaf in leaves]  # the oracle may work in place
+    inputs = leaves if probe.read_only else [leaf.clone() for leaf in leaves]
     for tensor in inputs:
         mode.admit(tensor)
     values = {**problem.values, "device": "cpu", "observed": observed}

@@ -40,6 +40,8 @@ class Probe:
     scale: float = 1.0
     backward: bool = True
     cotangents: Tensors = field(default_factory=dict)
+    read_only: bool = False
+    """Whether the oracle is known not to work in place, so that it needs no copy of the inputs."""
 
     def cotangent(self, name: str, shape: torch.Size, dtype: torch.dtype) -> Tensor:
         """The gradient that flows into an output."""
