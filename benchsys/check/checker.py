@@ -1,15 +1,18 @@
 """Putting one implementation through every probe and guard."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, replace
 
 from benchsys.check.candidate import Candidate
 from benchsys.check.guards import BrokenRuleError, poisoned_heap
+from benchsys.check.heap import reused_heap
 from benchsys.check.judge import Verdict, worst_of
+from benchsys.check.large import references_for
 from benchsys.check.plan import UPDATED
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem
-from benchsys.check.references import References, references_for
+from benchsys.check.references import References
 from benchsys.check.session import Session, Step, repeat_and_test
 from benchsys.spec.result import Status
 from benchsys.spec.tracebacks import explain
@@ -32,24 +35,25 @@ class Checker:
         return Session(self.candidate, self.references.problem, self._plan.differentiable)
 
     def steps(self) -> list[Step]:
-        (first, *others), whole = self._plan.kinds, not self._plan.chunk_rows
+        (first, *others), layouts = self._plan.kinds, self._plan.layouts
         steps = [Step(first)]
         if UPDATED in others:
             others.remove(UPDATED)
             steps.append(Step(UPDATED, "updated"))
-        if whole:
-            steps += map(Step, others)
-        steps.append(Step((*others, first)[0], "refilled"))
-        if whole and not self.candidate.contiguous:
+        if layouts:
+            steps += [*map(Step, others), Step((*others, first)[0], "refilled")]
+        else:  # a call is costly, so one serves both a kind of input and the guard
+            steps += [*map(Step, others[:-1]), Step((first, *others)[-1], "refilled")]
+        if layouts and not self.candidate.contiguous:
             steps += [Step(first, "transposed"), Step(first, "strided")]
-        if whole and self.session().differentiated:  # often another code path, and the timed one
+        if self.session().differentiated:  # often another code path, and the timed one
             steps.append(Step(first, "inference"))
         return [*steps, REPEATED] if self.references.problem.statistics else steps
 
     def run(self, announce: Callable[[Step], None] = lambda step: None) -> Verdict:
         """`announce` is told each step before it runs, so that a crash can be placed."""
         try:
-            with poisoned_heap():
+            with reused_heap() if self._plan.screened else contextlib.nullcontext():
                 return worst_of(self._verdicts(announce))
         except BrokenRuleError as error:
             return self._placed(Verdict(Status.WRONG, str(error)))
@@ -66,9 +70,13 @@ class Checker:
             announce(step)
             probe = references.probe(step.kind)
             if step == REPEATED:
-                verdict = self._statistics(probe)
+                with poisoned_heap():
+                    verdict = self._statistics(probe)
             else:
-                verdict = references.judge(probe, session.call(step, probe), self.candidate.tf32)
+                got = session.call(step, probe)
+                verdict = references.judge(probe, got, self.candidate.tf32)
+                del got
+            del probe  # a large one should be gone before the next is drawn
             yield self._placed(verdict) if verdict.status.failed else verdict
 
     def _statistics(self, probe: Probe) -> Verdict:

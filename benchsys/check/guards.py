@@ -40,12 +40,23 @@ def _strides(shape: Sequence[int], layout: str) -> list[int]:
     return [gap * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
+def _same_bytes(first: Tensor, second: Tensor) -> bool:
+    """Eight at a time, which is as many times faster."""
+    end = len(first) // 8 * 8
+    if not end or first.storage_offset() % 8 or second.storage_offset() % 8:
+        return torch.equal(first, second)
+    words = first[:end].view(torch.int64), second[:end].view(torch.int64)
+    return torch.equal(*words) and torch.equal(first[end:], second[end:])
+
+
 class Buffer:
     """An input between two bands of NaN: contiguous, transposed, or with NaN in its gaps."""
 
     def __init__(self, values: Tensor, device: Device, layout: str = "contiguous") -> None:
         size = values.nbytes * (2 if layout == "strided" else 1) + 2 * _BAND_BYTES
-        self._raw = device.allocate(size).fill_(_FILL)
+        self._raw, self._layout = device.allocate(size), layout
+        for part in (self._raw,) if layout == "strided" else self._bands():
+            part.fill_(_FILL)
         strides, start = _strides(values.shape, layout), _BAND_BYTES // values.itemsize
         self.tensor = self._raw.view(values.dtype).as_strided(values.shape, strides, start).detach()
         self.fill(values)
@@ -53,13 +64,22 @@ class Buffer:
     def fill(self, values: Tensor) -> None:
         with torch.no_grad():
             self.tensor.copy_(values)
-        self._before = self._raw.clone()
+        alike = self._layout == "contiguous" and values.is_contiguous()
+        if (
+            alike and values.numel() > 1 and values.device == self._raw.device
+        ):  # spares a large copy
+            self._before = values.detach().view(-1).view(torch.uint8)
+        else:
+            self._before = self._raw[_BAND_BYTES:-_BAND_BYTES].clone()
+
+    def _bands(self) -> tuple[Tensor, Tensor]:
+        return self._raw[:_BAND_BYTES], self._raw[-_BAND_BYTES:]
 
     def verify(self, name: str, in_place: bool) -> None:
-        for band, where in ((slice(_BAND_BYTES), "before"), (slice(-_BAND_BYTES, None), "past")):
-            if not torch.equal(self._raw[band], self._before[band]):
+        for band, where in zip(self._bands(), ("before", "past"), strict=True):
+            if not (band == _FILL).all():
                 raise BrokenRuleError(f"it wrote {where} its input {name}")
-        if not in_place and not torch.equal(self._raw, self._before):
+        if not in_place and not _same_bytes(self._raw[_BAND_BYTES:-_BAND_BYTES], self._before):
             raise BrokenRuleError(f"it changed its input {name} (in_place=True allows that)")
 
 
@@ -76,7 +96,7 @@ class EarlierOutputs:
 
     def verify(self) -> None:
         for name, (y, before) in self._held.items():
-            if not ((y == before) | (before != before)).all():
+            if not (torch.equal(y, before) or ((y == before) | (before != before)).all()):
                 raise BrokenRuleError(
                     f"it overwrote the {name} of an earlier call (reuses_output=True allows that)"
                 )

@@ -16,6 +16,9 @@ from benchsys.spec.result import Status
 
 _SEVERITY = (Status.PASS, Status.IMPRECISE, Status.WRONG)
 
+Place = Callable[[str, tuple[int, ...]], tuple[int, ...]]
+"""Gives the position, in the whole of the named result, of an element of a part."""
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -50,28 +53,38 @@ def judge(
     reference: Reference,
     got: Tensors,
     second_look: Callable[[], SecondLook],
-    first_row: int = 0,
 ) -> Verdict:
-    """`got` may lack the gradients. `first_row` places a chunk within its whole tensor."""
+    """`got` may lack the gradients."""
     dtypes = problem.result_dtypes(reference.expected)
-    if message := _malformed(reference.expected, dtypes, got):
+    if message := malformed({n: y.shape for n, y in reference.expected.items()}, dtypes, got):
         return Verdict(Status.WRONG, message)
+    return judge_elements(kind, reference, got, second_look)
+
+
+def judge_elements(
+    kind: str,
+    reference: Reference,
+    got: Tensors,
+    second_look: Callable[[], SecondLook],
+    place: Place = lambda name, where: where,
+) -> Verdict:
+    """`got` holds any of the results, in their right shapes and dtypes."""
     look = functools.cache(second_look)
     verdict = worst_of(
-        _Comparison(name, kind, reference, tensor, first_row).verdict(look)
+        _Comparison(name, kind, reference, tensor, place).verdict(look)
         for name, tensor in got.items()
     )
     caveat = reference.caveat or (look().caveat if look.cache_info().currsize else "")
     return replace(verdict, caveats=(caveat,)) if caveat else verdict
 
 
-def _malformed(expected: Tensors, dtypes: dict[str, torch.dtype], got: Tensors) -> str:
-    wanted, given = ([n for n in side if not n.startswith(GRADIENT)] for side in (expected, got))
+def malformed(shapes: dict[str, torch.Size], dtypes: dict[str, torch.dtype], got: Tensors) -> str:
+    wanted, given = ([n for n in side if not n.startswith(GRADIENT)] for side in (shapes, got))
     if wanted != given:
         return f"it returned {', '.join(given) or 'nothing'}; the oracle, {', '.join(wanted)}"
     for name, tensor in got.items():
-        if tensor.shape != expected[name].shape:
-            return f"{name}: the shape is {list(tensor.shape)}, not {list(expected[name].shape)}"
+        if tensor.shape != shapes[name]:
+            return f"{name}: the shape is {list(tensor.shape)}, not {list(shapes[name])}"
         if tensor.dtype != dtypes[name]:
             types = f"{tensor.dtype}, not {dtypes[name]}".replace("torch.", "")
             return f"{name}: the dtype is {types} (a job declares another with out_dtypes=)"
@@ -82,9 +95,9 @@ class _Comparison:
     """One tensor against its expected value."""
 
     def __init__(
-        self, name: str, kind: str, reference: Reference, got: Tensor, first_row: int
+        self, name: str, kind: str, reference: Reference, got: Tensor, place: Place
     ) -> None:
-        self.name, self.kind, self.first_row = name, kind, first_row
+        self.name, self.kind, self.place = name, kind, place
         self.sigma = reference.sigma.get(name)
         expected = reference.expected[name]
         self.expected = (expected.to(got.dtype) if self.sigma is None else expected).double()
@@ -134,7 +147,7 @@ class _Comparison:
         exact = sigma is None or (self.miscounted is not None and self.miscounted[where])
         allowed = "exactly" if sigma is None or exact else f"± {SIGMAS * sigma[where].item():.2g}"
         got, expected = tell_apart(self.got[where].item(), self.expected[where].item())
-        place = ",".join(str(i + self.first_row * (axis == 0)) for axis, i in enumerate(where))
+        place = ",".join(map(str, self.place(self.name, where)))
         return (
             f"{self.name}: {off.sum().item():,} of {off.numel():,} elements are off; "
             f"worst at [{place}]: got {got}, expected {expected} {allowed}"

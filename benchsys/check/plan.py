@@ -1,7 +1,7 @@
 """Deciding which probes a problem gets, within a work budget that a seed reproduces."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -12,7 +12,7 @@ from benchsys.check.oracle import evaluate
 from benchsys.check.precision import SIGMAS
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem
-from benchsys.check.reference import Reference, clean_run, with_error_scale
+from benchsys.check.reference import RUNS, Reference, clean_run, with_error_scale
 from benchsys.errors import UsageError
 
 WORK_BUDGET = 1_500_000_000
@@ -21,6 +21,9 @@ MIN_PROBES = 2
 _BRIEF_BUDGET, _MIN_BRIEF_PROBES = 2_000_000, 3
 _SCALES = [4.0**-step for step in range(9)]
 UPDATED = "updated"
+ILL_CONDITIONED = "offset input not tried: rounding would leave no correct digit"
+
+Run = Callable[[Problem, Probe], Reference]
 
 
 @dataclass
@@ -30,8 +33,10 @@ class ProbePlan:
     differentiable: tuple[str, ...] | None = None
     """The outputs that gradients flow from; None leaves it to the implementation."""
     flops: int = 0
-    chunk_rows: int = 0
-    """If not 0, the oracle runs on this many rows at a time."""
+    screened: list[str] = field(default_factory=list)
+    """The kinds that have no stored reference, since σ for every element would cost too much."""
+    layouts: bool = True
+    """Whether transposed and strided inputs are tried."""
     signature: str = ""
     """That of the problem, if its references are all stored."""
 
@@ -51,29 +56,44 @@ def forward_flops(problem: Problem, probe: Probe) -> int:
     return run.flops
 
 
-def planned_references(problem: Problem, plan: ProbePlan) -> Iterator[tuple[Probe, Reference]]:
-    """Each affordable probe with its reference. Fills in `plan` on the way."""
-    probe, normal = _normal(problem)
+def planned_references(
+    problem: Problem, plan: ProbePlan, screens: bool = False
+) -> Iterator[tuple[Probe, Reference]]:
+    """Each affordable probe with its reference. Fills in `plan` on the way.
+
+    With `screens`, what is not affordable is left to the caller, in `plan.screened`.
+    """
+    probe, normal = normal_probe(problem)
+    if screens and normal.work * RUNS > WORK_BUDGET:
+        plan.screened = wanted_kinds(problem)
+        return
     normal = with_error_scale(problem, probe, normal)
     plan.kinds, plan.differentiable = ["normal"], normal.differentiable
     plan.flops = forward_flops(problem, probe)
-    _note_scale(plan, probe)
+    note_scale(plan, probe)
     yield probe, normal
     if any(item.update for item in problem.inputs):
         yield from _after_update(problem, probe, normal, plan)
     others = wanted_kinds(problem)[1:]
     dropped = _unaffordable(problem, others, normal.work)
+    if screens and dropped:
+        plan.screened = others
+        return
     for kind in (kind for kind in others if kind not in dropped):
-        if found := _fitted(problem, kind, normal, plan):
+        if found := fitted_probe(problem, kind, normal, plan):
             probe, reference = found[0], with_error_scale(problem, *found)
-            if kind == "offset" and _ill_conditioned(reference):
-                plan.notes.append("offset input not tried: rounding would leave no correct digit")
+            if kind == "offset" and ill_conditioned(reference):
+                plan.notes.append(ILL_CONDITIONED)
                 continue
             plan.kinds.append(kind)
-            _note_scale(plan, probe)
+            note_scale(plan, probe)
             yield probe, reference
     if dropped:
-        plan.notes.append(f"not tried, to stay within the work budget: {', '.join(dropped)} input")
+        note_dropped(plan, dropped)
+
+
+def note_dropped(plan: ProbePlan, kinds: list[str]) -> None:
+    plan.notes.append(f"not tried, to stay within the work budget: {', '.join(kinds)} input")
 
 
 def _unaffordable(problem: Problem, others: list[str], work: int) -> list[str]:
@@ -87,11 +107,11 @@ def _unaffordable(problem: Problem, others: list[str], work: int) -> list[str]:
     return optional[max(MIN_PROBES, WORK_BUDGET // max(work, 1)) - 1 :]
 
 
-def _normal(problem: Problem) -> tuple[Probe, Reference]:
+def normal_probe(problem: Problem, run: Run = clean_run) -> tuple[Probe, Reference]:
     state = torch.get_rng_state()
     for scale in _SCALES:
         probe = probes.draw(problem, "normal", scale)
-        clean = clean_run(problem, probe)
+        clean = run(problem, probe)
         if not torch.equal(state, torch.get_rng_state()):
             raise UsageError(
                 "the oracle draws random numbers; for a random operator, take `observed` instead"
@@ -108,8 +128,8 @@ def _normal(problem: Problem) -> tuple[Probe, Reference]:
     return probe, clean
 
 
-def _fitted(
-    problem: Problem, kind: str, normal: Reference, plan: ProbePlan
+def fitted_probe(
+    problem: Problem, kind: str, normal: Reference, plan: ProbePlan, run: Run = clean_run
 ) -> tuple[Probe, Reference] | None:
     """A probe of this kind, scaled down until the dtype holds its true results."""
     limit = torch.finfo(problem.dtype).max / 2
@@ -117,7 +137,7 @@ def _fitted(
     for scale in _SCALES if scalable else [1.0]:
         probe = probes.draw(problem, kind, scale)
         try:
-            clean = clean_run(problem, probe)
+            clean = run(problem, probe)
         except Exception as error:  # a singular matrix, say: the oracle did take normal input
             plan.notes.append(f"{kind} input not tried: the oracle raised {type(error).__name__}")
             return None
@@ -145,7 +165,7 @@ def _after_update(
         yield updated, with_error_scale(problem, updated, clean)
 
 
-def _note_scale(plan: ProbePlan, probe: Probe) -> None:
+def note_scale(plan: ProbePlan, probe: Probe) -> None:
     if probe.scale != 1:
         plan.notes.append(f"{probe.kind} input scaled by 1/{1 / probe.scale:.0f} to fit the dtype")
 
@@ -158,7 +178,7 @@ def _overflows(problem: Problem, clean: Reference) -> bool:
     )
 
 
-def _ill_conditioned(reference: Reference) -> bool:
+def ill_conditioned(reference: Reference) -> bool:
     """Whether the problem is so ill-conditioned that a sound kernel may even raise."""
     output, y = next(iter(reference.expected.items()))
     sigma = reference.sigma.get(output)

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 import torch
 from torch import Generator, Tensor
 
+from benchsys.check.normal_blocks import normal_blocks
 from benchsys.check.precision import roundoff
 from benchsys.check.problem import Problem, Tensors
 from benchsys.spec.inputs import Input
 from benchsys.spec.sampling import derive_seed
 
-KINDS = (  # the most telling first, since a large case can afford only the first few
+KINDS = (  # the most telling first, since a costly case may afford only the first few
     "normal",
     "sparse",  # few terms, so little rounding to hide in: lost mantissa bits, dropped ends
     "positive",  # no cancellation: scale errors, stalling accumulators
@@ -28,6 +29,9 @@ WITHOUT_ZEROS = ("normal", "positive", "tiny")
 """The kinds from whose output a random operator's mask can be read."""
 REPEATING = ("sparse", "integers")
 """The kinds that are full of equal values."""
+MANY_VALUES = 1 << 21
+"""The size from which a tensor is drawn block by block."""
+_ENDS = {"negative": (-15.0, -17.0), "spikes": (15.0, 17.0), "sparse": (5.0, 3.5)}
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Probe:
         if name not in self.cotangents or self.cotangents[name].shape != shape:
             kind = self.kind if self.kind in ("sparse", "positive", "integers") else "normal"
             generator = Generator().manual_seed(derive_seed(self.seed, name))
-            self.cotangents[name] = (_values(kind, shape, dtype, generator) * self.scale).to(dtype)
+            self.cotangents[name] = _scaled(kind, shape, dtype, generator, self.scale)
         return self.cotangents[name]
 
 
@@ -74,24 +78,73 @@ def _fill(item: Input, dtype: torch.dtype, kind: str, scale: float, generator: G
         return _whole_numbers(item, dtype, kind, generator).to(dtype)
     if item.range is not None:
         return _within(item.range, kind, shape, dtype, generator)
-    values = _values(kind, shape, dtype, generator).mul_(scale)
+    values = _scaled(kind, shape, dtype, generator, scale, rounded=not item.positive)
     if item.positive:
         values = values.abs_().masked_fill_(values == 0, 1.0)
         values.clamp_min_(torch.finfo(dtype).smallest_normal)
     return values.to(dtype)
 
 
+def _scaled(
+    kind: str,
+    shape: torch.Size,
+    dtype: torch.dtype,
+    generator: Generator,
+    scale: float,
+    rounded: bool = True,
+) -> Tensor:
+    if shape.numel() >= MANY_VALUES:
+        return _many_values(kind, shape, dtype, generator, scale)
+    values = _values(kind, shape, dtype, generator).mul_(scale)
+    return values.to(dtype) if rounded else values
+
+
+def _many_values(
+    kind: str, shape: torch.Size, dtype: torch.dtype, generator: Generator, scale: float
+) -> Tensor:
+    """The same distribution as that of `_values`, some ten times sooner and with no wider copy."""
+    x = torch.empty(shape, dtype=dtype)
+    flat, wide = x.view(-1), torch.promote_types(dtype, torch.float32)
+    if kind == "sparse":
+        count = round(-len(flat) * math.log1p(-_density(shape)))  # some spots are drawn twice
+        chosen = torch.randint(len(flat), (count,), generator=generator).numpy()
+        values = torch.randn(count, generator=generator, dtype=wide).mul_(scale).to(dtype)
+        bits = getattr(torch, f"int{8 * dtype.itemsize}")
+        # Of two values for one spot, numpy keeps the last; torch's threads would race.
+        flat.zero_().view(bits).numpy()[chosen] = values.view(bits).numpy()
+    else:
+        for start, block in normal_blocks(len(flat), wide, generator):
+            block = _shaped(kind, block, dtype)
+            flat[start : start + len(block)] = block if scale == 1 else block.mul_(scale)
+    if kind == "nonfinite":
+        third = len(flat) // 3
+        spots = torch.randint(third, (3,), generator=generator) + third * torch.arange(3)
+        flat[spots] = x.new_tensor([math.nan, math.inf, -math.inf])
+    _mark_ends(kind, x, generator, scale)
+    return x
+
+
 def _values(kind: str, shape: torch.Size, dtype: torch.dtype, generator: Generator) -> Tensor:
     x = torch.randn(shape, generator=generator, dtype=torch.promote_types(dtype, torch.float32))
     if not x.numel():
         return x
+    x = _shaped(kind, x, dtype)
+    if kind == "sparse":
+        x.masked_fill_(torch.rand(shape, generator=generator) >= _density(shape), 0.0)
+    elif kind == "nonfinite":
+        spots = torch.randperm(x.numel(), generator=generator)[:3]
+        x.view(-1)[spots] = x.new_tensor([math.nan, math.inf, -math.inf])[: len(spots)]
+    _mark_ends(kind, x, generator)
+    return x
+
+
+def _shaped(kind: str, x: Tensor, dtype: torch.dtype) -> Tensor:
+    """What a kind makes of each normal value, wherever it lies. x is overwritten."""
     match kind:
         case "positive":
             x.abs_()
         case "negative":
-            _set_ends(x.abs_().neg_(), -15.0, -17.0, generator)
-        case "spikes":
-            _set_ends(x, 15.0, 17.0, generator)
+            x.abs_().neg_()
         case "large":
             x.mul_(2.0**6)
         case "tiny":
@@ -99,29 +152,29 @@ def _values(kind: str, shape: torch.Size, dtype: torch.dtype, generator: Generat
         case "offset":  # squaring costs all but four bits of the variance
             x.add_(0.25 / math.sqrt(roundoff(dtype)))
         case "integers":  # no zeros, so that every term counts
-            x = x.abs().mul_(1.5).ceil_().clamp_(1, 3).copysign_(x)
-        case "sparse":
-            density = min(0.25, 16 / max(shape, default=1))
-            x.masked_fill_(torch.rand(shape, generator=generator) >= density, 0.0)
-            _set_ends(x, 5.0, 3.5, generator, axes=[_longest(shape)])
-        case "nonfinite":
-            spots = torch.randperm(x.numel(), generator=generator)[:3]
-            x.view(-1)[spots] = x.new_tensor([math.nan, math.inf, -math.inf])[: len(spots)]
+            return x.abs().mul_(1.5).ceil_().clamp_(1, 3).copysign_(x)
     return x
+
+
+def _density(shape: torch.Size) -> float:
+    return min(0.25, 16 / max(shape, default=1))
+
+
+def _mark_ends(kind: str, x: Tensor, generator: Generator, scale: float = 1.0) -> None:
+    """Put a kind's own values at the ends of the longest axis, and mostly of the last too."""
+    if kind not in _ENDS:
+        return
+    x = torch.atleast_1d(x)
+    wide, longest = torch.promote_types(x.dtype, torch.float32), _longest(x.shape)
+    for axis in [longest] if kind == "sparse" else {x.dim() - 1, longest}:
+        for index, value in zip((0, -1), _ENDS[kind], strict=True):
+            end = x.select(axis, index)
+            values = torch.empty(end.shape, dtype=wide)
+            end.copy_(values.uniform_(value - 0.5, value + 0.5, generator=generator).mul_(scale))
 
 
 def _longest(shape: torch.Size) -> int:
     return max(range(len(shape)), key=lambda axis: (shape[axis], axis), default=0)
-
-
-def _set_ends(
-    x: Tensor, first: float, last: float, generator: Generator, axes: list[int] | None = None
-) -> None:
-    """Put values near `first` and `last` at the ends of the last axis and of the longest."""
-    x = torch.atleast_1d(x)
-    for axis in axes or {x.dim() - 1, _longest(x.shape)}:
-        for index, value in ((0, first), (-1, last)):
-            x.select(axis, index).uniform_(value - 0.5, value + 0.5, generator=generator)
 
 
 def _whole_numbers(item: Input, dtype: torch.dtype, kind: str, generator: Generator) -> Tensor:

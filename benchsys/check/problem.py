@@ -1,5 +1,6 @@
 """An oracle with its inputs: everything that an implementation is judged on."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -55,6 +56,11 @@ class Problem:
         """All but the oracle that decides its probes and their references."""
         declared = self.out_dtypes, self.nonfinite, self.statistics, self.observes
         return repr((self.seed, self.dtype, self.inputs, self.tolerance, declared))
+
+    @property
+    def elements(self) -> int:
+        """Of all its inputs."""
+        return sum(math.prod(item.shape) for item in self.inputs)
 
     @cached_property
     def names(self) -> list[str]:

@@ -1,18 +1,16 @@
 """A problem's probes and references, computed once for all of its implementations."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 import torch
 
-from benchsys.check import chunks, probes
-from benchsys.check.judge import Verdict, judge, worst_of
-from benchsys.check.plan import ProbePlan, forward_flops, planned_references, wanted_kinds
+from benchsys.check import probes
+from benchsys.check.judge import Verdict, judge
+from benchsys.check.plan import ProbePlan, planned_references, wanted_kinds
 from benchsys.check.probes import Probe
 from benchsys.check.problem import GRADIENT, Problem, Tensors
 from benchsys.check.reference import Reference, SecondLook, clean_run, second_look, with_error_scale
-from benchsys.spec.result import Status
 
 T = TypeVar("T")
 
@@ -25,16 +23,7 @@ class Cache(Protocol):
     def __setitem__(self, key: str, value: Any, /) -> None: ...
 
 
-def references_for(problem: Problem, cache: Cache) -> "References":
-    if problem.observes:
-        return ObservingReferences(problem, cache)
-    large = chunks.elements(problem) > chunks.WHOLE_LIMIT
-    if large and _cached(cache, "rows", lambda: chunks.chunk_rows(problem)):
-        return ChunkedReferences(problem, cache)
-    return References(problem, cache)
-
-
-def _cached(cache: Cache, key: str, compute: Callable[[], T]) -> T:
+def cached(cache: Cache, key: str, compute: Callable[[], T]) -> T:
     if key not in cache:
         cache[key] = compute()
     value: T = cache[key]
@@ -49,7 +38,7 @@ class References:
 
     @property
     def plan(self) -> ProbePlan:
-        return _cached(self._cache, "plan", self._make_plan)
+        return cached(self._cache, "plan", self._make_plan)
 
     def _make_plan(self) -> ProbePlan:
         plan = ProbePlan(signature=self.problem.signature)
@@ -84,14 +73,14 @@ class References:
         plain = self._pair(probe.kind)[1]
         if not tf32:
             return plain
-        return _cached(
+        return cached(
             self._cache,
             f"{probe.kind}-tf32",
             lambda: with_error_scale(self.problem, probe, plain, tf32),
         )
 
     def second_look(self, probe: Probe, got: Tensors, tf32: bool) -> SecondLook:
-        return _cached(
+        return cached(
             self._cache,
             f"{probe.kind}-look-{tf32}",
             lambda: second_look(self.problem, probe, self.reference(probe, got, tf32), tf32),
@@ -112,7 +101,7 @@ class ObservingReferences(References):
         return ProbePlan(kinds=wanted_kinds(self.problem))
 
     def probe(self, kind: str) -> Probe:
-        return _cached(self._cache, kind, lambda: probes.draw(self.problem, kind))
+        return cached(self._cache, kind, lambda: probes.draw(self.problem, kind))
 
     def reference(self, probe: Probe, got: Tensors, tf32: bool) -> Reference:
         clean = clean_run(self.problem, probe, _observed(got))
@@ -126,46 +115,3 @@ class ObservingReferences(References):
 def _observed(got: Tensors) -> Any:
     outputs = tuple(y.double() for name, y in got.items() if not name.startswith(GRADIENT))
     return outputs[0] if len(outputs) == 1 else outputs
-
-
-class ChunkedReferences(References):
-    """A large problem whose rows are independent: each piece is judged, then forgotten."""
-
-    def _make_plan(self) -> ProbePlan:
-        rows = _cached(self._cache, "rows", lambda: chunks.chunk_rows(self.problem))
-        probe = chunks.sample(self.problem, rows)
-        return ProbePlan(
-            kinds=["normal", "positive"],
-            notes=[f"the oracle ran on {rows} rows at a time, and on two kinds of input only"],
-            differentiable=clean_run(self.problem, probe).differentiable,
-            flops=forward_flops(self.problem, probe) * chunks.rows_of(self.problem) // rows,
-            chunk_rows=rows,
-        )
-
-    def probe(self, kind: str) -> Probe:
-        return probes.draw(self.problem, kind)
-
-    def judge(self, probe: Probe, got: Tensors, tf32: bool, briefly: bool = False) -> Verdict:
-        total, step = chunks.rows_of(self.problem), self.plan.chunk_rows
-        for name, y in got.items():
-            if y.shape[:1] != (total,) and not name.startswith(GRADIENT):
-                return Verdict(
-                    Status.WRONG, f"{name}: the shape {list(y.shape)} lacks {total} rows"
-                )
-        probe = replace(probe, backward=any(name.startswith(GRADIENT) for name in got))
-
-        def judge_rows(start: int) -> Verdict:
-            rows = slice(start, start + step)
-            part = chunks.part(self.problem, probe, rows)
-            reference = with_error_scale(self.problem, part, clean_run(self.problem, part), tf32)
-            return judge(
-                self.problem,
-                probe.kind,
-                reference,
-                {name: y[rows] for name, y in got.items()},
-                lambda: second_look(self.problem, part, reference, tf32),
-                first_row=start,
-            )
-
-        starts = range(0, total, step)
-        return worst_of(map(judge_rows, (starts[0], starts[-1]) if briefly else starts))

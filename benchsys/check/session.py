@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from benchsys.check.candidate import Candidate, gradients
-from benchsys.check.guards import BrokenRuleError, Buffer, EarlierOutputs
+from benchsys.check.guards import BrokenRuleError, Buffer, EarlierOutputs, poisoned_heap
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
 from benchsys.spec.binding import bind
@@ -56,7 +56,7 @@ class Session:
         }
         torch.manual_seed(probe.seed)
         device.poison(sum(x.nbytes for x in inputs))
-        with torch.set_grad_enabled(backward):
+        with poisoned_heap(), torch.set_grad_enabled(backward):
             if step.how != "updated":
                 self._prepared = impl.prepare(tensors)
             returned = self._prepared()

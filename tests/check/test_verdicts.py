@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchsys import Input
-from benchsys.check import chunks, plan
+from benchsys.check import plan
 from benchsys.errors import UsageError
 
 from support.checking import in_float32, verdict
@@ -284,18 +284,3 @@ def test_past_the_work_budget_fewer_inputs_are_tried_and_named(monkeypatch):
         "not tried, to stay within the work budget: "
         "positive, integers, large, tiny, offset, spikes, negative input"
     ]
-
-
-def test_a_large_case_is_checked_in_chunks_if_its_rows_are_independent(monkeypatch):
-    monkeypatch.setattr(chunks, "WHOLE_LIMIT", 1000)
-    monkeypatch.setattr(chunks, "_CHUNK", 500)
-    inputs = [leaf(103, 50)]
-
-    def late_row(x):
-        return x.softmax(-1) * (1 + 0.01 * (torch.arange(103) == 101))[:, None]
-
-    sound = verdict(lambda x: x.softmax(-1), textbook_softmax, inputs)
-    assert (sound.status, "10 rows at a time" in sound.notes[0]) == ("pass", True)
-    assert "worst at [101," in verdict(lambda x: x.softmax(-1), late_row, inputs).message
-    coupled = verdict(lambda x: x.softmax(0), lambda x: x.softmax(0), inputs)
-    assert (coupled.status, coupled.notes) == ("pass", [])

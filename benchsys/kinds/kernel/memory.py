@@ -2,9 +2,9 @@
 
 import math
 
-from benchsys.check import chunks
+from benchsys.check.large import LargeReferences
 from benchsys.check.problem import Problem
-from benchsys.check.references import ChunkedReferences, References
+from benchsys.check.references import References
 from benchsys.devices.host import memory
 from benchsys.errors import SkipError
 
@@ -18,8 +18,12 @@ def require_for_implementations(problem: Problem, processes: int) -> None:
 
 
 def require_for_oracle(references: References) -> None:
-    if not isinstance(references, ChunkedReferences):
-        _require(chunks.elements(references.problem) * _ORACLE_BYTES_PER_ELEMENT)
+    if not (isinstance(references, LargeReferences) and references.in_pieces):
+        _require(for_whole_oracle(references.problem))
+
+
+def for_whole_oracle(problem: Problem) -> int:
+    return problem.elements * _ORACLE_BYTES_PER_ELEMENT
 
 
 def _require(needed: int) -> None:

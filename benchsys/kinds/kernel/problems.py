@@ -7,8 +7,9 @@ from typing import Any
 import torch
 
 from benchsys.check.candidate import Candidate
+from benchsys.check.large import references_for
 from benchsys.check.problem import Problem
-from benchsys.check.references import Cache, References, references_for
+from benchsys.check.references import Cache, References
 from benchsys.devices.registry import DEVICES
 from benchsys.kinds.kernel.golden import Golden
 from benchsys.kinds.kernel.golden_references import GoldenReferences

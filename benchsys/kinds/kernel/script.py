@@ -19,7 +19,9 @@ from benchsys.check.checker import REPEATED, Checker
 from benchsys.check.precision import SIGMAS
 from benchsys.check.problem import GRADIENT, Tensors
 from benchsys.check.session import Step, repeats
+from benchsys.devices.host import memory
 from benchsys.errors import UsageError
+from benchsys.kinds.kernel.memory import for_whole_oracle
 from benchsys.spec.binding import Function, bind
 from benchsys.spec.result import Result, Status
 from benchsys.spec.tracebacks import is_users
@@ -28,7 +30,7 @@ _INLINE_BYTES = 200_000  # more data than this goes into a .pt file beside the s
 
 
 def write_script(checker: Checker, failure: Result, module: str, target: Path) -> None:
-    if checker.references.plan.chunk_rows:
+    if for_whole_oracle(checker.references.problem) > memory()[1]:
         raise UsageError("the case is too large to write out")
     data = io.BytesIO()
     torch.save(_steps(checker, failure), data)

@@ -1,0 +1,221 @@
+"""The references of a point that is too large to simulate the σ of every element."""
+
+import hashlib
+from dataclasses import replace
+from functools import cached_property
+
+import torch
+
+from benchsys.check import plan as planning
+from benchsys.check import probes
+from benchsys.check.axes import find_axis, whole
+from benchsys.check.heap import reused_heap
+from benchsys.check.judge import Verdict, judge, malformed, worst_of
+from benchsys.check.pieces import Axis, Parts
+from benchsys.check.plan import ProbePlan
+from benchsys.check.probes import Probe
+from benchsys.check.problem import GRADIENT, Problem, Tensors
+from benchsys.check.reference import (
+    RUNS,
+    Reference,
+    SecondLook,
+    clean_run,
+    second_look,
+    with_error_scale,
+)
+from benchsys.check.references import Cache, ObservingReferences, References, cached
+from benchsys.check.screening import Screening
+from benchsys.check.survey import KEPT_BYTES, Survey, survey_of, with_cotangents
+from benchsys.spec.result import Status
+
+SMALL_LIMIT = 1 << 16
+"""Input elements up to which an oracle's cost lies in its operators, which screening cannot cut."""
+STORED_LIMIT = 1 << 22
+"""Input elements up to which whole references are stored, if the work budget allows."""
+LAYOUT_LIMIT = 1 << 25
+"""Input elements up to which other layouts are tried: they can take twenty times as long."""
+_BUDGETS_WITHOUT_AXIS = 64
+_FEW_SLICES = 8
+
+
+def references_for(problem: Problem, cache: Cache) -> References:
+    if problem.observes:
+        return ObservingReferences(problem, cache)
+    if problem.elements <= SMALL_LIMIT or any(item.update for item in problem.inputs):
+        return References(problem, cache)
+    return LargeReferences(problem, cache)
+
+
+class LargeReferences(References):
+    """The kinds of input that the work budget does not cover are screened, and none is dropped."""
+
+    def __init__(self, problem: Problem, cache: Cache) -> None:
+        super().__init__(problem, cache)
+        self._judged_normal = False
+
+    @cached_property
+    def _axis(self) -> Axis | None:
+        problem = self.problem
+        return cached(self._cache, "axis", lambda: _axis_of(problem))
+
+    @property
+    def in_pieces(self) -> bool:
+        """Whether the oracle will never need a float64 copy of the whole problem."""
+        return self.problem.elements > STORED_LIMIT and self._axis is not None
+
+    def _make_plan(self) -> ProbePlan:
+        problem, plan = self.problem, ProbePlan(signature=self.problem.signature)
+        if problem.elements > STORED_LIMIT:
+            plan.screened = planning.wanted_kinds(problem)
+        else:
+            screens = not (problem.brief or problem.only)
+            for pair in planning.planned_references(problem, plan, screens):
+                self._cache[pair[0].kind] = pair
+        if plan.screened:
+            plan.signature = ""  # telling whether they suit another oracle would be all the work
+            axis = self._axis
+            with reused_heap():
+                self._plan_screened(plan, axis or whole(problem, probes.draw(problem, "normal")))
+        return plan
+
+    def _plan_screened(self, plan: ProbePlan, axis: Axis) -> None:
+        problem, wanted, surveys = self.problem, plan.screened, dict[str, Survey]()
+        self._cache["pieces"] = axis
+
+        def run(problem: Problem, probe: Probe) -> Reference:
+            surveys[probe.kind] = survey_of(problem, probe, axis)
+            return surveys[probe.kind].extremes
+
+        def accept(probe: Probe) -> None:
+            plan.kinds.append(probe.kind)
+            plan.screened.append(probe.kind)
+            planning.note_scale(plan, probe)
+            self._cache[f"{probe.kind}-survey"] = replace(surveys.pop(probe.kind), exact=exact)
+
+        plan.screened = []
+        if "normal" in wanted:
+            probe, normal = planning.normal_probe(problem, run)
+            first = axis.pieces()[0]
+            flops = planning.forward_flops(problem, Parts(probe, axis)[first])
+            plan.differentiable, plan.flops = (
+                normal.differentiable,
+                flops * axis.length // len(first),
+            )
+            scaled = _of_first_slices(problem, probe, axis)
+        else:
+            probe, scaled = self._pair("normal")
+            normal = clean_run(problem, probe)
+        exact = frozenset(scaled.expected.keys() - scaled.sigma.keys())
+        if "normal" in wanted:
+            accept(probe)
+        del probe, scaled
+        others = [kind for kind in wanted if kind != "normal"]
+        dropped = [] if axis.inputs else _unaffordable(others, normal.work)
+        for kind in others:
+            if kind in dropped or (problem.only and kind != problem.only):
+                continue
+            if found := planning.fitted_probe(problem, kind, normal, plan, run):
+                if kind == "offset" and planning.ill_conditioned(
+                    _of_first_slices(problem, found[0], axis)
+                ):
+                    plan.notes.append(planning.ILL_CONDITIONED)
+                else:
+                    accept(found[0])
+            del found
+        if dropped:
+            planning.note_dropped(plan, dropped)
+        if axis.results and axis.step < axis.length:
+            which = "" if "normal" in wanted else "on all but normal input, "
+            plan.notes.append(
+                f"{which}every element was compared, but σ was simulated only for the slices with "
+                f"the largest errors (about {axis.step:,} of {axis.length:,})"
+            )
+        if problem.elements > LAYOUT_LIMIT:
+            plan.layouts = False
+            plan.notes.append("not tried at this size: transposed and strided input")
+
+    def probe(self, kind: str) -> Probe:
+        if f"{kind}-survey" not in self._cache:
+            return super().probe(kind)
+        survey: Survey = self._cache[f"{kind}-survey"]
+        return with_cotangents(probes.draw(self.problem, kind, survey.scale), survey)
+
+    def reference(self, probe: Probe, got: Tensors, tf32: bool) -> Reference:
+        """That of the whole probe. For a screened kind it is the last resort."""
+        if probe.kind not in self.plan.screened:
+            return super().reference(probe, got, tf32)
+        key = f"{probe.kind}-whole-{tf32}"
+        if key in self._cache:
+            stored: Reference = self._cache[key]
+            return stored
+        part = self._uncut(probe)
+        reference = with_error_scale(self.problem, part, clean_run(self.problem, part), tf32)
+        if sum(y.nbytes for y in reference.expected.values()) <= KEPT_BYTES:
+            self._cache[key] = reference
+        return reference
+
+    def second_look(self, probe: Probe, got: Tensors, tf32: bool) -> SecondLook:
+        if probe.kind not in self.plan.screened:
+            return super().second_look(probe, got, tf32)
+        return second_look(self.problem, self._uncut(probe), self.reference(probe, got, tf32), tf32)
+
+    def _uncut(self, probe: Probe) -> Probe:
+        return Parts(probe, Axis(1, {}, {}, read_only=self._cache["pieces"].read_only))[range(1)]
+
+    def judge(self, probe: Probe, got: Tensors, tf32: bool, briefly: bool = False) -> Verdict:
+        if probe.kind not in self.plan.screened:
+            return super().judge(probe, got, tf32)
+        survey: Survey = self._cache[f"{probe.kind}-survey"]
+        if message := malformed(survey.shapes, survey.dtypes, got):
+            return Verdict(Status.WRONG, message)
+        if probe.kind != "normal":
+            return self._screened(probe, survey, got, tf32, briefly)
+        # Normal input comes back in other layouts and after timing, mostly with the same results.
+        keys = [f"passed-{tf32}-{_digest(name, y)}" for name, y in got.items()]
+        if all(key in self._cache for key in keys) and (briefly or self._judged_normal):
+            return Verdict()
+        verdict, self._judged_normal = self._screened(probe, survey, got, tf32, briefly), True
+        for key in keys if verdict.status is Status.PASS and not briefly else ():
+            self._cache[key] = True
+        return verdict
+
+    def _screened(
+        self, probe: Probe, survey: Survey, got: Tensors, tf32: bool, briefly: bool
+    ) -> Verdict:
+        asked = replace(probe, backward=any(name.startswith(GRADIENT) for name in got))
+        screening = Screening(self.problem, asked, self._cache["pieces"], survey, got, tf32)
+        verdict, undecided = screening.run(briefly)
+        del screening
+        if verdict.status is Status.WRONG or not undecided:
+            return verdict
+        reference = self.reference(probe, got, tf32)
+        rest = judge(
+            self.problem,
+            probe.kind,
+            reference,
+            got,
+            lambda: second_look(self.problem, self._uncut(probe), reference, tf32),
+        )
+        return worst_of([rest, replace(verdict, errors={})])
+
+
+def _axis_of(problem: Problem) -> Axis | None:
+    with reused_heap():
+        return find_axis(problem, probes.draw(problem, "normal"))
+
+
+def _unaffordable(others: list[str], work: int) -> list[str]:
+    """The kinds to leave out if the oracle must run whole, with `work` for each run."""
+    count = _BUDGETS_WITHOUT_AXIS * planning.WORK_BUDGET // max(work * RUNS, 1)
+    return [kind for kind in others if kind != "nonfinite"][max(planning.MIN_PROBES, count) - 1 :]
+
+
+def _of_first_slices(problem: Problem, probe: Probe, axis: Axis) -> Reference:
+    part = Parts(probe, axis)[range(min(axis.step, _FEW_SLICES))]
+    return with_error_scale(problem, part, clean_run(problem, part))
+
+
+def _digest(name: str, y: torch.Tensor) -> str:
+    digest = hashlib.sha256(name.encode())
+    digest.update(y.contiguous().view(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()[:32]
