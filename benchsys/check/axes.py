@@ -1,7 +1,9 @@
 """Finding an axis along which an oracle can be run in pieces, by trying it."""
 
+import functools
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -18,7 +20,8 @@ PIECE_WORK = 1 << 21
 """Elements that the oracle touches in one piece: they should stay in the processor's cache."""
 _TRIAL_WORK = 1 << 25
 _FEW_SLICES = 5
-_MOST_CANDIDATES = 48
+_SHORT_AXIS = 32  # its slices may be costly, as attention heads are
+_MOST_PER_LENGTH = 24
 _SUM_PENALTY = 8  # the σ of a sum may need every piece, and that of a slice needs only itself
 _AGREEMENT = 2.0**-40  # float64 sums in another order differ by less
 
@@ -45,10 +48,12 @@ class _InputWatch(Float64):
 def find_axis(problem: Problem, probe: Probe) -> Axis | None:
     """The axis whose pieces have the least in common."""
     found: list[tuple[int, Axis]] = []
+    widened = functools.cache(lambda position: widen(probe.inputs[position]))
     for shared, candidate in _candidates([x.shape for x in probe.inputs]):
         if found and shared >= min(cost for cost, _ in found):
             break
-        if tried := _tried(problem, probe, candidate):
+        inputs = [x if i in candidate.inputs else widened(i) for i, x in enumerate(probe.inputs)]
+        if tried := _tried(problem, replace(probe, inputs=inputs), candidate):
             found.append((shared + _SUM_PENALTY * tried[1], tried[0]))
     return min(found, key=lambda pair: pair[0])[1] if found else None
 
@@ -58,24 +63,28 @@ def whole(problem: Problem, probe: Probe) -> Axis:
     return Axis(1, {}, {}, read_only=_leaves_alone(problem, probe))
 
 
-def _candidates(shapes: Sequence[torch.Size]) -> list[tuple[int, Axis]]:
+def _candidates(shapes: Sequence[torch.Size]) -> Iterator[tuple[int, Axis]]:
     """Each with the number of input elements that it leaves uncut, the fewest first."""
     axes = [
         (sum(math.prod(s) for i, s in enumerate(shapes) if i not in dims), Axis(length, dims, {}))
         for length in sorted({size for shape in shapes for size in shape if size > 1}, reverse=True)
         for dims in _groups(shapes, length)
     ]
-    return sorted(axes, key=lambda pair: pair[0])[:_MOST_CANDIDATES]
+    tries = Counter[int]()
+    for shared, axis in sorted(axes, key=lambda pair: pair[0]):
+        tries[axis.length] += 1
+        if tries[axis.length] <= _MOST_PER_LENGTH:
+            yield shared, axis
 
 
 def _groups(shapes: Sequence[torch.Size], length: int) -> Iterator[dict[int, int]]:
     """The ways to choose, in each input, a dimension of this length or none."""
-    exact = {(len(s), dim) for s in shapes for dim, size in enumerate(s) if size == length}
+    heads = {(len(s), d) for s in shapes if len(s) > 2 for d, n in enumerate(s[:-1]) if n == length}
 
     def dims(shape: torch.Size) -> list[int | None]:
         multiples = [d for d, size in enumerate(shape) if size and size % length == 0]
         # The heads of queries are a multiple of those of keys, in the same place.
-        return [*(d for d in multiples if shape[d] == length or (len(shape), d) in exact), None]
+        return [*(d for d in multiples if shape[d] == length or (len(shape), d) in heads), None]
 
     for choice in itertools.islice(itertools.product(*map(dims, shapes)), 1 << 12):
         group = {i: dim for i, dim in enumerate(choice) if dim is not None}
@@ -85,9 +94,8 @@ def _groups(shapes: Sequence[torch.Size], length: int) -> Iterator[dict[int, int
 
 def _tried(problem: Problem, probe: Probe, axis: Axis) -> tuple[Axis, int] | None:
     """The axis, completed, and the number of result elements that are sums over its pieces."""
-    few = min(axis.length, _FEW_SLICES)
+    few = _FEW_SLICES if axis.length > _SHORT_AXIS else 2
     try:
-        probe = Parts(probe, axis).probe
         axis = replace(axis, read_only=_leaves_alone(problem, Parts(probe, axis)[range(few)]))
         parts = Parts(probe, axis)
         more, fewer = (_run(problem, _alone(parts[range(n)])) for n in (few, few // 2))

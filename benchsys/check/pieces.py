@@ -56,10 +56,10 @@ class Parts:
     def __init__(self, probe: Probe, axis: Axis) -> None:
         self.axis = axis
         inputs = [x if i in axis.inputs else widen(x) for i, x in enumerate(probe.inputs)]
-        self.probe = replace(probe, inputs=inputs, read_only=axis.read_only)
+        self._probe = replace(probe, inputs=inputs, read_only=axis.read_only)
 
     def __getitem__(self, slices: Slices) -> Probe:
-        axis, probe = self.axis, self.probe
+        axis, probe = self.axis, self._probe
         inputs = [
             widen(axis.cut(x, axis.inputs.get(i), slices)).contiguous()
             for i, x in enumerate(probe.inputs)

@@ -53,15 +53,14 @@ class Screen:
                 whole = (got == got.round()) & (expected == expected.round()) & (size <= 2.0**20)
                 self.unexplained[name].masked_fill_(whole & (error >= 1), math.inf)
             return
-        scores = self._scores.setdefault(name, torch.zeros(1 + len(_SMALL), self._axis.length))
-        if excess.max() > 0:
+        if name not in self._scores:
+            shape = 1 + len(_SMALL), self._axis.length
+            self._scores[name] = torch.zeros(shape, dtype=torch.float64)
+        absolute = _by_slice(excess, dim, len(piece))
+        if absolute.max() > 0:
             top = self._largest[name] or 1.0
-            for row, small in zip(scores, (0.0, *_SMALL), strict=True):
-                score = excess / (size + small * top) if small else excess / top
-                row[piece.start : piece.stop] = _by_slice(score, dim, len(piece))
-            # A score must not round to 0, which says that the slice has passed.
-            failing = _by_slice(excess, dim, len(piece)) > 0
-            scores[0, piece.start : piece.stop].clamp_min_(failing * torch.finfo().tiny)
+            relative = [_by_slice(excess / (size + s * top), dim, len(piece)) for s in _SMALL]
+            self._scores[name][:, piece.start : piece.stop] = torch.stack([absolute, *relative])
 
     def _excess(self, name: str, error: Tensor, size: Tensor, dtype: torch.dtype) -> Tensor:
         """By how much each error exceeds what is allowed at the least."""
@@ -90,7 +89,9 @@ class Screen:
 
 
 def _by_slice(score: Tensor, dim: int, slices: int) -> Tensor:
-    return score.reshape(math.prod(score.shape[:dim]), slices, -1).amax(0).amax(1)
+    if others := [other for other in range(score.dim()) if other != dim]:
+        score = score.amax(others)
+    return score.view(slices, -1).amax(1)
 
 
 def _ranked(scores: Tensor, count: int) -> list[int]:

@@ -18,7 +18,6 @@ from benchsys.check.survey import Survey, expected_pieces
 from benchsys.spec.inputs import Input
 from benchsys.spec.result import Status
 
-_LEAST_SUSPECTS = 2
 _RUNS_IN_ALL = 32
 
 
@@ -59,7 +58,9 @@ class Screening:
     def _of_suspects(self, screen: Screen) -> Verdict:
         """The usual judgement, of the slices with the largest errors."""
         length, step = self.axis.length, self.axis.step
-        suspects = screen.suspects(max(step, _LEAST_SUSPECTS))
+        suspects = screen.suspects(step)
+        if not suspects and self.kind != "normal":  # on which `error_sigmas` is always measured
+            return Verdict()
         filled = list(dict.fromkeys([*suspects, length - 1, *range(step)]))
         chosen = torch.tensor(filled[: max(step, len(suspects))])
         return worst_of(map(self._of_slices, chosen.tensor_split(len(chosen) // step)))

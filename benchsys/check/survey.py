@@ -8,6 +8,7 @@ import torch
 
 from benchsys.check.axes import whole_shape
 from benchsys.check.clean_run import largest
+from benchsys.check.narrow_products import narrow_products
 from benchsys.check.oracle import evaluate
 from benchsys.check.pieces import Axis, Parts
 from benchsys.check.probes import Probe
@@ -47,7 +48,7 @@ def with_cotangents(probe: Probe, survey: Survey) -> Probe:
 
 def survey_of(problem: Problem, probe: Probe, axis: Axis) -> Survey:
     pieces, parts = axis.pieces(), Parts(probe, axis)
-    first = clean_run(problem, replace(parts[pieces[0]], cotangents={}))
+    first = _clean_run(problem, replace(parts[pieces[0]], cotangents={}))
     shapes = {n: whole_shape(axis, n, y.shape, len(pieces[0])) for n, y in first.expected.items()}
     dtypes = problem.result_dtypes(first.expected)
     found = Survey(probe.scale, shapes, dtypes, first, None)
@@ -68,7 +69,7 @@ def survey_of(problem: Problem, probe: Probe, axis: Axis) -> Survey:
             if all(_far_from_overflow(*pair) for pair in [*sizes, (peak, problem.dtype)]):
                 break
         reused = piece == pieces[0] and (len(pieces) == 1 or not probe.backward)
-        clean = first if reused else clean_run(problem, parts[piece])
+        clean = first if reused else _clean_run(problem, parts[piece])
         peak, work = max(peak, clean.peak), work + clean.work
         for name, y in clean.expected.items():
             if name in kept:
@@ -81,6 +82,11 @@ def survey_of(problem: Problem, probe: Probe, axis: Axis) -> Survey:
     }
     summary = replace(first, expected=extremes, peak=peak, work=work)
     return replace(found, extremes=summary, expected=expected if keep else None)
+
+
+def _clean_run(problem: Problem, part: Probe) -> Reference:
+    with narrow_products(problem, part.kind):
+        return clean_run(problem, part)
 
 
 def _extremes(y: torch.Tensor) -> torch.Tensor:
@@ -112,7 +118,9 @@ def expected_pieces(
         return
     totals: Tensors = {}
     for piece in pieces:
-        results = evaluate(problem, parts[piece], Float64()).results
+        part = parts[piece]
+        with narrow_products(problem, part.kind):
+            results = evaluate(problem, part, Float64()).results
         for name in results.keys() - axis.results.keys():
             y = results.pop(name)
             totals[name] = totals[name].add_(y) if name in totals else y.clone()

@@ -1,0 +1,48 @@
+"""Matrix products in float32, where the oracle only has to show which elements are far off."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from benchsys.check.problem import Problem
+from benchsys.check.promotion import map_inexact
+
+_ATEN = torch.ops.aten
+_PRODUCTS = (_ATEN.mm.default, _ATEN.addmm.default, _ATEN.bmm.default, _ATEN.convolution.default)
+
+
+def narrow_products(problem: Problem, kind: str) -> AbstractContextManager[Any]:
+    """Halves the cost of a 16-bit case, whose own rounding is thousands of times as coarse.
+
+    Normal input stays in float64, since its error is recorded.
+    """
+    narrow = problem.dtype.itemsize == 2 and kind != "normal" and not problem.tolerance
+    return _NarrowProducts() if narrow else contextlib.nullcontext()
+
+
+class _NarrowProducts(TorchDispatchMode):
+    """It lies below the mode that widens, and so has the last word."""
+
+    def __init__(self) -> None:
+        TorchDispatchMode.__init__(self)
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # otherwise the first operator imports torch._dynamo, which takes seconds
+
+    def __torch_dispatch__(
+        self,
+        func: OpOverload,
+        types: Sequence[type],
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        if func in _PRODUCTS and args[0].dtype is torch.float64:
+            return func(*map_inexact(Tensor.float, args), **kwargs or {}).double()
+        return func(*args, **kwargs or {})
