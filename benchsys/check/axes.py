@@ -6,10 +6,13 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
+from torch._ops import OpOverload
 
 from benchsys.check.clean_run import largest
+from benchsys.check.operators import name_of
 from benchsys.check.oracle import evaluate
 from benchsys.check.pieces import Axis, Parts, Slices
 from benchsys.check.probes import Probe
@@ -18,7 +21,9 @@ from benchsys.check.promotion import Float64, widen
 
 PIECE_WORK = 1 << 21
 """Elements that the oracle touches in one piece: they should stay in the processor's cache."""
-_TRIAL_WORK = 1 << 25
+SHARED_WORK_FACTOR = 2.0
+"""A piece also does at least this many times the work that every piece repeats."""
+_TRIAL_WORK, _POSITIONAL_TRIAL_WORK = 1 << 24, 1 << 28
 _FEW_SLICES = 5
 _SHORT_AXIS = 32  # its slices may be costly, as attention heads are
 _MOST_PER_LENGTH = 24
@@ -32,6 +37,25 @@ class _Trial:
 
     results: Tensors
     work: int
+    positional: bool
+
+
+class _PositionWatch(Float64):
+    """Notices the operators by which an oracle can tell where a slice lies."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.positional = False
+
+    def __torch_dispatch__(
+        self,
+        func: OpOverload,
+        types: Sequence[type],
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        self.positional |= name_of(func) in ("arange", "slice", "tril", "triu")
+        return super().__torch_dispatch__(func, types, args, kwargs)
 
 
 class _InputWatch(Float64):
@@ -105,9 +129,15 @@ def _tried(problem: Problem, probe: Probe, axis: Axis) -> tuple[Axis, int] | Non
             return None
         each = max(1, (more.work - fewer.work) // (few - few // 2))
         shared = max(0, more.work - few * each)
-        axis = replace(axis, step=min(axis.length, max(1, max(PIECE_WORK, 2 * shared) // each)))
+        axis = replace(
+            axis,
+            step=min(
+                axis.length, max(1, max(PIECE_WORK, int(SHARED_WORK_FACTOR * shared)) // each)
+            ),
+        )
         # Many more slices, for an oracle that treats late positions in another way.
-        many = min(axis.length, _TRIAL_WORK // each)
+        affordable = _POSITIONAL_TRIAL_WORK if more.positional else _TRIAL_WORK
+        many = min(axis.length, affordable // each)
         if many > few and not _agrees(problem, Parts(probe, axis), many, min(axis.step, many // 2)):
             return None
     except Exception:  # any failure on a part says that the oracle needs more than that part
@@ -121,8 +151,8 @@ def _alone(part: Probe) -> Probe:
 
 
 def _run(problem: Problem, part: Probe) -> _Trial:
-    mode = Float64()
-    return _Trial(evaluate(problem, part, mode).results, mode.work)
+    mode = _PositionWatch()
+    return _Trial(evaluate(problem, part, mode).results, mode.work, mode.positional)
 
 
 def _leaves_alone(problem: Problem, probe: Probe) -> bool:
