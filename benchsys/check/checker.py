@@ -13,7 +13,7 @@ from benchsys.check.plan import UPDATED
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem
 from benchsys.check.references import References
-from benchsys.check.session import Session, Step, repeat_and_test
+from benchsys.check.session import Session, Step, Through, repeat_and_test
 from benchsys.spec.result import Status
 from benchsys.spec.tracebacks import explain
 
@@ -29,6 +29,8 @@ class Checker:
     def __init__(self, references: References, candidate: Candidate) -> None:
         self.references, self.candidate, self._plan = references, candidate, references.plan
         self.tried: list[Step] = []
+        self.watch: Through = lambda call: call()
+        """Makes the call of a very large case that is like a timed one, if there is such a call."""
         candidate.device.prepare(candidate.tf32)
 
     def session(self) -> Session:
@@ -73,11 +75,19 @@ class Checker:
                 with poisoned_heap():
                     verdict = self._statistics(probe)
             else:
-                got = session.call(step, probe)
+                watched = self._like_a_timed_call(step, session)
+                got = (
+                    session.call(step, probe, self.watch) if watched else session.call(step, probe)
+                )
                 verdict = references.judge(probe, got, self.candidate.tf32)
                 del got
             del probe  # a large one should be gone before the next is drawn
             yield self._placed(verdict) if verdict.status.failed else verdict
+
+    def _like_a_timed_call(self, step: Step, session: Session) -> bool:
+        """It is a second call on the same buffers, with no gradients and no new setup."""
+        repeated = step.how == "refilled" and self.candidate.setup is None
+        return repeated and not (self._plan.layouts or session.differentiated)
 
     def _statistics(self, probe: Probe) -> Verdict:
         test = self.references.problem.statistics

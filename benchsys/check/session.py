@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,6 +16,9 @@ from benchsys.spec.binding import bind
 
 _SAMPLE_ELEMENTS = 1 << 20  # enough to tell a share of 0.500 from 0.505
 _MAX_CALLS = 64
+
+Through = Callable[[Callable[[], Any]], Any]
+"""Makes a forward call, and returns what that returned."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Session:
     def differentiates(self, step: Step, probe: Probe) -> bool:
         return bool(self.differentiated) and probe.backward and step.how != "inference"
 
-    def call(self, step: Step, probe: Probe) -> Tensors:
+    def call(self, step: Step, probe: Probe, through: Through = lambda call: call()) -> Tensors:
         """The outputs and the gradients, on the CPU."""
         impl, device, inputs = self.candidate, self.candidate.device, probe.inputs
         buffers = self._buffers(step, inputs)
@@ -59,7 +63,7 @@ class Session:
         with poisoned_heap(), torch.set_grad_enabled(backward):
             if step.how != "updated":
                 self._prepared = impl.prepare(tensors)
-            returned = self._prepared()
+            returned = through(self._prepared)
             device.synchronize()  # for work on other streams, and for a device-side assert
             results = impl.outputs(returned)
             for name, y in results.items():
