@@ -2,6 +2,7 @@
 
 from dataclasses import astuple, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -15,8 +16,10 @@ from benchsys.kinds.kernel.passes import Passes
 from benchsys.kinds.kernel.problems import FolderCache, candidate_of, problem_of, references_of
 from benchsys.kinds.kernel.reference_cache import ReferenceCache
 from benchsys.kinds.kernel.script import write_script
+from benchsys.measure.clocks import Call
 from benchsys.measure.heap import shift_heap
 from benchsys.measure.timer import Timer
+from benchsys.measure.trace import Trace
 from benchsys.spec.binding import evaluate
 from benchsys.spec.case import fingerprint
 from benchsys.spec.result import Result
@@ -60,6 +63,13 @@ class Check(_KernelService):
     def __init__(self, setup: CaseSetup) -> None:
         super().__init__(setup)
         self._checker = Checker(self.references(), candidate_of(self.impl, self.values))
+        self._checker.watch = self._trace
+        self._forward: Trace | None = None
+
+    def _trace(self, call: Call) -> Any:
+        """Tracing a checked call spares a very large case two more."""
+        self._forward = self.device.trace(call)
+        return self._forward.returned
 
     def run(self) -> Result:
         checker = self._checker
@@ -88,8 +98,10 @@ class Check(_KernelService):
         """The result with what ran, the peak memory, and the work that a forward call does."""
         announce("while tracing a call")
         passes = Passes(self._checker.references, self._checker.candidate)
-        passes.forward()()  # a first call may compile or fill caches
-        forward = self.device.trace(passes.forward())
+        forward, self._forward = self._forward, None
+        if forward is None:
+            passes.forward()()  # a first call may compile or fill caches
+            forward = self.device.trace(passes.forward())
         tensors = [*passes.probe.inputs, *named(forward.returned).values()]
         moved = evaluate(self.job.bytes, self.values) or sum(
             x.numel() * x.element_size() for x in tensors
