@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
+from benchsys.check.averages import for_pieces
 from benchsys.check.clean_run import largest
 from benchsys.check.operators import name_of
 from benchsys.check.oracle import evaluate
@@ -126,7 +127,12 @@ def _tried(problem: Problem, probe: Probe, axis: Axis) -> tuple[Axis, int] | Non
         axis = replace(axis, results=_cut_results(more.results, fewer.results))
         probe = _with_cotangents(problem, probe, axis, more.results, few)
         if not _agrees(problem, Parts(probe, axis), few, few // 2):
-            return None
+            if "output" not in more.results or "output" in axis.results:
+                return None
+            axis = replace(axis, averaged=True)
+            problem = for_pieces(problem, axis)
+            if not _agrees(problem, Parts(probe, axis), few, few // 2):
+                return None
         each = max(1, (more.work - fewer.work) // (few - few // 2))
         shared = max(0, more.work - few * each)
         axis = replace(

@@ -8,6 +8,7 @@ import torch
 
 from benchsys.check import plan as planning
 from benchsys.check import probes
+from benchsys.check.averages import for_pieces
 from benchsys.check.axes import find_axis, whole
 from benchsys.check.heap import reused_heap
 from benchsys.check.judge import Verdict, judge, malformed, worst_of
@@ -79,7 +80,8 @@ class LargeReferences(References):
         return plan
 
     def _plan_screened(self, plan: ProbePlan, axis: Axis) -> None:
-        problem, wanted, surveys = self.problem, plan.screened, dict[str, Survey]()
+        problem, wanted = for_pieces(self.problem, axis), plan.screened
+        surveys: dict[str, Survey] = {}
         self._cache["pieces"] = axis
 
         def run(problem: Problem, probe: Probe) -> Reference:
@@ -183,7 +185,8 @@ class LargeReferences(References):
         self, probe: Probe, survey: Survey, got: Tensors, tf32: bool, briefly: bool
     ) -> Verdict:
         asked = replace(probe, backward=any(name.startswith(GRADIENT) for name in got))
-        screening = Screening(self.problem, asked, self._cache["pieces"], survey, got, tf32)
+        axis = self._cache["pieces"]
+        screening = Screening(for_pieces(self.problem, axis), asked, axis, survey, got, tf32)
         verdict, undecided = screening.run(briefly)
         del screening
         if verdict.status is Status.WRONG or not undecided:

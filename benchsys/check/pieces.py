@@ -31,6 +31,8 @@ class Axis:
     """The slices in one piece."""
     read_only: bool = False
     """Whether the oracle leaves its inputs unchanged."""
+    averaged: bool = False
+    """Whether its one output is a mean over the axis, of which a piece gives only its share."""
 
     def pieces(self) -> list[range]:
         """None is shorter than `step`: an oracle may squeeze a dimension of one."""

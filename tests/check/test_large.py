@@ -83,6 +83,7 @@ SHAPES = {
     "embedding": (F.embedding, [Input(3, 9, indices=50), Input(50, 600)], {1: 1}),
     "convolution": (F.conv2d, [Input(40, 3, 12, 12), leaf(5, 3, 3, 3)], {0: 0}),
     "in place": (lambda x, w: x @ w.mul_(2).T, [Input(300, 64), Input(8, 64)], {0: 0}),
+    "mean loss": (F.cross_entropy, [leaf(90, 200), Input(90, indices=200)], {0: 0, 1: 0}),
     "no axis": (standardised, [Input(100, 200)], {}),
 }
 
