@@ -49,11 +49,14 @@ class Oracle(_KernelService):
         """
         self.problem = replace(self.problem, brief=brief, only=only)
         memory.require_for_implementations(self.problem, processes)
-        memory.require_for_oracle(references := self.references())
         if cache and not (isinstance(self.job, Golden) or any(self.folder.iterdir())):
-            return ReferenceCache(*cache).fill(self.problem, self.folder, lambda: references.plan)
-        _ = references.plan
+            return ReferenceCache(*cache).fill(self.problem, self.folder, self._compute)
+        self._compute()
         return ""
+
+    def _compute(self) -> None:
+        memory.require_for_oracle(references := self.references())
+        _ = references.plan
 
     def suited(self) -> bool:
         return References(self.problem, FolderCache(self.folder)).suits()
