@@ -5,29 +5,28 @@ import math
 from benchsys.check.large import LargeReferences
 from benchsys.check.problem import Problem
 from benchsys.check.references import References
-from benchsys.devices.host import memory
 from benchsys.errors import SkipError
 
 _ORACLE_BYTES_PER_ELEMENT = 100  # a dozen float64 tensors the size of the inputs
 _COPIES_PER_PROCESS = 5  # the probe, its copy, the output, the cotangent and the gradient
 
 
-def require_for_implementations(problem: Problem, processes: int) -> None:
+def require_for_implementations(problem: Problem, processes: int, available: int) -> None:
     size = sum(math.prod(i.shape) * problem.dtype_of(i).itemsize for i in problem.inputs)
-    _require(size * _COPIES_PER_PROCESS * max(processes, 2))
+    _require(size * _COPIES_PER_PROCESS * max(processes, 2), available)
 
 
-def require_for_oracle(references: References) -> None:
+def require_for_oracle(references: References, available: int) -> None:
     if not (isinstance(references, LargeReferences) and references.in_pieces):
-        _require(for_whole_oracle(references.problem))
+        _require(for_whole_oracle(references.problem), available)
 
 
 def for_whole_oracle(problem: Problem) -> int:
     return problem.elements * _ORACLE_BYTES_PER_ELEMENT
 
 
-def _require(needed: int) -> None:
-    if needed > (available := memory()[1]):
+def _require(needed: int, available: int) -> None:
+    if needed > available:
         raise SkipError(
             f"needs about {needed / 1e9:,.0f} GB of memory; {available / 1e9:.0f} are free"
         )

@@ -9,6 +9,7 @@ import torch
 from benchsys.check.checker import Checker
 from benchsys.check.outputs import digest_of, named
 from benchsys.check.references import References
+from benchsys.devices import host
 from benchsys.kinds.kernel import memory
 from benchsys.kinds.kernel.golden import Golden
 from benchsys.kinds.kernel.job import Kernel
@@ -48,15 +49,17 @@ class Oracle(_KernelService):
         Returns what became of the references, given a cache's folder and its limit.
         """
         self.problem = replace(self.problem, brief=brief, only=only)
-        memory.require_for_implementations(self.problem, processes)
-        if cache and not (isinstance(self.job, Golden) or any(self.folder.iterdir())):
-            return ReferenceCache(*cache).fill(self.problem, self.folder, self._compute)
-        self._compute()
-        return ""
+        available = host.memory()[1]  # here, or it would seem to be a file that the oracle reads
+        memory.require_for_implementations(self.problem, processes, available)
 
-    def _compute(self) -> None:
-        memory.require_for_oracle(references := self.references())
-        _ = references.plan
+        def compute() -> object:
+            memory.require_for_oracle(references := self.references(), available)
+            return references.plan
+
+        if cache and not (isinstance(self.job, Golden) or any(self.folder.iterdir())):
+            return ReferenceCache(*cache).fill(self.problem, self.folder, compute)
+        compute()
+        return ""
 
     def suited(self) -> bool:
         return References(self.problem, FolderCache(self.folder)).suits()
