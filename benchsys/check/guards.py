@@ -54,7 +54,7 @@ class Buffer:
 
     def __init__(self, values: Tensor, device: Device, layout: str = "contiguous") -> None:
         size = values.nbytes * (2 if layout == "strided" else 1) + 2 * _BAND_BYTES
-        self._raw, self._layout = device.allocate(size), layout
+        self._raw, self._layout, self._device = device.allocate(size), layout, device
         for part in (self._raw,) if layout == "strided" else self._bands():
             part.fill_(_FILL)
         strides, start = _strides(values.shape, layout), _BAND_BYTES // values.itemsize
@@ -65,9 +65,7 @@ class Buffer:
         with torch.no_grad():
             self.tensor.copy_(values)
         alike = self._layout == "contiguous" and values.is_contiguous()
-        if (
-            alike and values.numel() > 1 and values.device == self._raw.device
-        ):  # spares a large copy
+        if alike and values.numel() > 1 and self._device.holds(values):  # spares a large copy
             self._before = values.detach().view(-1).view(torch.uint8)
         else:
             self._before = self._raw[_BAND_BYTES:-_BAND_BYTES].clone()
