@@ -1,6 +1,5 @@
 """The references of a point that is too large to simulate the σ of every element."""
 
-import hashlib
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,6 +11,7 @@ from benchsys.check.averages import for_pieces
 from benchsys.check.axes import find_axis, whole
 from benchsys.check.heap import reused_heap
 from benchsys.check.judge import Verdict, judge, malformed, worst_of
+from benchsys.check.outputs import digest_of
 from benchsys.check.pieces import Axis, Parts
 from benchsys.check.plan import ProbePlan
 from benchsys.check.probes import Probe
@@ -27,6 +27,7 @@ from benchsys.check.reference import (
 from benchsys.check.references import Cache, ObservingReferences, References, cached
 from benchsys.check.screening import Screening
 from benchsys.check.survey import KEPT_BYTES, Survey, survey_of, with_cotangents
+from benchsys.spec.case import fingerprint
 from benchsys.spec.result import Status
 
 SMALL_LIMIT = 1 << 16
@@ -173,7 +174,7 @@ class LargeReferences(References):
         if probe.kind != "normal":
             return self._screened(probe, survey, got, tf32, briefly)
         # Normal input comes back in other layouts and after timing, mostly with the same results.
-        keys = [f"passed-{tf32}-{_digest(name, y)}" for name, y in got.items()]
+        keys = [f"passed-{fingerprint(tf32, name, digest_of(y))}" for name, y in got.items()]
         if all(key in self._cache for key in keys) and (briefly or self._judged_normal):
             return Verdict()
         verdict, self._judged_normal = self._screened(probe, survey, got, tf32, briefly), True
@@ -216,9 +217,3 @@ def _unaffordable(others: list[str], work: int) -> list[str]:
 def _of_first_slices(problem: Problem, probe: Probe, axis: Axis) -> Reference:
     part = Parts(probe, axis)[range(min(axis.step, _FEW_SLICES))]
     return with_error_scale(problem, part, clean_run(problem, part))
-
-
-def _digest(name: str, y: torch.Tensor) -> str:
-    digest = hashlib.sha256(name.encode())
-    digest.update(y.contiguous().view(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()[:32]
