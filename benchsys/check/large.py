@@ -3,8 +3,6 @@
 from dataclasses import replace
 from functools import cached_property
 
-import torch
-
 from benchsys.check import plan as planning
 from benchsys.check import probes
 from benchsys.check.averages import for_pieces

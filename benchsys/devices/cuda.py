@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from benchsys.devices.device import Accelerator, Card
+from benchsys.devices.device import Accelerator, Card, CardState
 from benchsys.measure.clocks import Call, Clock, Event, EventClock
 
 if TYPE_CHECKING:
@@ -35,9 +35,14 @@ class Cuda(Accelerator):
             "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # or asking `is_available` would start CUDA
         }
 
-    def processes(self, card: str) -> int:
-        """Their ids would be no use inside a container."""
-        return len(_nvidia_smi("--query-compute-apps=pid", f"--id={card}"))
+    def state(self, card: str) -> CardState:
+        """The ids of its processes would be no use inside a container."""
+        return CardState(len(_nvidia_smi("--query-compute-apps=pid", f"--id={card}")))
+
+    def release_memory(self) -> None:
+        import torch
+
+        torch.cuda.empty_cache()
 
     def started(self) -> bool:
         import torch
@@ -129,15 +134,15 @@ class Cuda(Accelerator):
         from benchsys.measure.trace import trace
 
         torch.cuda.synchronize()
-        torch.cuda.reset_peak_memory_stats()
-        held = torch.cuda.memory_allocated()
-        return replace(trace(call), peak_bytes=torch.cuda.max_memory_allocated() - held)
+        peak = self.watch_memory()
+        return replace(trace(call), peak_bytes=peak())
 
     def watch_memory(self) -> Callable[[], int]:
-        """A child has allocated nothing on the card before."""
         import torch
 
-        return torch.cuda.max_memory_allocated
+        torch.cuda.reset_peak_memory_stats()
+        held = torch.cuda.memory_allocated()
+        return lambda: torch.cuda.max_memory_allocated() - held
 
 
 def _nvidia_smi(*query: str) -> list[str]:

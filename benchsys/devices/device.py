@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from benchsys.errors import UnfinishedError
 from benchsys.measure.clocks import Call, Clock
 
 if TYPE_CHECKING:
@@ -76,6 +77,19 @@ class Card(NamedTuple):
     name: str
 
 
+class CardState(NamedTuple):
+    processes: int
+    """How many have started on the card."""
+    throttled: str = ""
+    """Why its clocks are held down just now, if they are."""
+    megahertz: int = 0
+    """Of its cores; 0 if unknown."""
+
+
+class CardError(UnfinishedError):
+    """A card cannot be used or watched. That is no verdict on any case."""
+
+
 class Accelerator(Device):
     """A device whose cards are claimed, each by one task at a time."""
 
@@ -88,15 +102,32 @@ class Accelerator(Device):
 
     @abstractmethod
     def cards(self) -> list[Card]:
-        """Those of this node. A worker calls this and `processes` without torch."""
+        """Those of this node. A worker calls this and the next three without torch."""
+
+    def card_of(self, ray_id: str) -> str:
+        """The id of the card that Ray means. Raises `CardError` if there is none to use."""
+        return ray_id
 
     @abstractmethod
-    def processes(self, card: str) -> int:
-        """How many processes use the card."""
+    def state(self, card: str) -> CardState:
+        """Cheap enough to ask between turns. Raises `CardError` if the driver cannot tell."""
+
+    def exclusive(self, card: str) -> bool:
+        """Whether the card admits only one process at a time."""
+        return False
 
     def environment(self, card: str) -> dict[str, str]:
         """The variables that confine a child to this card; given none, to no card."""
         return {self.visibility: card}
+
+    def start(self) -> None:
+        """Open this process's context on its card."""
+        self.allocate(1).zero_()
+        self.synchronize()
+
+    @abstractmethod
+    def release_memory(self) -> None:
+        """Give the memory that no tensor uses back to the driver."""
 
     @abstractmethod
     def started(self) -> bool:

@@ -125,4 +125,4 @@ class _Round:
 
     def _foreign_process(self, ours: int = 0) -> bool:
         device = accelerators().get(self._slot.accelerator)
-        return device is not None and device.processes(self._slot.claim.card) > ours
+        return device is not None and device.state(self._slot.claim.card).processes > ours

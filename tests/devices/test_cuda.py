@@ -34,7 +34,7 @@ def test_the_visible_cards_are_listed(driver, monkeypatch, visible, ids):
 
 
 def test_a_cards_users_and_the_drivers_version(driver):
-    assert [CUDA.processes(card) for card in "01"] == [0, 2]
+    assert [CUDA.state(card).processes for card in "01"] == [0, 2]
     assert CUDA.versions()["nvidia-driver"] == "580.1"
 
 

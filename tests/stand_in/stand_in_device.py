@@ -1,7 +1,9 @@
 """A plug-in that adds an accelerator which exists only in software.
 
-The folder that STAND_IN_HOME names plays the driver's part: `users/CARD/PID` is there for each
-process that has started on a card.
+The folder that STAND_IN_HOME names plays the driver's part. `users/CARD/PID` is there for each
+process that has started on a card, and holds the seconds that the card has worked for it. A file
+`throttled` holds the reason why the cards are slowed, and one named `exclusive` has them admit one
+process at a time.
 """
 
 import os
@@ -9,7 +11,7 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from benchsys.devices.device import Accelerator, Card
+from benchsys.devices.device import Accelerator, Card, CardState
 from benchsys.devices.registry import DEVICES
 from benchsys.measure.clocks import EventClock
 
@@ -19,18 +21,41 @@ def runtime():
     return import_module("stand_in_runtime")
 
 
+def home():
+    return Path(os.environ["STAND_IN_HOME"])
+
+
+def living_users(card):
+    return sum(Path("/proc", user.name).exists() for user in (home() / "users" / card).glob("*"))
+
+
 class StandIn(Accelerator):
     name, noun, visibility = "stand_in", "stand-in card", "STAND_IN_VISIBLE"
+    ray_resource = os.environ.get("STAND_IN_RESOURCE", "")
 
     def cards(self):
-        return [Card("stand-in-0", "Stand-in 1000")]
+        count = int(os.environ.get("STAND_IN_CARDS", 1))
+        return [Card(f"stand-in-{index}", "Stand-in 1000") for index in range(count)]
 
-    def processes(self, card):
-        users = Path(os.environ["STAND_IN_HOME"], "users", card).glob("*")
-        return sum(Path("/proc", user.name).exists() for user in users)
+    def card_of(self, ray_id):
+        return f"stand-in-{ray_id}"
+
+    def state(self, card):
+        reason = home() / "throttled"
+        throttled = reason.read_text() if reason.exists() else ""
+        return CardState(living_users(card), throttled, 500 if throttled else 1000)
+
+    def exclusive(self, card):
+        return (home() / "exclusive").exists()
+
+    def start(self):
+        runtime().context()
 
     def started(self):
         return runtime().context.cache_info().currsize > 0
+
+    def release_memory(self):
+        """It keeps none that no tensor uses."""
 
     def versions(self):
         return {"stand-in-driver": "1.0"}
@@ -38,22 +63,8 @@ class StandIn(Accelerator):
     def timer(self, replayed=False):
         return "stand-in-events"
 
-    def allocate(self, nbytes):
-        import torch
-
-        return self.put(torch.zeros(nbytes, dtype=torch.uint8))
-
-    def put(self, tensor, copy=False):
-        return tensor if self.holds(tensor) and not copy else runtime().upload(tensor)
-
-    def put_module(self, module):
-        for part in module.modules():
-            for tensors in (part._parameters, part._buffers):
-                tensors |= {name: self.put(x) for name, x in tensors.items() if x is not None}
-        return module
-
-    def holds(self, tensor):
-        return isinstance(tensor, runtime().OnCard)
+    def prepare(self, tf32):
+        runtime()  # from here on, torch knows the device's name
 
     def synchronize(self):
         runtime().context().synchronize()

@@ -1,42 +1,42 @@
 """The stand-in accelerator as a process sees it. It behaves as a GPU does where that matters.
 
 Calls are asynchronous: values are computed at once, but the card's time goes on a queue that only
-events and synchronisation see. Starting costs time and needs a visible card. Its tensors do not
-mix with the host's, and its memory is limited. After a fault, every later call fails too.
+events and synchronisation see. Starting takes STAND_IN_START seconds and needs a visible card. Its
+memory is limited. After a fault, every later call fails too.
 """
 
 import functools
+import mmap
 import os
 import time
-import weakref
-from pathlib import Path
 
+import stand_in_tensors
 import torch
-from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
+from stand_in_device import home, living_users
 
-START_SECONDS, OPERATOR_SECONDS, FLUSH_SECONDS = 0.05, 10e-6, 200e-6
+FLUSH_SECONDS = 200e-6
 CAPACITY = 1 << 29
-_READS = {"item", "tolist", "equal", "__bool__", "__int__", "__float__", "cpu"}
 
 
 class Context:
     def __init__(self):
         if not (card := os.environ.get("STAND_IN_VISIBLE")):
             raise RuntimeError("no stand-in card is visible")
-        time.sleep(START_SECONDS)
-        (users := Path(os.environ["STAND_IN_HOME"], "users", card)).mkdir(
-            parents=True, exist_ok=True
-        )
-        (users / str(os.getpid())).touch()
+        if (home() / "exclusive").exists() and living_users(card):
+            raise RuntimeError("stand-in error: the card is busy or unavailable")
+        time.sleep(float(os.environ.get("STAND_IN_START", 0.05)))
+        (users := home() / "users" / card).mkdir(parents=True, exist_ok=True)
+        with (users / str(os.getpid())).open("w+b") as record:
+            record.truncate(8)
+            self._worked = memoryview(mmap.mmap(record.fileno(), 8)).cast("d")
         self._pid = os.getpid()
         self.idle_from, self.faulted_at, self.poisoned = 0.0, None, False
         self.held = self.peak = 0
-        self._storages = set()
 
     def launch(self, seconds):
         self._raise_fault()
         self.idle_from = max(self.idle_from, time.perf_counter()) + seconds
+        self._worked[0] += seconds
 
     def synchronize(self):
         while time.perf_counter() < self.idle_from:
@@ -49,31 +49,17 @@ class Context:
     def flush_cache(self):
         self.launch(FLUSH_SECONDS)
 
-    def own(self, tensor):
-        """Count the tensor's storage, unless it is a view of one that is counted."""
-        storage = tensor.untyped_storage()
-        if (key := storage._cdata) not in self._storages:
-            if self.held + (size := storage.nbytes()) > CAPACITY:
-                raise torch.OutOfMemoryError(f"the card is out of memory: {size:,} bytes more")
-            self.launch(OPERATOR_SECONDS)
-            self._storages.add(key)
-            self.held += size
-            self.peak = max(self.peak, self.held)
-            weakref.finalize(storage, self._free, key, size)
-        return tensor if isinstance(tensor, OnCard) else tensor.as_subclass(OnCard)
-
-    def _free(self, key, size):
-        self._storages.remove(key)
-        self.held -= size
+    def take(self, nbytes):
+        if self.held + nbytes > CAPACITY:
+            raise torch.OutOfMemoryError(f"the card is out of memory: {nbytes:,} bytes more")
+        self.held += nbytes
+        self.peak = max(self.peak, self.held)
 
     def _raise_fault(self):
         if self._pid != os.getpid():
             raise RuntimeError("the card was started before a fork")
         if self.faulted_at is not None and time.perf_counter() >= self.faulted_at:
             raise RuntimeError("stand-in error: device-side assert triggered")
-
-
-context = functools.cache(Context)
 
 
 class Event:
@@ -93,28 +79,8 @@ class Event:
         return (end._at - self._at) * 1e3
 
 
-class OnCard(Tensor):
-    @classmethod
-    def __torch_function__(cls, func, types, args=(), kwargs=None):
-        name, card, kwargs = getattr(func, "__name__", ""), context(), kwargs or {}
-        if name == "numpy":
-            raise TypeError("a tensor on the card must be copied to the host first")
-        with torch._C.DisableTorchFunctionSubclass():
-            tensors = (x for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor))
-            if name != "copy_" and any(x.dim() and not isinstance(x, cls) for x in tensors):
-                raise RuntimeError(f"{name} got tensors both on the card and on the host")
-            result = func(*args, **kwargs)
-            if name in _READS or (name == "to" and any(x == "cpu" for x in args[1:])):
-                card.synchronize()
-                return tree_map_only(Tensor, lambda x: x.as_subclass(Tensor).clone(), result)
-            if name in ("empty_like", "new_empty"):  # a fresh page reads as 0, which hides faults
-                result.untyped_storage().fill_(0xFF * card.poisoned)
-            return tree_map_only(Tensor, card.own, result)
-
-
-def upload(tensor):
-    with torch._C.DisableTorchFunctionSubclass():
-        return context().own(tensor.detach().clone())
+context = functools.cache(Context)
+_library = stand_in_tensors.register(context)
 
 
 def work(seconds):
