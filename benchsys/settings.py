@@ -34,6 +34,7 @@ class Settings(BaseModel):
     nightly_random: Annotated[int, Field(ge=0)] = 30
     memory_limit_gb: _Positive | None = None
     reference_cache_gb: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 2.0
+    reuse_contexts: bool = True
     build: str = ""
     build_ignores: _Strings = []
     ship: _Strings = []

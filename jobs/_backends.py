@@ -75,5 +75,7 @@ def compiled(job: Kernel, function: Function, device: str = "cpu", **options: An
 
 
 def cuda(job: Kernel, function: Function, **options: Any) -> None:
+    """The oracle stays on the CPU, or it would share the defects of torch's CUDA operators."""
+    job.cpu_oracle = True
     job.impl("cuda", device="cuda", **options)(function)
     compiled(job, function, "cuda", requires="triton", **options)

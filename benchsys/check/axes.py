@@ -167,7 +167,7 @@ def _leaves_alone(problem: Problem, probe: Probe) -> bool:
     evaluate(problem, probe, watch, backward=False)
     pairs = zip(watch.inputs, probe.inputs, strict=True)
     # A version also shows a clamp that changed nothing; the values, a write from outside torch.
-    return all(not used._version and torch.equal(used, widen(given)) for used, given in pairs)
+    return all(not used._version and torch.equal(used.cpu(), widen(given)) for used, given in pairs)
 
 
 def _cut_results(more: Tensors, fewer: Tensors) -> Mapping[str, int]:

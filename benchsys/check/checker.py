@@ -1,11 +1,12 @@
 """Putting one implementation through every probe and guard."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, replace
 
 from benchsys.check.candidate import Candidate
-from benchsys.check.guards import BrokenRuleError, poisoned_heap
+from benchsys.check.guards import BrokenRuleError, StrayWriteError, poisoned_heap
 from benchsys.check.heap import reused_heap
 from benchsys.check.judge import Verdict, worst_of
 from benchsys.check.large import references_for
@@ -27,7 +28,8 @@ def check(problem: Problem, candidate: Candidate) -> Verdict:
 
 class Checker:
     def __init__(self, references: References, candidate: Candidate) -> None:
-        self.references, self.candidate, self._plan = references, candidate, references.plan
+        self.references, self.candidate = references, candidate
+        self._plan = references.or_on_cpu(lambda: references.plan)
         self.tried: list[Step] = []
         self.watch: Through = lambda call: call()
         """Makes the call of a very large case that is like a timed one, if there is such a call."""
@@ -58,7 +60,8 @@ class Checker:
             with reused_heap() if self._plan.screened else contextlib.nullcontext():
                 return worst_of(self._verdicts(announce))
         except BrokenRuleError as error:
-            return self._placed(Verdict(Status.WRONG, str(error)))
+            stray = isinstance(error, StrayWriteError)
+            return self._placed(Verdict(Status.WRONG, str(error), stray_write=stray))
         except (Exception, SystemExit) as error:
             message = explain(error)
             if self.tried[-1].how in ("transposed", "strided"):
@@ -79,7 +82,9 @@ class Checker:
                 got = (
                     session.call(step, probe, self.watch) if watched else session.call(step, probe)
                 )
-                verdict = references.judge(probe, got, self.candidate.tf32)
+                verdict = references.or_on_cpu(
+                    functools.partial(references.judge, probe, got, self.candidate.tf32)
+                )
                 del got
             del probe  # a large one should be gone before the next is drawn
             yield self._placed(verdict) if verdict.status.failed else verdict

@@ -19,6 +19,10 @@ class BrokenRuleError(Exception):
     """The implementation broke a rule of behaviour."""
 
 
+class StrayWriteError(BrokenRuleError):
+    """It wrote outside its tensors, and so may have damaged anything else in its process."""
+
+
 @contextlib.contextmanager
 def poisoned_heap() -> Iterator[None]:
     """Make memory that was allocated and never written read as NaN.
@@ -76,7 +80,7 @@ class Buffer:
     def verify(self, name: str, in_place: bool) -> None:
         for band, where in zip(self._bands(), ("before", "past"), strict=True):
             if not (band == _FILL).all():
-                raise BrokenRuleError(f"it wrote {where} its input {name}")
+                raise StrayWriteError(f"it wrote {where} its input {name}")
         if not in_place and not _same_bytes(self._raw[_BAND_BYTES:-_BAND_BYTES], self._before):
             raise BrokenRuleError(f"it changed its input {name} (in_place=True allows that)")
 
@@ -95,6 +99,6 @@ class EarlierOutputs:
     def verify(self) -> None:
         for name, (y, before) in self._held.items():
             if not (torch.equal(y, before) or ((y == before) | (before != before)).all()):
-                raise BrokenRuleError(
+                raise StrayWriteError(
                     f"it overwrote the {name} of an earlier call (reuses_output=True allows that)"
                 )

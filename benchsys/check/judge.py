@@ -32,6 +32,8 @@ class Verdict:
     """The kind of input that it failed on, and how that was passed."""
     cause: str = ""
     """The type of the exception, if the implementation raised one."""
+    stray_write: bool = False
+    """Whether the implementation wrote to memory that is not its own."""
 
 
 def worst_of(verdicts: Iterable[Verdict]) -> Verdict:

@@ -25,6 +25,7 @@ from benchsys.check.reference import (
 from benchsys.check.references import Cache, ObservingReferences, References, cached
 from benchsys.check.screening import Screening
 from benchsys.check.survey import KEPT_BYTES, Survey, survey_of, with_cotangents
+from benchsys.devices.cpu import CPU
 from benchsys.spec.case import fingerprint
 from benchsys.spec.result import Status
 
@@ -202,8 +203,9 @@ class LargeReferences(References):
 
 
 def _axis_of(problem: Problem) -> Axis | None:
+    """On the CPU, where an error on a part can only be the oracle's own."""
     with reused_heap():
-        return find_axis(problem, probes.draw(problem, "normal"))
+        return find_axis(replace(problem, device=CPU), probes.draw(problem, "normal"))
 
 
 def _unaffordable(others: list[str], work: int) -> list[str]:

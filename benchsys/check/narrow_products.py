@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchsys.check.problem import Problem
 from benchsys.check.promotion import map_inexact
+from benchsys.devices.cpu import CPU
 
 _ATEN = torch.ops.aten
 _PRODUCTS = (_ATEN.mm.default, _ATEN.addmm.default, _ATEN.bmm.default, _ATEN.convolution.default)
@@ -20,10 +21,11 @@ _PRODUCTS = (_ATEN.mm.default, _ATEN.addmm.default, _ATEN.bmm.default, _ATEN.con
 def narrow_products(problem: Problem, kind: str) -> AbstractContextManager[Any]:
     """Halves the cost of a 16-bit case, whose own rounding is thousands of times as coarse.
 
-    Normal input stays in float64, since its error is recorded.
+    Normal input stays in float64, since its error is recorded. So does all input on a card, where
+    the implementation may have turned TF32 on.
     """
     narrow = problem.dtype.itemsize == 2 and kind != "normal" and not problem.tolerance
-    return _NarrowProducts() if narrow else contextlib.nullcontext()
+    return _NarrowProducts() if narrow and problem.device is CPU else contextlib.nullcontext()
 
 
 class _NarrowProducts(TorchDispatchMode):

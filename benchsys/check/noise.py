@@ -16,7 +16,7 @@ from benchsys.check.gaussians import Gaussians
 from benchsys.check.operators import SUMMING, Rule
 from benchsys.check.origins import INPUT, Origin, Origins, shift_after
 from benchsys.check.precision import TF32_ROUNDOFF, Precision, roundoff
-from benchsys.check.promotion import Float64, inexact, map_inexact, tensors_in
+from benchsys.check.promotion import Float64, NeedsCpuError, inexact, map_inexact, tensors_in
 
 _SLOPPY_FUNCTION = 8  # in the worst case a library function is this many roundings off
 _ONE = torch.ones((), dtype=torch.float64)
@@ -142,6 +142,8 @@ class Noise(Float64):
 
     def _round(self, y: Tensor, rule: Rule, name: str, u: float, args: list[Any]) -> None:
         if rule is Rule.OTHER:
+            if not y.is_cpu:  # the CPU may use another operator, whose rounding is known better
+                raise NeedsCpuError(f"the rounding of {name} is not known in detail")
             self.blur(y, list(tensors_in(args)), name)
         elif rule is Rule.FUNCTION and self.worst:
             self._scale(y, u + _SLOPPY_FUNCTION * self.precision.a)

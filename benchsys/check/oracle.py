@@ -10,10 +10,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from benchsys.check.outputs import comparable, named
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
-from benchsys.check.promotion import Float64, widen
+from benchsys.check.promotion import Float64, NeedsCpuError, map_inexact, widen
 from benchsys.check.rewrites import Rewrites
+from benchsys.devices.cpu import CPU
 from benchsys.errors import UsageError
 from benchsys.spec.binding import bind
+from benchsys.spec.tracebacks import explain
 
 
 @dataclass(frozen=True)
@@ -21,30 +23,48 @@ class Evaluation:
     results: Tensors
     differentiable: tuple[str, ...]
     """The outputs that gradients flow from."""
+    computed: Tensors
+    """The results as the mode saw them, before they were copied to the host."""
 
 
 def evaluate(
     problem: Problem, probe: Probe, mode: Float64, observed: Any = None, backward: bool = True
 ) -> Evaluation:
-    backward = backward and probe.backward
-    leaves = [widen(tensor).detach() for tensor in probe.inputs]
+    """Raises `NeedsCpuError` for whatever goes wrong on another device."""
+    if problem.device is CPU:
+        return _evaluate(problem, probe, mode, observed, backward)
+    try:
+        found = _evaluate(problem, probe, mode, observed, backward)
+    except Exception as error:  # if it is the oracle's own fault, the CPU will show that
+        raise NeedsCpuError(explain(error).partition("\n")[0]) from error
+    if mode.draws:
+        raise NeedsCpuError("it draws random numbers")
+    return found
+
+
+def _evaluate(
+    problem: Problem, probe: Probe, mode: Float64, observed: Any, backward: bool
+) -> Evaluation:
+    backward, device = backward and probe.backward, problem.device
+    leaves = [widen(device.put(tensor)).detach() for tensor in probe.inputs]
     for position in problem.differentiated.values() if backward else ():
         leaves[position].requires_grad_()
     inputs = leaves if probe.read_only else [leaf.clone() for leaf in leaves]
     for tensor in inputs:
         mode.admit(tensor)
-    values = {**problem.values, "device": "cpu", "observed": observed}
-    if not problem.observes:
-        del values["observed"]
+    values = {**problem.values, "device": device.name}
+    if problem.observes:
+        values["observed"] = map_inexact(device.put, observed)
     oracle = bind(problem.oracle, values, len(inputs))
-    with sdpa_kernel(SDPBackend.MATH), Rewrites(problem.dtype, mode), mode:
+    with device.for_oracle(), sdpa_kernel(SDPBackend.MATH), Rewrites(problem.dtype, mode), mode:
         outputs = {name: _tensor(value) for name, value in named(oracle(*inputs)).items()}
     if not outputs:
         raise UsageError("the oracle returned nothing")
     sources = {name: output for name, output in outputs.items() if output.requires_grad}
     if backward:
         outputs |= _gradients(problem, probe, mode, leaves, outputs, sources)
-    return Evaluation({name: value.detach() for name, value in outputs.items()}, tuple(sources))
+    computed = {name: value.detach() for name, value in outputs.items()}
+    return Evaluation({name: y.cpu() for name, y in computed.items()}, tuple(sources), computed)
 
 
 def _tensor(value: Any) -> Tensor:
@@ -63,7 +83,8 @@ def _gradients(
     if not sources:
         raise UsageError("an input has grad=True, but no output of the oracle has a gradient")
     dtypes = problem.result_dtypes(outputs)
-    cotangents = [widen(probe.cotangent(n, y.shape, dtypes[n])) for n, y in sources.items()]
+    drawn = (probe.cotangent(name, y.shape, dtypes[name]) for name, y in sources.items())
+    cotangents = [widen(problem.device.put(tensor)) for tensor in drawn]
     for tensor in cotangents:
         mode.admit(tensor)
     wanted = [leaves[position] for position in problem.differentiated.values()]

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from benchsys.devices.cpu import CPU
+from benchsys.devices.device import Device
 from benchsys.errors import UsageError
 from benchsys.spec.binding import Function, parameters, positional_names
 from benchsys.spec.inputs import Input
@@ -38,6 +40,8 @@ class Problem:
     """Whether it is one of many drawn cases, which share the kinds of input out among them."""
     only: str = ""
     """If given, just this kind of input is tried after the normal one."""
+    device: Device = CPU
+    """Where the oracle runs. Its inputs and its results are kept on the host all the same."""
 
     @staticmethod
     def like(oracle: Function, *tensors: Tensor) -> "Problem":

@@ -19,6 +19,14 @@ _WIDER = {
 _SEQUENCES = (list, tuple)
 _SCALARS = frozenset({int, float, bool, type(None)})  # isinstance(x, Tensor) is slow to fail
 _CALL_WORK = 5_000  # a dispatch through Python costs about as much as touching this many elements
+_MANY_CALLS = 200
+
+
+class NeedsCpuError(BaseException):
+    """The oracle cannot be run well on its device, for the reason given.
+
+    It is no `Exception`, or the checker would go on with a weaker check where the CPU needs none.
+    """
 
 
 def tensors_in(value: Any) -> list[Tensor]:
@@ -60,6 +68,9 @@ class Float64(TorchDispatchMode):
         TorchDispatchMode.__init__(self)
         self.work = 0
         """Elements touched, and their equivalent in multiplications: a cost that a seed repeats."""
+        self.calls = 0
+        self.draws = False
+        """Whether the oracle has called a random operator."""
         self.upcasts = False
         """Whether the oracle asks for float32, so that its intermediates need not fit the dtype."""
         self.cast: torch.dtype | None = None
@@ -82,6 +93,7 @@ class Float64(TorchDispatchMode):
                 return func.decompose(*args, **kwargs)
         if known.view:
             return func(*args, **kwargs)
+        self.draws |= known.random
         if known.random and not any(map(inexact, tensors_in(args))):
             return widen(func(*args, **kwargs))  # the same seed draws other values in float64
         self.cast = kwargs.get("dtype") if known.name == "_to_copy" else None
@@ -95,7 +107,13 @@ class Float64(TorchDispatchMode):
 
     def charge(self, tensors: list[Tensor]) -> None:
         """Count the work of one operator that reads or writes these."""
+        self.calls += 1
         self.work += _CALL_WORK + sum(map(Tensor.numel, tensors))
+
+    @property
+    def loops(self) -> bool:
+        """Whether there were many operators, and most of their cost lay in calling them."""
+        return self.calls > _MANY_CALLS and self.work < 2 * _CALL_WORK * self.calls
 
     def run(self, func: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> Any:
         return func(*args, **kwargs)

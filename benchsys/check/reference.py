@@ -11,8 +11,10 @@ from benchsys.check.oracle import evaluate
 from benchsys.check.precision import SIGMAS, Precision, roundoff, underflow_floor
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
+from benchsys.check.promotion import NeedsCpuError
 from benchsys.check.spread import spread, ties
 from benchsys.check.tape import Recorder, Tape
+from benchsys.devices.cpu import CPU
 
 RUNS = 8
 _FEW_ELEMENTS = 2000  # among so few, half the runs seldom leave one for the second look
@@ -52,8 +54,10 @@ class SecondLook:
 def clean_run(problem: Problem, probe: Probe, observed: Any = None) -> Reference:
     """A reference that has no error scale yet."""
     integers = probe.kind == "integers" and problem.dtype.itemsize >= 4
-    run = CleanRun(integers, record=not problem.tolerance)
+    run = CleanRun(integers, record=problem.device is CPU and not problem.tolerance)
     evaluation = evaluate(problem, probe, run, observed)
+    if run.loops and problem.device is not CPU:
+        raise NeedsCpuError("it loops over small tensors, which is quicker there")
     tape = run.finish(evaluation.results)
     if tape and not tape.pays:
         tape = None
@@ -71,7 +75,7 @@ def clean_run(problem: Problem, probe: Probe, observed: Any = None) -> Reference
 
 def _tape(problem: Problem, probe: Probe, reference: Reference, observed: Any) -> Tape | None:
     """References are stored without their tapes, which are large and quick to record again."""
-    if reference.tape or not reference.replayable:
+    if reference.tape or not reference.replayable or problem.device is not CPU:
         return reference.tape
     recorder = Recorder()
     return recorder.finish(evaluate(problem, probe, recorder, observed).results)

@@ -1,6 +1,7 @@
 """A problem's probes and references, computed once for all of its implementations."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 import torch
@@ -10,9 +11,12 @@ from benchsys.check.judge import Verdict, judge
 from benchsys.check.plan import ProbePlan, planned_references, wanted_kinds
 from benchsys.check.probes import Probe
 from benchsys.check.problem import GRADIENT, Problem, Tensors
+from benchsys.check.promotion import NeedsCpuError
 from benchsys.check.reference import Reference, SecondLook, clean_run, second_look, with_error_scale
+from benchsys.devices.cpu import CPU
 
 T = TypeVar("T")
+_WHY_ON_CPU = "why-on-cpu"
 
 
 class Cache(Protocol):
@@ -35,6 +39,24 @@ class References:
 
     def __init__(self, problem: Problem, cache: Cache) -> None:
         self.problem, self._cache = problem, cache
+        if self.why_on_cpu:
+            self.problem = replace(problem, device=CPU)
+
+    @property
+    def why_on_cpu(self) -> str:
+        """Empty unless the oracle has had to leave the problem's device."""
+        return str(self._cache[_WHY_ON_CPU]) if _WHY_ON_CPU in self._cache else ""
+
+    def move_to_cpu(self, reason: str) -> None:
+        self._cache[_WHY_ON_CPU], self.problem = reason, replace(self.problem, device=CPU)
+
+    def or_on_cpu(self, work: Callable[[], T]) -> T:
+        """Do work that runs the oracle, and again on the CPU if the problem's device fails it."""
+        try:
+            return work()
+        except NeedsCpuError as error:
+            self.move_to_cpu(str(error))
+        return work()
 
     @property
     def plan(self) -> ProbePlan:

@@ -17,9 +17,10 @@ from benchsys.check.origins import Origin
 from benchsys.check.precision import Precision
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
-from benchsys.check.promotion import Float64
+from benchsys.check.promotion import Float64, NeedsCpuError
 from benchsys.check.replay import Replay
 from benchsys.check.tape import NotReplayableError, Tape
+from benchsys.devices.cpu import CPU
 from benchsys.spec.sampling import derive_seed
 
 _log = logging.getLogger(__name__)
@@ -80,13 +81,16 @@ def spread(
         return results
 
     try:
-        centre = by_operator(0.0)
-        noisy = _noisy(problem, centre, {name: noise.origins[y] for name, y in centre.items()})
+        centre = evaluate(problem, probe, noise, observed)
+        origins = {name: noise.origins[y] for name, y in centre.computed.items()}
+        noisy = _noisy(problem, centre.results, origins)
         if noisy is not None:
             return Spread(_rms(noisy, _each(by_operator, amplitudes)), noise.work)
         why = "an output cannot be traced to the inputs, as when the oracle leaves torch"
     except Exception as error:  # it ran cleanly, so a decomposition or the noise is at fault
         why = f"following it operator by operator raised {type(error).__name__}"
+    if problem.device is not CPU:
+        raise NeedsCpuError(why)
     caveat = f"rounding is modelled for the oracle as a whole, which allows larger errors: {why}"
     return Spread(_rms(as_a_whole(0.0), _each(as_a_whole, amplitudes)), noise.work, caveat)
 

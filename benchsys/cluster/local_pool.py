@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from benchsys.cluster.pool import Ended, Event, Member
 from benchsys.devices.host import physical_cores
 from benchsys.devices.registry import accelerators
+from benchsys.worker.card_children import end_card_children
+from benchsys.worker.card_claims import always
 from benchsys.worker.forks import close_shared_server, shared_server
 from benchsys.worker.messages import Task
 from benchsys.worker.tasks import perform
@@ -40,7 +42,7 @@ class LocalPool:
             self._events.put((ticket, event))
 
         future = self._threads.submit(
-            perform, task, cards, self._archives.__getitem__, emit, self._cancelled
+            perform, task, always(cards), self._archives.__getitem__, emit, self._cancelled
         )
         future.add_done_callback(lambda done: emit(Ended(done.exception())))
 
@@ -62,4 +64,5 @@ def local_pool() -> Iterator[LocalPool]:
             finally:
                 cancelled.set()
     finally:
+        end_card_children()
         close_shared_server()

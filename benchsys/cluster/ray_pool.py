@@ -1,11 +1,13 @@
 """A Ray cluster as a pool."""
 
 import contextlib
+import functools
 import logging
 import math
 import queue
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from logging.handlers import QueueHandler
@@ -13,7 +15,9 @@ from typing import Any
 
 import ray
 from ray.exceptions import (
+    ActorUnschedulableError,
     NodeDiedError,
+    RayActorError,
     RayError,
     RayTaskError,
     TaskUnschedulableError,
@@ -22,13 +26,16 @@ from ray.exceptions import (
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from benchsys.cluster.pool import Ended, Event, Member
+from benchsys.cluster.ray_cards import reserved
 from benchsys.devices.registry import accelerators
+from benchsys.worker.card_claims import always
 from benchsys.worker.messages import Task
 from benchsys.worker.tasks import perform
 
 _RUNS_PER_CORE = 4
 """Ray's CPU counts only admit tasks; the claims on the node give them their cores. Asking for a
 share lets this many runs reach the claims, where they take turns within seconds."""
+_MOST_CARD_TASKS = 256  # the scheduler sends far fewer
 
 
 def _supervise(
@@ -37,14 +44,17 @@ def _supervise(
     """The Ray task: a generator, so that results arrive one by one. It ends with `Ended`."""
     events: queue.SimpleQueue[Event | logging.LogRecord] = queue.SimpleQueue()
     cancelled = threading.Event()
-    if resource := _resource(task):  # Ray has chosen the card
-        cards = list(map(str, ray.get_runtime_context().get_accelerator_ids()[resource]))
-    log = logging.getLogger("benchsys")  # a Ray worker runs one task at a time
-    log.handlers, log.propagate = [QueueHandler(events)], False
+    device, offer = accelerators().get(task.accelerator), always(cards)
+    if device and device.ray_resource:
+        offer = functools.partial(reserved, device)
+    log, handler, name = logging.getLogger("benchsys"), QueueHandler(events), uuid.uuid4().hex
+    handler.addFilter(lambda record: str(record.threadName).startswith(name))
+    log.addHandler(handler)
     log.setLevel(level)
-    with ThreadPoolExecutor(1) as thread:
+    log.propagate = False
+    with ThreadPoolExecutor(1, name) as thread:
         future = thread.submit(
-            perform, task, cards, lambda digest: ray.get(archives[digest]), events.put, cancelled
+            perform, task, offer, lambda digest: ray.get(archives[digest]), events.put, cancelled
         )
         future.add_done_callback(lambda done: events.put(Ended(done.exception())))
         try:
@@ -54,10 +64,14 @@ def _supervise(
                     yield (event := events.get(timeout=0.1))
         finally:
             cancelled.set()
+            log.removeHandler(handler)
 
 
-def _resource(task: Task) -> str:
-    return accelerators()[task.accelerator].ray_resource if task.accelerator else ""
+class _CardTasks:
+    """The Ray actor that runs all of a node's tasks for cards, so that they can share children."""
+
+    def supervise(self, *args: Any) -> Iterator[Event | logging.LogRecord]:
+        yield from _supervise(*args)
 
 
 class RayPool:
@@ -68,6 +82,8 @@ class RayPool:
         self._remote = ray.remote(max_retries=0)(_supervise)  # the scheduler retries, elsewhere
         self._archives: dict[str, Any] = {}  # sent in a dict, or Ray would fetch for every task
         self._running: dict[Any, int] = {}
+        self._actors: dict[str, Any] = {}
+        self._actor_of: dict[Any, Any] = {}
 
     def members(self) -> list[Member]:
         return [
@@ -96,17 +112,22 @@ class RayPool:
         self._archives.pop(digest, None)
 
     def submit(self, ticket: int, node_id: str, task: Task, cards: list[str]) -> None:
-        share = task.cores / _RUNS_PER_CORE
-        resources = {name: 1 for name in [_resource(task)] if name}
-        remote = self._remote.options(
-            num_cpus=share if share < 1 else math.ceil(share),
-            num_gpus=resources.pop("GPU", 0),  # Ray refuses it among the others
-            resources=resources,
-            scheduling_strategy=NodeAffinitySchedulingStrategy(node_id, soft=False),
-        )
+        there = NodeAffinitySchedulingStrategy(node_id, soft=False)
         archives = {w.digest: self._archives[w.digest] for w in task.workspaces if w.digest}
         level = logging.getLogger("benchsys").getEffectiveLevel()
-        self._running[remote.remote(task, cards, archives, level)] = ticket
+        if task.accelerator:
+            if node_id not in self._actors:
+                options = {"num_cpus": 0, "max_concurrency": _MOST_CARD_TASKS}
+                actor = ray.remote(_CardTasks).options(scheduling_strategy=there, **options)
+                self._actors[node_id] = actor.remote()
+            stream = self._actors[node_id].supervise.remote(task, cards, archives, level)
+            self._actor_of[stream] = self._actors[node_id]
+        else:
+            share = task.cores / _RUNS_PER_CORE
+            cpus = share if share < 1 else math.ceil(share)
+            remote = self._remote.options(num_cpus=cpus, scheduling_strategy=there)
+            stream = remote.remote(task, cards, archives, level)
+        self._running[stream] = ticket
 
     def poll(self, seconds: float) -> list[tuple[int, Event]]:
         if not self._running:
@@ -130,12 +151,18 @@ class RayPool:
             event = ray.get(next(stream))
         except RayError as error:
             cause = error.cause if isinstance(error, RayTaskError) else error
-            node_lost = isinstance(error, NodeDiedError | TaskUnschedulableError)
-            event = Ended(cause, node_lost, isinstance(error, WorkerCrashedError))
+            lost = NodeDiedError | TaskUnschedulableError | ActorUnschedulableError
+            died = isinstance(error, WorkerCrashedError | RayActorError)
+            event = Ended(cause, isinstance(error, lost), died)
+            if (actor := self._actor_of.get(stream)) and not isinstance(error, RayTaskError):
+                self._actors = {node: own for node, own in self._actors.items() if own is not actor}
         if isinstance(event, Ended):
             del self._running[stream]
+            self._actor_of.pop(stream, None)
         return event
 
     def cancel(self) -> None:
-        for stream in self._running:
+        for stream in self._running.keys() - self._actor_of.keys():
             ray.cancel(stream)
+        for actor in self._actors.values():  # Ray cannot interrupt the threads of an actor
+            ray.kill(actor)

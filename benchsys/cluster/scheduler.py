@@ -11,6 +11,7 @@ from typing import Any
 from benchsys.cluster.active_nodes import ActiveNodes
 from benchsys.cluster.nodes import HardwareClass, Node
 from benchsys.cluster.pool import Ended, Event
+from benchsys.devices.device import CardError
 from benchsys.errors import UnfinishedError
 from benchsys.worker.discovery import probe
 from benchsys.worker.messages import Building, Finished, Progress, Task, TaskSettings, Workspace
@@ -23,6 +24,7 @@ _MAX_DEATHS = 10
 """In its place if Ray's worker died. That runs no user code, so the work is seldom to blame."""
 _TASK_SECONDS = 1.0  # quick items are batched up to this
 _TASK_ITEMS = 64
+_TASKS_PER_CARD = 3  # while one has the card, the others do their work on the CPU
 _PAUSE_SECONDS = 1.0  # after a failed task: long enough to hear if the node has died
 _PROBE_SECONDS = 180.0
 _POLL_SECONDS = 0.1
@@ -182,7 +184,7 @@ class Scheduler:
     def _fill(self, node: Node) -> None:
         running = [f.works[0] for f in self._running.values() if f.node_id == node.id and f.works]
         cores = node.cores - sum(work.cores for work in running)
-        cards = Counter(node.cards)
+        cards = Counter({name: count * _TASKS_PER_CARD for name, count in node.cards.items()})
         cards.subtract(work.hardware.device for work in running)
         classes = reversed(self.active.classes.items())  # the CPU's come last
         served = [hardware for hardware, nodes in classes if any(n is node for n in nodes)]
@@ -234,7 +236,10 @@ class Scheduler:
             self._failed[sent.node_id].clear()
             for phase, seconds in event.spent.items():
                 self.spent[phase] += seconds * work.cores
-            yield Done(work, event.value, sent.node, event.seconds)
+            if isinstance(event.value, CardError):
+                yield Abandoned(work, f"{sent.node.name}: {event.value}", no_node=True)
+            else:
+                yield Done(work, event.value, sent.node, event.seconds)
         elif isinstance(event, Ended):
             del self._running[ticket]
             _log.info("task %d ends%s", ticket, f": {event.error!r}" if event.error else "")

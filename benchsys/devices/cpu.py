@@ -1,12 +1,14 @@
 """The host's processor."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from benchsys.devices.device import Device
 from benchsys.devices.host import resident_bytes
 from benchsys.measure.clocks import Call, Clock, WallClock
+from benchsys.measure.heap import steady_allocator
 
 if TYPE_CHECKING:
     from benchsys.measure.trace import Trace
@@ -17,6 +19,12 @@ class Cpu(Device):
 
     def timer(self, replayed: bool = False) -> str:
         return "wall"
+
+    def for_oracle(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def arrange_memory(self, layout: int) -> None:
+        steady_allocator(layout)
 
     def synchronize(self) -> None:
         """A call has finished when it returns."""

@@ -1,8 +1,10 @@
 """What benchsys needs from a device."""
 
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from benchsys.errors import UnfinishedError
 from benchsys.measure.clocks import Call, Clock
@@ -17,6 +19,8 @@ class Device(ABC):
     """The defaults suit a device that torch knows by the same name."""
 
     name: str
+    asynchronous = False
+    """Whether its own time for a call differs from the time that the caller waits."""
 
     @abstractmethod
     def timer(self, replayed: bool = False) -> str:
@@ -32,6 +36,16 @@ class Device(ABC):
     def preparation_source(self, tf32: bool) -> str:
         """`prepare` as a Python statement, for a script that runs without benchsys."""
         return "pass"
+
+    def for_oracle(self) -> AbstractContextManager[Any]:
+        """What an oracle runs under. The tensors that it makes are then on this device."""
+        import torch
+
+        return torch.device(self.name)
+
+    @abstractmethod
+    def arrange_memory(self, layout: int) -> object:
+        """Have the tensors of a round lie as the layout's number says, while the result is kept."""
 
     def allocate(self, nbytes: int) -> "Tensor":
         import torch
@@ -93,6 +107,7 @@ class CardError(UnfinishedError):
 class Accelerator(Device):
     """A device whose cards are claimed, each by one task at a time."""
 
+    asynchronous = True
     noun: str
     """What messages call a card."""
     visibility: str
@@ -119,6 +134,11 @@ class Accelerator(Device):
     def environment(self, card: str) -> dict[str, str]:
         """The variables that confine a child to this card; given none, to no card."""
         return {self.visibility: card}
+
+    def arrange_memory(self, layout: int) -> object:
+        """Spacers of random sizes, since torch serves requests up to 1 MiB from another pool."""
+        sizes = random.Random(layout)
+        return [self.allocate(sizes.randrange(low, 8 * low)) for low in (1 << 17, 1 << 21)]
 
     def start(self) -> None:
         """Open this process's context on its card."""

@@ -1,6 +1,7 @@
 """Timing a block of calls, on the host or on an accelerator."""
 
 import itertools
+import math
 import os
 import statistics
 import time
@@ -12,12 +13,14 @@ from typing import Any, NamedTuple, Protocol
 Call = Callable[[], Any]
 
 _MOST_FLUSHES = 128  # about 7 ms on an H200
+_STAYS_WARM_SECONDS = 1.0
 _EVENT_SECONDS = 0.5e-6  # the resolution that NVIDIA states for its events
 _SYNCHRONIZE_SECONDS = 40e-6  # twice what it takes an idle card to answer
 
 
 class Clock(Protocol):
-    warm_up_seconds: float
+    def warm_up_seconds(self) -> float:
+        """How long to run a call, starting now, before it is timed."""
 
     def block(self, call: Call, count: int) -> tuple[float, Any]:
         """Seconds a call, and what the last call returned."""
@@ -29,14 +32,15 @@ class Clock(Protocol):
 class WallClock:
     """On one core, the time that other programs took from a block is not counted."""
 
-    warm_up_seconds = 0.005
-
     def __init__(self) -> None:
         own = Path("/proc/thread-self/schedstat")
         usable = len(os.sched_getaffinity(0)) == 1 and own.exists()
         self._schedule = os.open(own, os.O_RDONLY) if usable else None
         if self._schedule:
             weakref.finalize(self, os.close, self._schedule)
+
+    def warm_up_seconds(self) -> float:
+        return 0.005
 
     def block(self, call: Call, count: int) -> tuple[float, Any]:
         earlier = itertools.repeat(None, count - 1)
@@ -105,13 +109,19 @@ class EventClock:
     the cache over and over keeps the card busy until the whole call is queued behind it.
     """
 
-    warm_up_seconds = 0.15  # the card raises its clocks under load
+    _last_warm_up = -math.inf
+    """Of any clock in this process."""
 
     def __init__(self, queue: Queue, typical: Callable[[], Call] | None) -> None:
         """With a `typical` call to adjust to, it leaves the host's launch time out."""
         self._queue = queue
         self._flushes = self._flushes_for(typical) if typical else 0
         """With 0, a call is timed from an idle card to an idle card, launches and all."""
+
+    def warm_up_seconds(self) -> float:
+        """A card that has been idle takes a while to raise its clocks."""
+        last, EventClock._last_warm_up = EventClock._last_warm_up, time.monotonic()
+        return 0.15 if EventClock._last_warm_up - last > _STAYS_WARM_SECONDS else 0.02
 
     def block(self, call: Call, count: int) -> tuple[float, Any]:
         return self.each(lambda: call, count)

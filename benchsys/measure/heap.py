@@ -17,21 +17,27 @@ _libc = ctypes.CDLL(None)
 _libc.malloc.argtypes, _libc.malloc.restype = [ctypes.c_size_t], ctypes.c_size_t
 _libc.free.argtypes = [ctypes.c_size_t]
 _libc.sbrk.argtypes, _libc.sbrk.restype = [ctypes.c_ssize_t], ctypes.c_size_t
-_offsets = random.Random()
+_offsets: random.Random | None = None
 
 
-def steady_allocator(layout: int | None = None) -> None:
+def steady_allocator(layout: int) -> None:
     """Keep freed memory. glibc's moving thresholds would decide which calls pay for page faults.
 
     Processes that are given the same `layout` place their tensors alike.
     """
+    global _offsets
     _libc.mallopt(_M_MMAP_MAX, 0)
     _libc.mallopt(_M_TRIM_THRESHOLD, -1)
-    _offsets.seed(layout)
+    _offsets = random.Random(layout)
 
 
 def shift_heap() -> None:
-    """Have later allocations start at the layout's next offset, whatever was allocated before."""
+    """Have later allocations start at the layout's next offset, whatever was allocated before.
+
+    It gives memory away for good, and so does nothing in a process that was given no layout.
+    """
+    if _offsets is None:
+        return
     _fill_gaps()
     # Aligning a tensor leaves slivers. Until their lists are full they stay apart from their
     # neighbours, so that each call would get fresh pages, and pay for the faults.
@@ -48,7 +54,7 @@ def _fill_gaps() -> None:
     in_the_heap = 0 < end < _libc.sbrk(0)
     _libc.free(end)
     left = _MOST_GAPS
-    for size in _SIZES if in_the_heap else ():  # not so before `steady_allocator`, or in jemalloc
+    for size in _SIZES if in_the_heap else ():  # not so under jemalloc
         while (block := _libc.malloc(size)) < end and left > 0:
             left -= 1
         if size > _CACHED:

@@ -17,8 +17,8 @@ _COLD_MATTERS_BELOW = 0.02  # seconds a call; a longer one hardly notices who us
 class Block:
     """A number of calls that lasts about `_BLOCK_SECONDS`."""
 
-    def __init__(self, run: Callable[[int], tuple[float, Any]], warm_up_seconds: float) -> None:
-        self._run, self._warm_up_seconds = run, warm_up_seconds
+    def __init__(self, run: Callable[[int], tuple[float, Any]], clock: Clock) -> None:
+        self._run, self._clock = run, clock
         run(1)  # compiles, packs weights and touches pages
         self.each = math.inf
         """Roughly the seconds of a call. It decides the shape of the block."""
@@ -27,16 +27,17 @@ class Block:
 
     @staticmethod
     def repeating(clock: Clock, call: Call) -> "Block":
-        return Block(functools.partial(clock.block, call), clock.warm_up_seconds)
+        return Block(functools.partial(clock.block, call), clock)
 
     @staticmethod
     def preparing(clock: Clock, prepare: Callable[[], Call]) -> "Block":
         """`prepare` runs before every call, is not timed, and returns the call."""
-        return Block(functools.partial(clock.each, prepare), clock.warm_up_seconds)
+        return Block(functools.partial(clock.each, prepare), clock)
 
     def warm_up(self) -> float:
+        wanted = self._clock.warm_up_seconds()
         start, calls, elapsed = time.perf_counter(), 0, 0.0
-        while elapsed < self._warm_up_seconds:
+        while elapsed < wanted:
             self._run(calls + 1)
             calls, elapsed = 2 * calls + 1, time.perf_counter() - start
         self.each = elapsed / calls

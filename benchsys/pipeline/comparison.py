@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
+from benchsys.devices.registry import accelerators
 from benchsys.errors import UnfinishedError
 from benchsys.pipeline.on_worker import PointTask
 from benchsys.pipeline.pairing import Match, matches
@@ -123,8 +124,9 @@ def _measure(
         for position, match in enumerate(chosen)
         if isinstance(match.base, Case) and match.case.choices is None and scope.timed(match)
     ]
-    # Each case may have a backward pass too.
-    rules = {position: StoppingRule(thresholds[position], 2 * len(timed)) for position in timed}
+    # Each case may have a backward pass too, and on a card each pass has two times.
+    count = sum(4 if chosen[position].case.device in accelerators() else 2 for position in timed)
+    rules = {position: StoppingRule(thresholds[position], count) for position in timed}
 
     def rows(position: int, *sides: Measured | Result | None) -> tuple[int, list[Row]]:
         both = (Measured(side) if isinstance(side, Result) else side for side in sides)

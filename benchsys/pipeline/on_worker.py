@@ -51,8 +51,10 @@ class PointTask:
         for shard in range(split.shards):
             yield replace(self, options=replace(self.options, shard=shard, shards=split.shards))
 
-    def groups(self, results: Mapping[Key, Result]) -> Iterator[tuple[dict[Key, Case], Schedule]]:
-        """Which of the checked cases are timed together, and how."""
+    def groups(
+        self, results: Mapping[Key, Result], fresh: bool = True
+    ) -> Iterator[tuple[dict[Key, Case], Schedule]]:
+        """Which of the checked cases are timed together, and how, if rounds are `fresh` or not."""
         kind = self.kind
         sound = {k: r.case for k, r in results.items() if r.status.timed and r.case.choices is None}
         if self.effort and sound and (effort := kind.effort([*sound.values()], self.effort)):
@@ -60,7 +62,7 @@ class PointTask:
         for impl, rule in self.rules.items():
             pair = {key: sound[key] for key in ((BASE, impl), (HEAD, impl)) if key in sound}
             if len(pair) == 2:
-                yield pair, PairedRounds(rule, impl, kind.paired_seconds)
+                yield pair, PairedRounds(rule, impl, kind.paired_seconds, fresh)
 
 
 @dataclass(frozen=True)
@@ -109,14 +111,14 @@ def _time(
     task: PointTask, results: Mapping[Key, Result], places: Mapping[str, tuple[Slot, Path]]
 ) -> dict[Key, Timed]:
     kind, timed = task.kind, dict[Key, Timed]()
-    for cases, schedule in task.groups(results):
+    for cases, schedule in task.groups(results, fresh=not places[HEAD][0].keeps_children):
         _log.info("timing %s", ", ".join(dict.fromkeys(case.label for case in cases.values())))
         starters, before = {}, {}
         for key, case in cases.items():
             slot, folder = places[key[0]]
             try:
                 before[key] = kind.before_rounds(slot, case, folder, schedule.paired)
-                starters[key] = functools.partial(slot.case_child, kind.timing, case, folder)
+                starters[key] = functools.partial(slot.case_child, kind.timing, case, folder, True)
             except ChildError as error:
                 timed[key] = Timed(failure=error.failure)
         if len(starters) > schedule.paired:

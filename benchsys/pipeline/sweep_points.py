@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from benchsys.cluster.nodes import HardwareClass, Node
+from benchsys.devices.registry import accelerators
 from benchsys.kinds.kind import CheckOptions
 from benchsys.kinds.registry import KINDS
 from benchsys.pipeline.on_worker import PointTask
@@ -34,13 +35,18 @@ class SweepPoints:
         yield from plan.settled
         yield from self._runner.run(map(self._steps, sorted(plan.entries, key=self._priority)))
 
-    def _priority(self, entry: Entry) -> tuple[float, float]:
-        """Long points first, so that no core is left alone with one at the end. New ones may be."""
+    def _priority(self, entry: Entry) -> tuple[str, float, float]:
+        """Long points first, so that no core is left alone with one at the end. New ones may be.
+
+        A card's points go file by file, since its child may be able to serve only one.
+        """
         case = entry.cases[0]
+        file = case.file if case.device in accelerators() else ""
         if case.choices is not None:
-            return 0.0, 0.0
+            return file, 0.0, 0.0
         before = self._last.get((case.id, entry.hardware.name))
-        return -(before.duration if before else math.inf), -KINDS[case.kind].size(entry.cases)
+        seconds = before.duration if before else math.inf
+        return file, -seconds, -KINDS[case.kind].size(entry.cases)
 
     def _steps(self, entry: Entry) -> Steps[list[Result]]:
         hardware = entry.hardware

@@ -12,6 +12,7 @@ from benchsys.kinds.kind import JobKind
 from benchsys.kinds.registry import KINDS, unit_of
 from benchsys.report import numbers, wording
 from benchsys.spec.case import describe
+from benchsys.spec.metrics import END_TO_END
 from benchsys.spec.result import Result, Status
 
 STYLES = {"pass": "green", "known": "yellow", "skipped": "dim", "imprecise": "bold yellow"}
@@ -65,6 +66,7 @@ def _ran(result: Result) -> str:
 _COLUMNS = {
     "seconds": Column("forward", 8, _metric("seconds", numbers.duration)),
     "speedup": Column("speed-up", 13, _speedup),
+    END_TO_END: Column("with host", 10, _metric(END_TO_END, numbers.duration)),
     "backward_seconds": Column("backward", 9, _metric("backward_seconds", numbers.duration)),
     "gflops": Column("rate", 13, _rate),
     "peak_memory_bytes": Column("memory", 9, _metric("peak_memory_bytes", numbers.size)),
@@ -103,7 +105,8 @@ def table(results: Sequence[Result], timed: bool) -> Iterator[Text]:
         if kind is None:
             yield from (*map(_imported_row, part), Text())
             continue
-        columns = [_column(kind, name) for name in kind.columns(timed)]
+        on_card = any(END_TO_END in result.metrics for result in part)
+        columns = [_column(kind, n) for n in kind.columns(timed) if on_card or n != END_TO_END]
         if any(result.case.choices is None for result in part):
             titles = "".join(column.fit(column.title) for column in columns)
             yield Text(f"{'':{_NAME_WIDTH + 5}}{'status':9}{titles}".rstrip(), "dim")

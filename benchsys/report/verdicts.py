@@ -13,7 +13,12 @@ WORDS = (
     *("known", "already broken", "skipped", "same"),
 )
 """Every `Row.word`, the most important first."""
-_NAMES = {"seconds": "time", "backward_seconds": "backward time"}
+_NAMES = {
+    "seconds": "time",
+    "backward_seconds": "backward time",
+    "end_to_end_seconds": "end-to-end time",
+    "backward_end_to_end_seconds": "backward end-to-end time",
+}
 
 
 def by_importance(comparison: Comparison) -> list[Row]:

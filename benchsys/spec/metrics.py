@@ -62,6 +62,8 @@ ROUNDING_NOISE = (
 )
 
 SECONDS, SPEEDUP, CONTROL = "seconds", "speedup", "control_seconds"
+END_TO_END = "end_to_end_seconds"
+"""On a card, the time that the caller waits for one call. Its `seconds` leave the host out."""
 TIMES = {
     SECONDS: MetricSpec(
         "s", Direction.LOWER, Aggregation.ROUNDS, watched=True, main=True, speedup=SPEEDUP

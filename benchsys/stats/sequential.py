@@ -42,6 +42,9 @@ class StoppingRule:
         patience = _LONG_SECONDS if worrying else _LEAN_SECONDS
         return following if undecided and seconds < patience else 0
 
+    def suspects(self, ratios: Mapping[str, Sequence[float]]) -> bool:
+        return any(map(self._suspected, ratios.values()))
+
     def judge(self, ratios: Sequence[float]) -> Judgement:
         found = estimate(ratios, 1 - ALPHA)
         low, high = found.interval or (None, None)

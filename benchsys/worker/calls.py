@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -33,15 +33,19 @@ class CaseSetup:
     seed: int
     folder: Path
     """Shared with the other children of the point."""
+    timed: bool = False
+    """Whether the service is for a round."""
+    shared: bool = False
+    """Whether the child serves other cases too."""
 
 
 @dataclass(frozen=True)
 class Call:
-    """The first builds the service, and each later one names a method of it."""
+    """It names a method of the service, or a function. What that returns is the new service."""
 
     target: Callable[..., Any] | str
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

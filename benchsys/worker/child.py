@@ -57,6 +57,10 @@ class Supervisor(Protocol):
 
     @property
     def stop_if_cancelled(self) -> Callable[[], None]: ...
+    @property
+    def setup_seconds(self) -> float: ...
+    @property
+    def overdue(self) -> bool: ...
     def report(self, progress: Progress) -> None: ...
     def give_way(self) -> None: ...
 
@@ -76,14 +80,29 @@ class Child(Generic[S_co]):
         with theirs, os.fdopen(output, "wb"):
             self.pid = self._server.fork(slot.claim.cpus, [theirs.fileno(), output, self._stack])
         os.set_blocking(self._output, False)
-        self._name = f"child {self.pid} ({name})"
-        self._tail, self._progress = server.log.encode(), Progress("")
-        self._printed, self._importing, self._import_left = len(self._tail), False, IMPORT_SECONDS
+        self._begin(name)
         self._exit_code: int | None = None
+        self.unsound = ""
+        """Why it must serve no other case, though it still answers."""
+        self.until_closed = contextlib.ExitStack()
         self.allow(math.inf)
         self._calls.send(setup)
         folder = setup.watched if setup else None
         self.watch = Watch(self._calls, self.pid, folder) if folder else server.watch
+
+    def _begin(self, name: str) -> None:
+        self._name = f"child {self.pid} ({name})"
+        self._tail, self._progress = self._server.log.encode(), Progress("")
+        self._printed, self._importing, self._import_left = len(self._tail), False, IMPORT_SECONDS
+
+    def serve(self, slot: Supervisor, name: str) -> None:
+        """Have a child that has worked before go on for this slot, on its cores."""
+        self._drain()
+        self._begin(name)
+        self._slot = slot
+        for thread in Path(f"/proc/{self.pid}/task").glob("*"):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), slot.claim.cpus)
 
     @property
     def service(self) -> S_co:
@@ -99,6 +118,7 @@ class Child(Generic[S_co]):
         try:
             self._end()
         finally:
+            self.until_closed.close()
             self._calls.close()
             os.close(self._output)
             os.close(self._stack)
@@ -183,7 +203,7 @@ class Child(Generic[S_co]):
             raise self._failure(
                 Status.CRASH, f"out of memory: it took {used / 1e9:.1f} GB; {cause}"
             )
-        if not timed and self._slot.claim.overdue():
+        if not timed and self._slot.overdue:
             self._signal(signal.SIGSTOP)
             self._slot.give_way()
             self._signal(signal.SIGCONT)

@@ -1,4 +1,4 @@
-"""Exclusive use of cores and cards, among all benchsys processes on a machine."""
+"""Exclusive use of cores, among all benchsys processes on a machine."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ _QUEUE = "gate"
 Earlier releases on the same machine know it by this name."""
 
 
-def _folder() -> Path:
+def claims_folder() -> Path:
     folder = Path(os.environ.get("BENCHSYS_CLAIMS", "/tmp/benchsys-claims"))  # whatever TMPDIR is
     with contextlib.suppress(FileExistsError):
         folder.mkdir(parents=True)
@@ -26,23 +26,19 @@ def _folder() -> Path:
 
 
 class Claim:
-    """`count` cores, and one of `cards` if any are given. The calling thread is pinned to them."""
+    """`count` cores. The calling thread is pinned to them."""
 
-    def __init__(self, count: int, cards: Sequence[str], waiting: Callable[[], None]) -> None:
-        self._count, self._cards, self._waiting = count, cards, waiting
-        self._folder, self._cores = _folder(), physical_cores()
+    def __init__(self, count: int, waiting: Callable[[], None]) -> None:
+        self._count, self._waiting = count, waiting
+        self._folder, self._cores = claims_folder(), physical_cores()
         self._held: dict[str, int] = {}
         self.cpus: frozenset[int] = frozenset()
-        self.card = ""
         if count > len(self._cores):
             raise SkipError(f"needs {count} cores; this machine has {len(self._cores)}")
 
     def __enter__(self) -> "Claim":
         self._unpinned = os.sched_getaffinity(0)
         try:
-            if self._cards:
-                (name,) = self._take([f"gpu-{card}" for card in self._cards], 1)
-                self.card = name.removeprefix("gpu-")
             self._take_cores(list(self._cores))
         except BaseException:
             self.__exit__()
@@ -54,8 +50,8 @@ class Claim:
         os.sched_setaffinity(0, self._unpinned)
 
     def overdue(self) -> bool:
-        """Whether to give way. A claim with a card never does: its memory would stay taken."""
-        if self.card or time.monotonic() - self._since < QUANTUM_SECONDS:
+        """Whether its time is up, and another is waiting."""
+        if time.monotonic() - self._since < QUANTUM_SECONDS:
             return False
         if (lock := try_lock(self._folder / _QUEUE)) is not None:
             os.close(lock)

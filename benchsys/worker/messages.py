@@ -39,6 +39,8 @@ class TaskSettings:
     memory_limit: int | None = None
     reference_cache: int = 0
     """The bytes of oracles' results that a node may keep."""
+    reuse_contexts: bool = True
+    """Whether one child on a card serves many cases."""
     command: str = ""
     """Tells one command from the next, which must not use what this one imported."""
 

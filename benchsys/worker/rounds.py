@@ -1,20 +1,22 @@
-"""Timing cases in alternation. Each round gives each of them a fresh process."""
+"""Timing cases in alternation. Each round gives each of them a fresh process or fresh tensors."""
 
 import contextlib
+import functools
 import itertools
-import logging
 import random
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
 
-from benchsys.devices.registry import accelerators
 from benchsys.measure.control import Control
 from benchsys.spec.metrics import CONTROL
 from benchsys.spec.result import Failure, Status
 from benchsys.worker.child import Child, ChildError
+from benchsys.worker.confirming import confirmed
+from benchsys.worker.disturbances import Disturbances
 from benchsys.worker.phases import Phase
 from benchsys.worker.schedules import Key, Schedule, Timed, Turns
 from benchsys.worker.slot import Slot
@@ -22,61 +24,80 @@ from benchsys.worker.slot import Slot
 if TYPE_CHECKING:
     from benchsys.worker.services import Timing
 
-Starter = Callable[[], AbstractContextManager[Child["Timing"]]]
-
 _MIN_TURNS = 3
 _ONE_TURN_SECONDS = 2.0  # a turn this slow is a round by itself
-_SPARE_ROUNDS = 3  # to make up for those that another process on the card spoils
-_log = logging.getLogger(__name__)
+
+
+class Starter(Protocol):
+    def __call__(self, *, fresh: bool) -> AbstractContextManager[Child["Timing"]]: ...
+
+
+@dataclass
+class _Outcome:
+    turns: dict[Key, Turns] = field(default_factory=dict)
+    """Those of the survivors, in the order of starting."""
+    failures: dict[Key, Failure] = field(default_factory=dict)
+
+    def message(self) -> str:
+        return next((failure.message for failure in self.failures.values()), "")
 
 
 def time_in_rounds(
     slot: Slot, starters: Mapping[Key, Starter], schedule: Schedule
 ) -> dict[Key, Timed]:
     timed = {key: Timed() for key in starters}
+    disturbances = Disturbances(slot.card, schedule.paired)
 
     def clock() -> float:
         """It stands still during imports, which must not cost a case its rounds."""
         return time.monotonic() - slot.phases.importing
 
-    start, spoiled, layouts = clock(), 0, itertools.count()
-    while spoiled <= _SPARE_ROUNDS and (seconds := schedule.next(timed, clock() - start)):
-        alive = {key: starter for key, starter in starters.items() if not timed[key].failure}
-        if (
-            turns := _Round(slot, timed, schedule.paired).run(alive, seconds, next(layouts))
-        ) is None:
-            _log.info("a round is discarded: another process uses the card %s", slot.claim.card)
-            spoiled += 1
-        else:
+    start, layouts = clock(), itertools.count()
+    while not disturbances.hopeless and (seconds := schedule.next(timed, clock() - start)):
+        if not disturbances.begin_round():
+            continue
+        keys = [key for key in random.sample([*starters], len(starters)) if not timed[key].failure]
+        turns, layout = dict[Key, Turns](), next(layouts)
+        # A card's child holds one implementation at a time, so that its switches reach no other.
+        for group in [[key] for key in keys] if slot.card and not schedule.paired else [keys]:
+            own = {key: functools.partial(starters[key], fresh=schedule.fresh) for key in group}
+            attempt = _Round(slot, own, schedule.paired, disturbances)
+            found, note = confirmed(
+                slot, functools.partial(attempt.run, seconds, layout), _Outcome.message
+            )
+            turns |= found.turns
+            for key in group:
+                timed[key].failure = found.failures.get(key)
+                timed[key].notes += [note] if note and note not in timed[key].notes else []
+        if disturbances.round_counts():
             schedule.record(timed, turns)
     schedule.finish(timed)
-    for own in timed.values() if spoiled else ():
-        count = f"{spoiled} rounds" if spoiled > 1 else "1 round"
-        card = accelerators()[slot.accelerator].noun
-        own.notes.append(f"{count} discarded: another process was using the {card}")
+    for case in timed.values():
+        case.notes += disturbances.notes()
     return timed
 
 
 class _Round:
-    def __init__(self, slot: Slot, timed: Mapping[Key, Timed], paired: bool) -> None:
+    def __init__(
+        self,
+        slot: Slot,
+        starters: Mapping[Key, "functools.partial[AbstractContextManager[Child[Timing]]]"],
+        paired: bool,
+        disturbances: Disturbances,
+    ) -> None:
         """If `paired`, two sides strictly alternate, with nothing in between."""
-        self._slot, self._timed, self._paired = slot, timed, paired
-        self._control = None if paired else Control()
-        self._children: dict[Key, Child[Timing]] = {}
+        self._slot, self._starters, self._paired = slot, starters, paired
+        self._disturbances, self._control = disturbances, None if paired else Control()
 
-    def run(
-        self, starters: Mapping[Key, Starter], seconds: float, layout: int
-    ) -> dict[Key, Turns] | None:
-        """Each survivor's turns, in the order of starting; None if the card was not ours alone."""
-        if self._foreign_process():
-            time.sleep(1)
-            return None
+    def run(self, seconds: float, layout: int) -> _Outcome:
+        self._children: dict[Key, Child[Timing]] = {}
+        self._failures: dict[Key, Failure] = {}
         during = self._slot.phases.during
         with contextlib.ExitStack() as stack:
             paces: dict[str, float] = defaultdict(float)
-            for key in random.sample(list(starters), len(starters)):
+            for key, starter in self._starters.items():
                 with self._blaming(key):
-                    child = stack.enter_context(starters[key]())
+                    child = stack.enter_context(starter())
                     with during(Phase.PREPARING):
                         child.service.start(layout)
                     with during(Phase.MEASURING):
@@ -89,13 +110,12 @@ class _Round:
                     child.service.pace(paces)
             with during(Phase.MEASURING):
                 turns = self._take_turns(seconds)
-            if self._foreign_process(ours=len(starters)):
-                return None
+            self._disturbances.look()
             for key, child in list(self._children.items()):
                 with self._blaming(key), during(Phase.CHECKING):
                     if message := child.service.verify():
                         raise ChildError(Failure(Status.WRONG, message, child.log))
-        return {key: turns[key] for key in self._children}
+        return _Outcome({key: turns[key] for key in self._children}, self._failures)
 
     def _take_turns(self, seconds: float) -> dict[Key, Turns]:
         turns: dict[Key, Turns] = defaultdict(list)
@@ -120,9 +140,5 @@ class _Round:
         try:
             yield
         except ChildError as error:
-            self._timed[key].failure = error.failure
+            self._failures[key] = error.failure
             self._children.pop(key, None)
-
-    def _foreign_process(self, ours: int = 0) -> bool:
-        device = accelerators().get(self._slot.accelerator)
-        return device is not None and device.state(self._slot.claim.card).processes > ours

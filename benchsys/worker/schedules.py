@@ -30,6 +30,9 @@ class RoundsRule(Protocol):
     def more_rounds(self, ratios: Mapping[str, list[float]], seconds: float) -> int:
         """How many to add to those so far, which took this long."""
 
+    def suspects(self, ratios: Mapping[str, list[float]]) -> bool:
+        """Whether they show a change, confirmed or not."""
+
 
 @dataclass
 class Timed:
@@ -50,6 +53,8 @@ class Timed:
 
 class Schedule(Protocol):
     paired: bool
+    fresh: bool
+    """Whether the next round needs fresh processes, even where one could serve many rounds."""
 
     def next(self, timed: Mapping[Key, Timed], elapsed: float) -> float:
         """The seconds that each case gets in the next round; 0 if there is none."""
@@ -63,7 +68,7 @@ class Schedule(Protocol):
 class FixedRounds:
     """A point's implementations side by side, each with its speed-up over the baseline."""
 
-    paired = False
+    paired = fresh = False
 
     def __init__(self, effort: Effort, baseline: Key, specs: Mapping[str, MetricSpec]) -> None:
         self._effort, self._baseline, self._done = effort, baseline, 0
@@ -82,7 +87,7 @@ class FixedRounds:
             base = turns.get(self._baseline) if key != self._baseline else None
             for metric, speedup in self._speedups.items():
                 if base and metric in base[0] and metric in own[0]:
-                    ratios = (b[metric] / turn[metric] for b, turn in zip(base, own, strict=True))
+                    ratios = (b[metric] / turn[metric] for b, turn in zip(base, own, strict=False))
                     timed[key].samples.setdefault(speedup, []).append(statistics.median(ratios))
 
     def finish(self, timed: Mapping[Key, Timed]) -> None:
@@ -99,7 +104,8 @@ class PairedRounds:
 
     paired = True
 
-    def __init__(self, rule: RoundsRule, impl: str, seconds: float) -> None:
+    def __init__(self, rule: RoundsRule, impl: str, seconds: float, fresh: bool = True) -> None:
+        self.fresh, self._first_look = fresh, 0
         self._rule, self._base, self._head = rule, (BASE, impl), (HEAD, impl)
         self._seconds, self._left, self._looks = seconds, 0, 0
 
@@ -107,7 +113,14 @@ class PairedRounds:
         if any(own.failure for own in timed.values()):
             return 0.0
         if not self._left:
-            self._left = self._rule.more_rounds(timed[self._head].ratios, elapsed)
+            ratios = timed[self._head].ratios
+            if not self.fresh and ratios and self._rule.suspects(ratios):
+                # It may be a bias of these two processes. Their rounds become the first look, so
+                # that only fresh ones can confirm it.
+                self.fresh = True
+                ratios |= {name: _merged(own, self._first_look) for name, own in ratios.items()}
+            self._left = self._rule.more_rounds(ratios, elapsed)
+            self._first_look = self._first_look or self._left
             self._looks += 1
         # A case that the first look left open is noisy: longer rounds lose less to starting.
         return self._seconds * min(self._looks, 2) if self._left else 0.0
@@ -130,3 +143,7 @@ class PairedRounds:
     def finish(self, timed: Mapping[Key, Timed]) -> None:
         for own in timed.values() if any(own.failure for own in timed.values()) else ():
             own.samples, own.ratios = {}, {}
+
+
+def _merged(ratios: list[float], count: int) -> list[float]:
+    return [statistics.geometric_mean(ratios[start::count]) for start in range(count)]

@@ -20,7 +20,6 @@ from benchsys.devices import host
 from benchsys.devices.cpu import CPU
 from benchsys.devices.registry import DEVICES, accelerators
 from benchsys.errors import SkipError, UsageError
-from benchsys.measure.heap import steady_allocator
 from benchsys.measure.timer import Timer
 from benchsys.spec.case import Case
 from benchsys.spec.expansion import Site, build, draw, expand, values_of
@@ -76,6 +75,10 @@ def _own_digest() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()[:7]
 
 
+def set_environment(variables: Mapping[str, str]) -> None:
+    os.environ.update(variables)
+
+
 class Builder:
     def run(self, command: str) -> int:
         """`python` and `pip` in the command are those of the worker's environment."""
@@ -84,7 +87,7 @@ class Builder:
 
 
 @functools.cache
-def _loaded(path: str) -> tuple[str, list[Job[Any]]]:
+def loaded(path: str) -> tuple[str, list[Job[Any]]]:
     """A job server's children find it here."""
     with importing():
         return load_jobs(Path.cwd(), path)
@@ -95,7 +98,7 @@ class JobImport(Inheritance):
 
     def __init__(self, path: str) -> None:
         super().__init__()
-        _, self._jobs = _loaded(path)
+        _, self._jobs = loaded(path)
 
     def prepare_for_cache(self) -> None:
         for job in self._jobs:
@@ -104,7 +107,7 @@ class JobImport(Inheritance):
 
 class Discovery:
     def __init__(self, path: str) -> None:
-        _, self._jobs = _loaded(path)
+        _, self._jobs = loaded(path)
 
     def listing(self, file: str, request: Request) -> Listing:
         return Listing(
@@ -127,8 +130,8 @@ class CaseService:
 
     def __init__(self, setup: CaseSetup) -> None:
         case = self.case = setup.case
-        self.seed, self.folder = setup.seed, setup.folder
-        self.module, found = _loaded(setup.path)
+        self.seed, self.folder, self.shared = setup.seed, setup.folder, setup.shared
+        self.module, found = loaded(setup.path)
         jobs = {job.name: job for job in found}
         if case.job not in jobs or case.impl not in jobs[case.job].impls:
             raise UsageError(f"{case.file} no longer declares {case.job} {case.impl}")
@@ -174,7 +177,7 @@ class Timing(CaseService):
 
     def start(self, layout: int) -> None:
         announce("while being timed")
-        steady_allocator(layout)
+        self._arrangement = self.device.arrange_memory(layout)
         self._timer = self.timer()
 
     def warm_up(self) -> dict[str, float]:

@@ -24,6 +24,8 @@ from benchsys.worker.forking import fork_on_request
 from benchsys.worker.messages import Progress
 from benchsys.worker.watching import submit_to_watch
 
+after_each_import: list[Callable[[str], None]] = []
+"""Each is told the module's name."""
 _supervisor: Connection
 _serving: tuple[int, int] | None = None
 """The process and the thread that may write to the supervisor, unless it is importing already."""
@@ -60,7 +62,10 @@ def _report_imports() -> None:
             return load(name, *args)
         tried.add(name)
         with importing():
-            return load(name, *args)
+            module = load(name, *args)
+        for tell in after_each_import:
+            tell(name)
+        return module
 
     vars(machinery)["_find_and_load"] = reported
 
@@ -107,7 +112,8 @@ def serve(calls: int, output: int, stack: int) -> None:
             if isinstance(call.target, str):
                 reply = Returned(getattr(service, call.target)(*call.args, **call.kwargs))
             else:
-                service, reply = call.target(*call.args, **call.kwargs), Returned(None)
+                built, reply = call.target(*call.args, **call.kwargs), Returned(None)
+                service, built = service if built is None else built, None
         except SkipError as error:
             reply = Failure(Status.SKIPPED, str(error))
         except BaseException as error:

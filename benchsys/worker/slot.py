@@ -14,6 +14,7 @@ from benchsys.devices.registry import accelerators
 from benchsys.spec.case import Case
 from benchsys.worker import workspaces
 from benchsys.worker.calls import Call, CaseSetup, ChildSetup, InChild
+from benchsys.worker.card_children import CardChildren, open_context
 from benchsys.worker.child import Child
 from benchsys.worker.claims import Claim
 from benchsys.worker.confinement import Confinement
@@ -44,10 +45,10 @@ class Slot:
     emit: Emit
     stop_if_cancelled: Callable[[], None]
     phases: PhaseTimer
-    accelerator: str = ""
-    """The device of the claimed card, if there is one."""
+    card: CardChildren | None = None
+    """If the task is for an accelerator. A card is claimed only once a child needs it."""
     base: "Slot | None" = None
-    """The same claim, with the base's code."""
+    """The same claims, with the base's code."""
     preloads: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """By case id, slow imports that the fork server can spare the case's later children."""
     watches: list[tuple[Watch, Usage, Usage]] = field(default_factory=list)
@@ -58,49 +59,108 @@ class Slot:
         """The time-out for listing a job or running its oracle, however short a case's is."""
         return max(self.settings.timeout, _SETUP_SECONDS)
 
+    @property
+    def keeps_children(self) -> bool:
+        """Whether one child serves many cases."""
+        settings = self.settings
+        return self.card is not None and settings.reuse_contexts and not settings.workspace.watched
+
     def child(
         self, service: Callable[P, S], *args: P.args, **kwargs: P.kwargs
     ) -> AbstractContextManager[Child[S]]:
-        """A fresh process that holds `service(*args)`."""
+        """A fresh process that holds `service(*args)`, and sees no card."""
         server, call = shared_server(self.settings.workspace.python), Call(service, args, kwargs)
-        return self._child(server, self._setup(1), call, service.__name__)
+        return self._child(server, self._setup(1, ""), service.__name__, call)
 
     def file_child(
         self, service: Callable[[str], S], file: str
     ) -> AbstractContextManager[Child[S]]:
         """The service is given the path of a job file, which is imported already if it can be."""
-        call = Call(service, (self.path_of(file),), {})
+        call = Call(service, (self.path_of(file),))
         return self._job_child(file, call, f"{service.__name__} of {file}", 1, ())
 
+    @contextlib.contextmanager
     def case_child(
+        self,
+        service: Callable[[CaseSetup], S],
+        case: Case,
+        folder: Path,
+        timed: bool = False,
+        fresh: bool = False,
+    ) -> Iterator[Child[S]]:
+        """On a card it is a child that serves many cases, unless it must be `fresh`."""
+        kept = self.keeps_children and not fresh
+        setup = CaseSetup(self.path_of(case.file), case, self.settings.seed, folder, timed, kept)
+        name, build = _name(service, case), Call(service, (setup,))
+        with contextlib.ExitStack() as stack:
+            if self.card and kept:
+                server = shared_server(self.settings.workspace.python)
+                own = self._setup(case.threads, self.card.take())
+                identity = server, self.settings.command, self.settings.workspace, case.threads
+                start = functools.partial(Child, self, server, own, name)
+                with self.phases.during(Phase.STARTING):
+                    opened = self.card.child(self, identity, start, setup, build, name)
+                    child = stack.enter_context(opened)
+            else:
+                preload = self.preloads.get(case.id, ())
+                opened = self._job_child(case.file, build, name, case.threads, preload)
+                child = stack.enter_context(opened)
+                if self.card:
+                    with self.phases.during(Phase.STARTING):
+                        open_context(child, self.card.claim.device, self.card.take())
+                    child.allow(self.settings.timeout)
+            yield child
+
+    @contextlib.contextmanager
+    def host_child(
         self, service: Callable[[CaseSetup], S], case: Case, folder: Path
-    ) -> AbstractContextManager[Child[S]]:
-        setup = CaseSetup(self.path_of(case.file), case, self.settings.seed, folder)
-        name, preload = f"{service.__name__} of {case.label}", self.preloads.get(case.id, ())
-        return self._job_child(case.file, Call(service, (setup,), {}), name, case.threads, preload)
+    ) -> Iterator[Child[S]]:
+        """For a case's work that needs no card. Other tasks have the card meanwhile.
+
+        A job file whose import cannot be inherited may well use the card, and so keeps it.
+        """
+        with contextlib.ExitStack() as stack:
+            opened = self.case_child(service, case, folder)
+            if self.card:
+                self.card.release()  # another task may need it, to start the job server
+                parent = shared_server(self.settings.workspace.python)
+                wanted = self._job_server(parent, case.file, case.threads, card="any")
+                if server := stack.enter_context(wanted):
+                    self.card.release()  # the import has seen a card, as it does in a card's child
+                    setup = CaseSetup(self.path_of(case.file), case, self.settings.seed, folder)
+                    no_card = self.card.claim.device.environment("")
+                    calls = Call(services.set_environment, (no_card,)), Call(service, (setup,))
+                    opened = self._child(server, None, _name(service, case), *calls)
+            yield stack.enter_context(opened)
 
     @contextlib.contextmanager
     def _job_child(
         self, file: str, build: Call, name: str, threads: int, preload: tuple[str, ...]
     ) -> Iterator[Child[S]]:
-        """An import may read the thread count and the visible card, so each has its own server."""
-        workspace, setup = self.settings.workspace, self._setup(threads)
-        with contextlib.ExitStack() as stack:
-            with self.phases.during(Phase.STARTING):
-                parent = shared_server(workspace.python, preload)
-                key = parent, self.settings.command, workspace, file, threads, self.claim.card
-                start = functools.partial(self._start_job_server, parent, setup, file)
-                server = stack.enter_context(job_server(key, start, self._wait_for_import))
-            with self._child(server or parent, None if server else setup, build, name) as child:
+        card, parent = self._room_on_card(), shared_server(self.settings.workspace.python, preload)
+        with self._job_server(parent, file, threads, card) as server:
+            setup = None if server else self._setup(threads, card)
+            with self._child(server or parent, setup, name, build) as child:
                 yield child
 
-    def _start_job_server(
-        self, parent: ForkServer, setup: ChildSetup, file: str
-    ) -> JobServer | None:
+    @contextlib.contextmanager
+    def _job_server(
+        self, parent: ForkServer, file: str, threads: int, card: str
+    ) -> Iterator[JobServer | None]:
+        """An import may read the thread count and the visible card, so each has its own server."""
+        key = parent, self.settings.command, self.settings.workspace, file, threads, card
+        start = functools.partial(self._start_job_server, parent, file, threads)
+        with contextlib.ExitStack() as stack:
+            with self.phases.during(Phase.STARTING):
+                server = stack.enter_context(job_server(key, start, self._wait_for_import))
+            yield server
+
+    def _start_job_server(self, parent: ForkServer, file: str, threads: int) -> JobServer | None:
+        setup = self._setup(threads, self._room_on_card())
         child = Child["services.JobImport"](self, parent, setup, f"import of {file}")
         with contextlib.ExitStack() as stack:
             stack.callback(child.close)
-            child.send(Call(services.JobImport, (self.path_of(file),), {}))
+            child.send(Call(services.JobImport, (self.path_of(file),)))
             if self.settings.reference_cache:
                 child.service.prepare_for_cache()
             if obstacle := child.service.obstacle():
@@ -110,14 +170,20 @@ class Slot:
             stack.pop_all()
         return server
 
+    def _room_on_card(self) -> str:
+        if self.card:
+            self.card.make_room()
+        return self.card.take() if self.card else ""
+
     def _wait_for_import(self) -> None:
         self.phases.importing += POLL_SECONDS
         self.share()
 
     @contextlib.contextmanager
     def _child(
-        self, server: Forks, setup: ChildSetup | None, build: Call, name: str
+        self, server: Forks, setup: ChildSetup | None, name: str, *calls: Call
     ) -> Iterator[Child[Any]]:
+        """The last of the calls builds the service."""
         with self.phases.during(Phase.STARTING):
             child = Child[Any](self, server, setup, name)
         if child.watch:
@@ -125,17 +191,19 @@ class Slot:
         try:
             with self.phases.during(Phase.STARTING):
                 child.allow(self.setup_seconds)
-                child.send(build)
+                for call in calls:
+                    child.send(call)
             child.allow(self.settings.timeout)
             yield child
         finally:
             with self.phases.during(Phase.STARTING):
                 child.close()
 
-    def _setup(self, threads: int) -> ChildSetup:
+    def _setup(self, threads: int, card: str) -> ChildSetup:
         workspace, variables, confinement = self.settings.workspace, dict[str, str](), None
-        for name, device in accelerators().items():
-            variables |= device.environment(self.claim.card if name == self.accelerator else "")
+        for device in accelerators().values():
+            ours = self.card is not None and device is self.card.claim.device
+            variables |= device.environment(card if ours else "")
         if workspace.origins:
             top = workspaces.top_of(workspace, self.root)
             # torch files its extensions by name alone, so two revisions would rebuild them in turn.
@@ -157,12 +225,21 @@ class Slot:
         if progress.done:
             self.emit(progress)
 
+    @property
+    def overdue(self) -> bool:
+        """Whether to give way. A task that holds a card never does: the card would stand idle."""
+        return not (self.card and self.card.claim.held) and self.claim.overdue()
+
     def share(self) -> None:
         """Between measurements: let a task of another run have the cores, if one has waited."""
         self.stop_if_cancelled()
-        if self.claim.overdue():
+        if self.overdue:
             self.give_way()
 
     def give_way(self) -> None:
         with self.phases.during(Phase.WAITING):
             self.claim.give_way()
+
+
+def _name(service: Callable[..., object], case: Case) -> str:
+    return f"{service.__name__} of {case.label}"

@@ -6,16 +6,21 @@ import math
 import textwrap
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
+from benchsys.devices.device import CardError
+from benchsys.devices.registry import accelerators
 from benchsys.errors import UnfinishedError
 from benchsys.worker import workspaces
+from benchsys.worker.card_children import CardChildren
+from benchsys.worker.card_claims import CardClaim, Offer
 from benchsys.worker.child import ChildError
 from benchsys.worker.claims import Claim
+from benchsys.worker.locks import POLL_SECONDS
 from benchsys.worker.messages import Building, Finished, Task, Workspace
 from benchsys.worker.phases import Phase, PhaseTimer, Reminder
 from benchsys.worker.slot import Emit, Slot, services
@@ -26,12 +31,12 @@ _log = logging.getLogger(__name__)
 
 def perform(
     task: Task,
-    cards: Sequence[str],
+    offer: Offer,
     archive: Callable[[str], bytes],
     emit: Emit,
     cancelled: threading.Event,
 ) -> None:
-    """Emit each item's value as it is found. `cards` are those that the task may choose from."""
+    """Emit each item's value as it is found."""
     phases = PhaseTimer()
 
     def stop_if_cancelled() -> None:
@@ -47,17 +52,16 @@ def perform(
 
         return wait
 
-    def claimed(cores: int, cards: Sequence[str]) -> Claim:
-        needed = f"{cores} of the cores" + (" and a card" if cards else "")
-        return Claim(cores, cards, waiting_for(f"{needed}, which other tasks hold"))
+    def claimed(cores: int) -> Claim:
+        return Claim(cores, waiting_for(f"{cores} of the cores, which other tasks hold"))
 
     def slot_on(claim: Claim, workspace: Workspace, root: Path) -> Slot:
         settings = replace(task.settings, workspace=workspace)
-        return Slot(settings, claim, root, emit, stop_if_cancelled, phases, task.accelerator)
+        return Slot(settings, claim, root, emit, stop_if_cancelled, phases)
 
     def opened(workspace: Workspace) -> AbstractContextManager[Path]:
         def build(root: Path) -> None:
-            with claimed(1, ()) as claim:
+            with claimed(1) as claim:
                 _build(slot_on(claim, replace(workspace, watched=False), root))
 
         waiting = waiting_for("another task's build")
@@ -67,15 +71,40 @@ def perform(
         with phases.during(Phase.SHIPPING):
             places = [(space, stack.enter_context(opened(space))) for space in task.workspaces]
         with phases.during(Phase.WAITING):
-            claim = stack.enter_context(claimed(task.cores, cards if task.accelerator else ()))
-        _log.debug("claimed the cores %s, card %s", sorted(claim.cpus), claim.card or "none")
+            claim = stack.enter_context(claimed(task.cores))
+        _log.debug("claimed the cores %s", sorted(claim.cpus))
         slot, *bases = (slot_on(claim, *place) for place in places)
         slot.base = next(iter(bases), None)
         for index, item in enumerate(task.items):
             slot.share()
             start = time.monotonic()
-            value = task.function(slot, item)
+            with _card_for(slot, task.accelerator, offer):
+                try:
+                    value = task.function(slot, item)
+                except CardError as error:
+                    value = error
             emit(Finished(index, value, time.monotonic() - start, phases.take()))
+
+
+@contextlib.contextmanager
+def _card_for(slot: Slot, accelerator: str, offer: Offer) -> Iterator[None]:
+    reminder = Reminder(_log)
+
+    def wait() -> None:
+        with slot.phases.during(Phase.WAITING):
+            time.sleep(POLL_SECONDS)
+        slot.share()
+        reminder.waiting_for("a card, which other tasks hold")
+
+    if accelerator:
+        card = CardChildren(CardClaim(accelerators()[accelerator], offer, wait))
+        for side in filter(None, [slot, slot.base]):
+            side.card = card
+    try:
+        yield
+    finally:
+        if slot.card:
+            slot.card.release()
 
 
 def _build(slot: Slot) -> None:

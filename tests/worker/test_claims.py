@@ -1,11 +1,14 @@
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from benchsys.devices.host import physical_cores
+from benchsys.devices.registry import DEVICES
 from benchsys.worker import claims
+from benchsys.worker.card_claims import CardClaim, always
 from benchsys.worker.claims import Claim
 
 from support.project import wait_for
@@ -27,8 +30,9 @@ def test_no_core_and_no_gpu_is_ever_held_twice():
 
     def hold(number):
         gpus = ["0", "1"] if number % 3 == 0 else []
-        with Claim(1 + number % CORES, gpus, patient) as claim:
-            mine = {*claim.cpus, *[claim.card] * bool(gpus)}
+        card = CardClaim(DEVICES["cuda"], always(gpus), lambda: time.sleep(0.001))
+        with Claim(1 + number % CORES, patient) as claim:
+            mine = {*claim.cpus, *([card.take()] if gpus else [])}
             assert os.sched_getaffinity(0) == claim.cpus
             with guard:
                 assert not held & mine
@@ -36,6 +40,7 @@ def test_no_core_and_no_gpu_is_ever_held_twice():
             threading.Event().wait(0.003)
             with guard:
                 held.difference_update(mine)
+            card.release()
         return len(claim.cpus)
 
     with ThreadPoolExecutor(6) as threads:
@@ -47,10 +52,10 @@ def test_a_long_claim_gives_way_only_to_one_that_waits(monkeypatch):
     order, unpinned = [], os.sched_getaffinity(0)
 
     def short():
-        with Claim(1, [], patient):
+        with Claim(1, patient):
             order.append("short")
 
-    with ThreadPoolExecutor(1) as thread, Claim(CORES, [], patient) as long:
+    with ThreadPoolExecutor(1) as thread, Claim(CORES, patient) as long:
         assert not long.overdue()
         thread.submit(short)
         wait_for(long.overdue)

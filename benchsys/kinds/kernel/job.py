@@ -44,6 +44,7 @@ class Kernel(Job[KernelImpl]):
     nonfinite: Function | bool = False
     statistics: Function | None = None
     cuda_graph: Function | bool = False
+    cpu_oracle: bool = False
 
     def __post_init__(self) -> None:
         self.dtypes = [dtype_name(dtype, FLOAT_DTYPES) for dtype in several(self.dtypes)]
@@ -132,6 +133,7 @@ def kernel(
     statistics: Function | None = None,
     cuda_graph: Function | bool = False,
     threshold: float | None = None,
+    cpu_oracle: bool = False,
 ) -> Callable[[Function], Kernel]:
     """Declare a kernel job. The decorated function is its oracle; see docs/kernels.md."""
     options = dict(locals())

@@ -11,6 +11,7 @@ from benchsys.kinds.kind import CheckOptions, JobKind
 from benchsys.spec.case import Case
 from benchsys.spec.metrics import (
     ALLOCATED,
+    END_TO_END,
     ROUNDING_NOISE,
     SECONDS,
     SPEEDUP,
@@ -23,6 +24,7 @@ from benchsys.spec.result import Result, Shrunk, Status
 from benchsys.worker import workspaces
 from benchsys.worker.calls import InChild
 from benchsys.worker.child import ChildError
+from benchsys.worker.confirming import confirmed
 from benchsys.worker.phases import Phase
 from benchsys.worker.slot import Slot
 from benchsys.worker.slot import services as common
@@ -38,6 +40,8 @@ _ERROR = MetricSpec("ratio", Direction.LOWER, Aggregation.WORST, watched=True, n
 _METRICS = TIMES | {
     "backward_seconds": replace(TIMES[SECONDS], speedup="backward_speedup"),
     "backward_speedup": TIMES[SPEEDUP],
+    END_TO_END: replace(TIMES[SECONDS], speedup=""),
+    f"backward_{END_TO_END}": replace(TIMES[SECONDS], speedup="", main=False),
     "gflops": MetricSpec("GFLOP/s", Direction.HIGHER, Aggregation.RATE),
     "gbytes_per_second": MetricSpec("GB/s", Direction.HIGHER, Aggregation.RATE),
     "peak_memory_bytes": ALLOCATED,
@@ -67,6 +71,9 @@ class KernelKind(JobKind[Result]):
 
     def shares_folder(self, slot: Slot, case: Case, folder: Path) -> bool:
         try:
+            with slot.host_child(services.Oracle, case, folder) as child:
+                if not child.service.on_card():
+                    return child.service.suited()
             with slot.case_child(services.Oracle, case, folder) as child:
                 return child.service.suited()
         except ChildError:  # its own check will report that
@@ -82,7 +89,7 @@ class KernelKind(JobKind[Result]):
 
     def columns(self, timed: bool) -> Sequence[str]:
         if timed:
-            return SECONDS, SPEEDUP, "backward_seconds", "gflops", "peak_memory_bytes"
+            return SECONDS, SPEEDUP, END_TO_END, "backward_seconds", "gflops", "peak_memory_bytes"
         return "error", "error_sigmas", "ran"
 
 
@@ -91,15 +98,53 @@ def _check(
 ) -> list[Result]:
     """`only` is the one kind of input to try, when looking for a failure that showed on it."""
     try:
-        with slot.case_child(services.Oracle, cases[0], folder) as child:
-            child.allow(slot.setup_seconds)
-            with slot.phases.during(Phase.CHECKING):
-                cache = _cache(slot, cases[0])
-                if outcome := child.service.prepare(len(cases), brief, only, cache):
-                    _log.info("the references of %s are %s", cases[0].label, outcome)
+        _prepare_references(slot, cases, folder, brief, only)
     except ChildError as error:
         return [error.failure.of_reference(case) for case in cases]
-    return [_check_one(slot, case, folder, trace=not only) for case in cases]
+    if only:  # the smallest failure that this leads to is confirmed
+        return [_check_one(slot, case, folder, trace=False) for case in cases]
+    return [_check_and_confirm(slot, case, folder) for case in cases]
+
+
+def _prepare_references(
+    slot: Slot, cases: Sequence[Case], folder: Path, brief: bool, only: str
+) -> None:
+    case = cases[0]
+
+    def on_cpu(reason: str) -> bool:
+        """Without a reason to, it leaves an oracle that is meant for the card."""
+        with slot.host_child(services.Oracle, case, folder) as child:
+            child.allow(slot.setup_seconds)
+            with slot.phases.during(Phase.CHECKING):
+                child.service.require_memory(len(cases))
+                if slot.card and not reason and child.service.on_card():
+                    return False
+                if outcome := child.service.prepare(brief, only, _cache(slot, case), reason):
+                    _log.info("the references of %s are %s", case.label, outcome)
+        return True
+
+    if on_cpu(""):
+        return
+    try:
+        with slot.case_child(services.Oracle, case, folder) as child:
+            child.allow(slot.setup_seconds)
+            with slot.phases.during(Phase.CHECKING):
+                reason = child.service.prepare_on_card(brief, only)
+    except ChildError as error:
+        reason = str(error).partition("\n")[0]
+    if reason:
+        _log.info("the oracle of %s runs on the CPU: %s", case.label, reason)
+        on_cpu(reason)
+
+
+def _check_and_confirm(slot: Slot, case: Case, folder: Path) -> Result:
+    result, note = confirmed(
+        slot,
+        lambda: _check_one(slot, case, folder, trace=True),
+        lambda result: result.message if result.finding else "",
+    )
+    added = (note,) if note else ()
+    return replace(result, notes=result.notes + added, caveats=result.caveats + added)
 
 
 def _cache(slot: Slot, case: Case) -> tuple[Path, int] | None:
@@ -117,6 +162,8 @@ def _check_one(slot: Slot, case: Case, folder: Path, trace: bool) -> Result:
             slot.phases.during(Phase.CHECKING),
         ):
             result = replace(child.service.run(), log=child.log)
+            if result.status is Status.WRONG and child.service.wrote_astray():
+                child.unsound = "the case wrote outside its tensors"
             if trace and result.status is not Status.ERROR:
                 result = child.service.traced(result)
                 slot.preloads[case.id] = child.service.slow_imports()

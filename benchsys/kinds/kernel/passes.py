@@ -13,6 +13,7 @@ from benchsys.check.references import References
 from benchsys.measure.clocks import Call
 from benchsys.measure.heap import shift_heap
 from benchsys.measure.timer import Block
+from benchsys.spec.metrics import END_TO_END, SECONDS
 
 
 class Passes:
@@ -32,14 +33,18 @@ class Passes:
         """By metric. A call that works in place needs its inputs restored each time."""
         device = self.candidate.device
         if self.candidate.in_place:
-            forward = Block.preparing(device.clock(self.forward), self.forward)
+            passes = {"": (self.forward, functools.partial(Block.preparing, prepare=self.forward))}
         else:
             call = device.replayed(self.forward()) if replayed else self.forward()
-            forward = Block.repeating(device.clock(lambda: call), call)
-        blocks = {"seconds": [forward]}
+            passes = {"": (lambda: call, functools.partial(Block.repeating, call=call))}
         if self.has_backward:
-            clock = device.clock(self.backward)
-            blocks["backward_seconds"] = [Block.preparing(clock, self.backward)]
+            backward = functools.partial(Block.preparing, prepare=self.backward)
+            passes["backward_"] = self.backward, backward
+        blocks = {}
+        for prefix, (typical, block) in passes.items():
+            blocks[prefix + SECONDS] = [block(device.clock(typical))]
+            if device.asynchronous:
+                blocks[prefix + END_TO_END] = [block(device.clock())]
         return blocks
 
     def _copies(self) -> list[Tensor]:

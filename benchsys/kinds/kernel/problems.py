@@ -10,6 +10,7 @@ from benchsys.check.candidate import Candidate
 from benchsys.check.large import references_for
 from benchsys.check.problem import Problem
 from benchsys.check.references import Cache, References
+from benchsys.devices.cpu import CPU
 from benchsys.devices.registry import DEVICES
 from benchsys.kinds.kernel.golden import Golden
 from benchsys.kinds.kernel.golden_references import GoldenReferences
@@ -31,6 +32,7 @@ def problem_of(job: Kernel, case: Case, values: Mapping[str, Any], run_seed: int
         job.pinned_tolerance(case.dtype),
         bool(evaluate(job.nonfinite, values)),
         job.statistics,
+        device=CPU if job.cpu_oracle or isinstance(job, Golden) else DEVICES[values["device"]],
     )
 
 

@@ -8,8 +8,10 @@ import torch
 
 from benchsys.check.checker import Checker
 from benchsys.check.outputs import digest_of, named
+from benchsys.check.promotion import NeedsCpuError
 from benchsys.check.references import References
 from benchsys.devices import host
+from benchsys.devices.cpu import CPU
 from benchsys.kinds.kernel import memory
 from benchsys.kinds.kernel.golden import Golden
 from benchsys.kinds.kernel.job import Kernel
@@ -41,28 +43,54 @@ class _KernelService(CaseService):
 
 
 class Oracle(_KernelService):
-    def prepare(
-        self, processes: int, brief: bool, only: str, cache: tuple[Path, int] | None
-    ) -> str:
-        """`processes` is how many implementations will be timed side by side.
+    def on_card(self) -> bool:
+        """Whether the oracle is to run on the card, as far as is known."""
+        return self.references().problem.device is not CPU
 
-        Returns what became of the references, given a cache's folder and its limit.
-        """
+    def require_memory(self, processes: int) -> None:
+        """`processes` is how many implementations will be timed side by side."""
+        self._available = host.memory()[1]  # here, or it would seem a file that the oracle reads
+        memory.require_for_implementations(self.problem, processes, self._available)
+        if self.on_card():  # this looks for an axis, which is work for the CPU
+            memory.require_for_oracle(self.references(), self._available)
+
+    def prepare_on_card(self, brief: bool, only: str) -> str:
+        """Returns why that cannot be done, if it cannot."""
         self.problem = replace(self.problem, brief=brief, only=only)
-        available = host.memory()[1]  # here, or it would seem to be a file that the oracle reads
-        memory.require_for_implementations(self.problem, processes, available)
-
-        def compute() -> object:
-            memory.require_for_oracle(references := self.references(), available)
-            return references.plan
-
-        if cache and not (isinstance(self.job, Golden) or any(self.folder.iterdir())):
-            return ReferenceCache(*cache).fill(self.problem, self.folder, compute)
-        compute()
+        try:
+            self.references().plan  # noqa: B018  (it is computed, and stored)
+        except NeedsCpuError as error:
+            return str(error)
         return ""
 
+    def prepare(
+        self, brief: bool, only: str, cache: tuple[Path, int] | None, why_on_cpu: str
+    ) -> str:
+        """On the CPU. Returns what became of the references, given a cache's folder and limit."""
+        self.problem, outcome = replace(self.problem, brief=brief, only=only, device=CPU), ""
+
+        def compute() -> object:
+            memory.require_for_oracle(references := self.references(), self._available)
+            return references.plan
+
+        for file in self.folder.iterdir() if why_on_cpu else ():
+            file.unlink()
+        # In a shared child an earlier case may have read the oracle's files for it, unseen.
+        unfit = self.shared or isinstance(self.job, Golden) or any(self.folder.iterdir())
+        if cache and not unfit:
+            outcome = ReferenceCache(*cache).fill(self.problem, self.folder, compute)
+        else:
+            compute()
+        if why_on_cpu:
+            self.references().move_to_cpu(why_on_cpu)
+        return outcome
+
     def suited(self) -> bool:
-        return References(self.problem, FolderCache(self.folder)).suits()
+        references = References(self.problem, FolderCache(self.folder))
+        try:
+            return references.suits()
+        except NeedsCpuError:
+            return False
 
 
 class Check(_KernelService):
@@ -80,6 +108,7 @@ class Check(_KernelService):
     def run(self) -> Result:
         checker = self._checker
         verdict = checker.run(lambda step: announce(f"on {step}", step=astuple(step)))
+        self._stray_write = verdict.stray_write
         notes = [f"a guard is waived: {name}" for name in self.impl.waived]
         if self.problem.differentiated and not checker.candidate.backward:
             notes.append("forward only")
@@ -87,6 +116,8 @@ class Check(_KernelService):
             notes.append("pinned tolerance: rtol {:g}, atol {:g}".format(*self.problem.tolerance))
         if self.impl.tf32:
             notes.append("TF32 declared")
+        if reason := checker.references.why_on_cpu:
+            notes.append(f"the oracle ran on the CPU: {reason}")
         return Result(
             self.case,
             verdict.status,
@@ -98,6 +129,9 @@ class Check(_KernelService):
             cause=verdict.cause,
             step=verdict.step,
         )
+
+    def wrote_astray(self) -> bool:
+        return self._stray_write
 
     @torch.no_grad()
     def traced(self, result: Result) -> Result:
@@ -120,6 +154,7 @@ class Check(_KernelService):
             backward = self.device.trace(passes.backward())
             metrics["backward_peak_memory_bytes"] = backward.peak_bytes
             ran += tuple(f"backward:{name}" for name in backward.ran)
+        self.device.synchronize()
         metrics |= {"gflops": flops / 1e9, "gbytes_per_second": moved / 1e9}
         return replace(result, metrics=result.metrics | metrics, ran=ran, fallback=fallback)
 
@@ -143,7 +178,10 @@ class KernelTiming(_KernelService, Timing):
         bits = fingerprint({name: digest_of(y) for name, y in got.items()}, self.impl.tf32)
         if (accepted := self.folder / f"accepted-{bits}").exists():  # in an earlier round
             return ""
-        verdict = passes.references.judge(passes.probe, got, self.impl.tf32, briefly=True)
+        references = passes.references
+        verdict = references.or_on_cpu(
+            lambda: references.judge(passes.probe, got, self.impl.tf32, briefly=True)
+        )
         if not verdict.status.timed:
             return f"{verdict.message}; after many timed calls"
         accepted.touch()

@@ -16,6 +16,7 @@ from benchsys.spec.metrics import SPEEDUP, MetricSpec
 from benchsys.spec.result import Failure, Result, Status
 from benchsys.worker.calls import InChild
 from benchsys.worker.child import ChildError
+from benchsys.worker.confirming import confirmed
 from benchsys.worker.phases import Phase
 from benchsys.worker.schedules import MIN_ROUNDS, Effort
 from benchsys.worker.slot import Slot
@@ -59,7 +60,7 @@ class ModelKind(JobKind[Tally | Failure]):
 
     def before_rounds(self, slot: Slot, case: Case, folder: Path, paired: bool) -> dict[str, float]:
         if not (folder / "batches").exists():
-            with slot.case_child(services.Evaluator, case, folder) as evaluator:
+            with slot.host_child(services.Evaluator, case, folder) as evaluator:
                 evaluator.allow(slot.setup_seconds)
                 evaluator.service.open()
                 evaluator.service.save_batches()
@@ -100,8 +101,30 @@ def _evaluate(
 ) -> Tally | Failure | Split:
     if options.shards is None and (options.wanted_shards or 1) > 1:
         return Split(options.wanted_shards or 1)
+    found, note = confirmed(
+        slot,
+        lambda: _evaluate_once(slot, case, folder, options, record),
+        lambda found: found.message if isinstance(found, Failure) and found.status.failed else "",
+    )
+    if note and isinstance(found, Tally):
+        found.notes += (note,)
+    return found
+
+
+def _on_card(slot: Slot, case: Case, folder: Path) -> bool:
+    """The reference of a variant for a card may be declared for the CPU."""
+    if slot.card is None or case.impl != REFERENCE:
+        return slot.card is not None
+    with slot.host_child(services.Evaluator, case, folder) as child:
+        return child.service.on_card()
+
+
+def _evaluate_once(
+    slot: Slot, case: Case, folder: Path, options: CheckOptions, record: bool
+) -> Tally | Failure | Split:
     try:
-        with slot.case_child(services.Evaluator, case, folder) as child:
+        start = slot.case_child if _on_card(slot, case, folder) else slot.host_child
+        with start(services.Evaluator, case, folder) as child:
             samples, batches, declared = child.service.open()
             automatic = min(options.slots, math.ceil(samples / SAMPLES_PER_SHARD))
             count = min(options.wanted_shards or declared or automatic, batches or math.inf)

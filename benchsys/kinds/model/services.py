@@ -63,6 +63,9 @@ class _ModelService(CaseService):
 
 
 class Evaluator(_ModelService):
+    def on_card(self) -> bool:
+        return self.device is not CPU
+
     def open(self) -> tuple[int, int | None, int | None]:
         """The number of samples (0 if unknown) and of batches, and the job's number of shards."""
         announce("while loading the data")
