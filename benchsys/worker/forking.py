@@ -3,19 +3,24 @@
 import contextlib
 import ctypes
 import gc
+import itertools
 import os
 import signal
 import socket
+import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+DYING_SECONDS = 10.0
+"""How long a killed child is waited for. A driver can take seconds to free a context."""
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def fork_on_request(requests: Connection, serve: Callable[..., None]) -> None:
     """Until the supervisor is gone. Each child calls `serve` with its descriptors."""
     children: set[int] = set()
+    stuck: set[int] = set()
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)  # what children leave comes to us
     gc.freeze()  # or each child's collector would copy every page of the imported objects
     try:
@@ -31,13 +36,16 @@ def fork_on_request(requests: Connection, serve: Callable[..., None]) -> None:
             elif request == "pid":
                 requests.send(os.getpid())
             else:
-                children.remove(argument)
-                requests.send(_end(argument))
-                _end_all_but(children)
+                pid, seconds, known = argument
+                children.remove(pid)
+                stuck = (stuck | known) - {pid}  # an ended job server leaves its own to us
+                code = _end({pid}, seconds, stuck).get(pid)
+                requests.send((code, stuck))
+                _end_all_but(children, seconds, stuck)
     except (EOFError, ConnectionError):
         pass
     finally:
-        _end_all_but(set())
+        _end_all_but(set(), DYING_SECONDS, stuck)
 
 
 def _fork(requests: Connection, cpus: set[int], serve: Callable[..., None]) -> int:
@@ -60,19 +68,35 @@ def _fork(requests: Connection, cpus: set[int], serve: Callable[..., None]) -> i
     return pid
 
 
-def _end(pid: int) -> int:
-    """Kill a child with its group, and return how it ended. Its id is ours until it is reaped."""
-    for kill in (os.killpg, os.kill):
+def _end(pids: set[int], seconds: float, stuck: set[int]) -> dict[int, int]:
+    """Kill children with their groups, and return how each ended. An id is ours until it is reaped.
+
+    One that outlasts `seconds`, as it can inside a driver, joins `stuck` and is not awaited again.
+    """
+    for pid, kill in itertools.product(pids, (os.killpg, os.kill)):
         with contextlib.suppress(ProcessLookupError):
             kill(pid, signal.SIGKILL)
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    codes: dict[int, int] = {}
+    start = time.monotonic()
+    while True:
+        for pid in pids - codes.keys():
+            reaped, status = os.waitpid(pid, os.WNOHANG)
+            if reaped:
+                codes[pid] = os.waitstatus_to_exitcode(status)
+                stuck.discard(pid)
+        awaited, waited = pids - codes.keys() - stuck, time.monotonic() - start
+        if not awaited or waited > seconds:
+            stuck |= awaited
+            return codes
+        time.sleep(max(0.0005, waited / 50))
 
 
-def _end_all_but(kept: set[int]) -> None:
+def _end_all_but(kept: set[int], seconds: float, stuck: set[int]) -> None:
     """Reaches the processes that left their group, too."""
-    while others := own_children() - kept:
-        for pid in others:
-            _end(pid)
+    tried: set[int] = set()
+    while others := own_children() - kept - (stuck & tried):
+        _end(others, seconds, stuck)
+        tried |= others
 
 
 def own_children() -> set[int]:

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from typing import Any
 from benchsys.devices.host import allowed_cpus, resident_bytes
 from benchsys.errors import UnfinishedError
 from benchsys.spec.loading import builtin_folder
+from benchsys.worker.forking import DYING_SECONDS
 from benchsys.worker.watching import Watch
 
 REAL_HOME = "BENCHSYS_REAL_HOME"
@@ -25,6 +27,8 @@ REAL_HOME = "BENCHSYS_REAL_HOME"
 SCRATCH = "BENCHSYS_SCRATCH"
 """Where fork servers keep their files, if not in the temporary folder."""
 _SECRET = re.compile(r"BENCHSYS_DB|DATABASE_URL|PG[A-Z]+|.*(TOKEN|PASSWORD|SECRET|WEBHOOK)(_.*)?")
+_stuck: set[int] = set()
+"""The processes that could not be killed."""
 _log = logging.getLogger(__name__)
 
 
@@ -61,7 +65,15 @@ class Forks(ABC):
 
     def end(self, pid: int) -> int:
         """Kill the child if it still runs. Returns its exit code; a signal's is negative."""
-        return int(self._ask("end", pid))
+        code, stuck = self._ask("end", (pid, DYING_SECONDS, _stuck.copy()))
+        for other in sorted(stuck - _stuck):
+            _stuck.add(other)
+            _log.warning(
+                "process %d on %s has not ended %g s after it was killed, so it is left behind; "
+                "if it is stuck in a driver, its card may need a reset",
+                *(other, socket.gethostname(), DYING_SECONDS),
+            )
+        return -signal.SIGKILL if code is None else int(code)
 
     def _ask(self, request: str, argument: Any, descriptors: Sequence[int] = ()) -> Any:
         with self._lock:
