@@ -1,11 +1,10 @@
 """The host's processor."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from benchsys.devices import host
 from benchsys.devices.device import Device
-from benchsys.devices.host import resident_bytes
 from benchsys.measure.clocks import Call, Clock, WallClock
 
 if TYPE_CHECKING:
@@ -33,9 +32,10 @@ class Cpu(Device):
         return trace(call)
 
     def watch_memory(self) -> Callable[[], int]:
-        before = resident_bytes()
-        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        return lambda: resident_bytes(field="VmHWM") - before
+        """Where the process's peak cannot be reset, only one above the earlier peak is seen."""
+        before = host.resident_bytes()
+        hidden = 0 if host.reset_peak() else host.peak_bytes()
+        return lambda: max(peak - before, 0) if (peak := host.peak_bytes()) > hidden else 0
 
 
 CPU = Cpu()

@@ -2,10 +2,11 @@
 
 import os
 import re
+import resource
 from pathlib import Path
 
 _ALLOWED = frozenset(os.sched_getaffinity(os.getpid()))  # before any pinning narrows it
-_CGROUP = Path("/sys/fs/cgroup")
+_CGROUP, _PROC = Path("/sys/fs/cgroup"), Path("/proc")
 
 
 def allowed_cpus() -> frozenset[int]:
@@ -44,7 +45,24 @@ def memory() -> tuple[int, int]:
 
 
 def resident_bytes(pid: int | str = "self", field: str = "VmRSS") -> int:
-    return _field(f"/proc/{pid}/status", field) << 10
+    """gVisor tells only the whole, which then stands for a part such as `RssAnon`."""
+    status = _PROC / str(pid) / "status"
+    return (_field(status, field) or _field(status, "VmRSS")) << 10
+
+
+def peak_bytes() -> int:
+    """The most that this process has had resident. gVisor has no `VmHWM`."""
+    told = _field(_PROC / "self/status", "VmHWM")
+    return (told or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss) << 10
+
+
+def reset_peak() -> bool:
+    """Whether `peak_bytes` starts anew, which a container may not allow."""
+    try:
+        (_PROC / "self/clear_refs").write_text("5")
+    except OSError:
+        return False
+    return bool(_field(_PROC / "self/status", "VmHWM"))
 
 
 def _field(path: Path | str, name: str) -> int:
