@@ -7,13 +7,14 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.autograd.profiler import profile
+from torch.profiler import supported_activities
 
 from benchsys.measure.clocks import Call
 
@@ -34,7 +35,7 @@ _MOST = 12
 @dataclass(frozen=True)
 class Trace:
     ran: tuple[str, ...]
-    """Such as `onednn:convolution:jit:avx2`, `mkl:sgemm`, `inductor` or `aten::sum`."""
+    """Such as `onednn:convolution:jit:avx2`, `triton:add`, `inductor` or `aten::sum`."""
     peak_bytes: int
     """The most that torch's allocator held for the call, outputs included and inputs not."""
     returned: Any
@@ -47,9 +48,16 @@ def calibrate_mkl() -> None:
         ctypes.CDLL(str(library)).mkl_serv_get_clocks_frequency()
 
 
-def trace(call: Call) -> Trace:
-    """The peak is that of the host's memory."""
-    with _verbose_libraries() as printed, profile(profile_memory=True) as profiler:
+def trace(
+    call: Call, device: str | None = None, kernels: Callable[[Any], list[str]] = lambda events: []
+) -> Trace:
+    """The peak is that of the host's memory.
+
+    The profiler also records the kernels of `device`, if it can, and `kernels` names those.
+    """
+    recorded = device and device.upper() in {kind.name for kind in supported_activities()}
+    options: dict[str, Any] = {"use_device": device, "use_kineto": True} if recorded else {}
+    with _verbose_libraries() as printed, profile(profile_memory=True, **options) as profiler:
         returned = call()
     events = [e for e in profiler.kineto_results.events() if e.name() == "[memory]"]
     changes = (e.nbytes() for e in sorted(events, key=lambda e: e.start_ns()))
@@ -59,12 +67,14 @@ def trace(call: Call) -> Trace:
         for library, pattern in _LIBRARIES.items()
         for found in pattern.findall(printed[0])
     ]
-    ran += _operators(profiler.function_events)
-    return Trace(tuple(dict.fromkeys(ran))[:_MOST], peak, returned)
+    ran += operators(profiler.function_events)
+    names = (*list(dict.fromkeys(ran))[:_MOST], *kernels(profiler.function_events))
+    return Trace(names, peak, returned)
 
 
-def _operators(events: Any) -> list[str]:
+def operators(events: Any) -> list[str]:
     """The innermost operators that compute; those that only copy, if there are no others."""
+    events = [event for event in events if event.device_type.name == "CPU"]
     if any("CompiledFxGraph" in event.name for event in events):
         return ["inductor"]
 
