@@ -7,7 +7,6 @@ fields of the lines `json <name> ...`. `metric KIND NAME UNIT DIRECTION` has `-`
 
 import contextlib
 import functools
-import os
 import sqlite3
 from collections import defaultdict
 from pathlib import Path
@@ -20,6 +19,7 @@ from benchsys.spec.request import Request
 from support.cluster import Cluster
 from support.in_process import InProcess
 from support.library import jobs, library
+from support.nvml import Driver, Gpu
 from support.project import Project
 
 INTERFACE = Path(__file__).with_name("interface.txt").read_text().splitlines()
@@ -48,10 +48,6 @@ JOBS = """
         return torch.nn.Linear(4, 3)
 
     classifier.impl("same")(lambda network: network)
-"""
-NVIDIA_SMI = """\
-#!/bin/sh
-case "$1" in --query-gpu=*) echo "0, GPU-0, A card, 1.0";; esac
 """
 
 
@@ -133,9 +129,8 @@ def project(tmp_path_factory):
 def cluster(tmp_path_factory):
     """Two nodes, so that a failure is attempted twice. Each lists a card that Ray does not lend."""
     folder = tmp_path_factory.mktemp("cluster")
-    (folder / "nvidia-smi").write_text(NVIDIA_SMI)
-    (folder / "nvidia-smi").chmod(0o755)
-    env = {"PATH": f"{folder}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "0"}
+    Driver(folder).has(Gpu("GPU-0"))
+    env = {"LD_LIBRARY_PATH": str(folder), "CUDA_VISIBLE_DEVICES": "0"}
     with contextlib.closing(Cluster(folder, env)) as cluster:
         for name in "ab":
             cluster.add(name, num_gpus=0, labels={"team": "tests"})

@@ -54,7 +54,8 @@ class ActiveNodes:
 
     def admit(self, node_id: str, facts: dict[str, Any]) -> None:
         if member := self.probing.pop(node_id, None):
-            self.nodes[node_id] = Node(member, self._names[node_id], facts)
+            refusals = facts.pop("refusals", {})  # they are reported, and not stored as facts
+            self.nodes[node_id] = Node(member, self._names[node_id], facts, refusals)
             self.facts[self._names[node_id]] = facts
             _log.info("node %s is ready: %s", self._names[node_id], facts["cpu"])
             self._changed()

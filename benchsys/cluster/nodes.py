@@ -27,6 +27,8 @@ class Node:
     member: Member
     name: str
     facts: dict[str, Any]
+    refusals: Mapping[str, list[str]] = field(default_factory=dict)
+    """By device, why the probe left cards out."""
 
     @property
     def id(self) -> str:
@@ -44,7 +46,28 @@ class Node:
     def cards(self) -> dict[str, int]:
         """How many it has of each accelerator that it has."""
         probed = Counter(card["device"] for card in self.facts["gpus"])
-        return {name: count for name, count in {**probed, **self.member.cards}.items() if count}
+        counts = {**probed, **self.member.cards}
+        return {name: n for name, n in counts.items() if n and not self._overcounted(name)}
+
+    def obstacles(self, device: str) -> list[str]:
+        """Why some or all of its cards get no cases."""
+        noun, variable = accelerators()[device].noun, accelerators()[device].visibility
+        found = [f"on {self.name}, {cause}" for cause in self.refusals.get(device, ())]
+        if self._overcounted(device) and (usable := len(self.card_ids(device))):
+            found.append(
+                f"{self.name} gets no {device} cases, since Ray would hand out "
+                f"{self.member.cards[device]} {noun}s and only {usable} can be used: start Ray "
+                f"there with {variable}={','.join(self.card_ids(device))}"
+            )
+        if len(self.models(device)) > 1:
+            found.append(f"{self.name} has {noun}s of several models, so it gets no {device} cases")
+        return found
+
+    def _overcounted(self, device: str) -> bool:
+        """Ray chooses a task's card, and would choose those that cannot be used too."""
+        usable = len(self.card_ids(device))
+        seen = usable or self.refusals.get(device)
+        return bool(seen) and self.member.cards.get(device, 0) > usable
 
     def card_ids(self, device: str) -> list[str]:
         return [card["id"] for card in self.facts["gpus"] if card["device"] == device]
@@ -97,14 +120,18 @@ class Placement:
                 classes.setdefault(node.class_for(device), []).append(node)
         return classes
 
-    def why_none(self, device: str) -> str:
+    def why_none(self, device: str, nodes: Iterable[Node] = ()) -> str:
+        """With the obstacles on those of `nodes` that would otherwise take the device's cases."""
         wanted = " ".join(f"{key}={value}" for key, value in self.labels.get(device, {}).items())
         chosen = "selected " if self.only or self.excluded else ""
         needs = [
             *([f"a {accelerators()[device].noun}"] if device != CPU.name else []),
             *([f"the labels {wanted}"] if wanted else []),
         ]
-        return f"no {chosen}node has {' and '.join(needs) or 'a CPU to spare'}"
+        suited = self._labelled(list(nodes), device) if device != CPU.name else []
+        causes = "; ".join(cause for node in suited for cause in node.obstacles(device))
+        lack = f"no {chosen}node has {' and '.join(needs) or 'a CPU to spare'}"
+        return f"{lack} that can be used: {causes}" if causes else lack
 
     def _labelled(self, nodes: list[Node], device: str) -> list[Node]:
         wanted = self.labels.get(device, {})
@@ -117,14 +144,9 @@ def answers_to(member: Member, name: str, given: str) -> bool:
 
 
 def oddities(nodes: Iterable[Node]) -> list[str]:
-    """What makes a node's results hard to compare with the others'."""
+    """What keeps cases from a node's cards, or makes its results hard to compare."""
     nodes = list(nodes)
-    found = [
-        f"{node.name} has {device.noun}s of several models, so it gets no {name} cases"
-        for node in nodes
-        for name, device in accelerators().items()
-        if len(node.models(name)) > 1
-    ]
+    found = [cause for node in nodes for name in accelerators() for cause in node.obstacles(name)]
     for package in ("benchsys", "torch"):
         versions = {node.name: node.packages.get(package, "none") for node in nodes}
         if package == "torch":  # the builds of one release for different devices belong together

@@ -1,14 +1,14 @@
 """NVIDIA's GPUs."""
 
+import contextlib
 import functools
 import os
-import shutil
-import subprocess
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from benchsys.devices.device import Accelerator, Card, CardState
+from benchsys.devices import cuda_cards, cuda_kernels, nvml
+from benchsys.devices.device import Accelerator, Card, CardError, CardState
 from benchsys.measure.clocks import Call, Clock, Event, EventClock
 
 if TYPE_CHECKING:
@@ -21,23 +21,35 @@ class Cuda(Accelerator):
     name, noun, visibility, ray_resource = "cuda", "GPU", "CUDA_VISIBLE_DEVICES", "GPU"
 
     def cards(self) -> list[Card]:
-        """Asked of the driver, which unlike torch opens no context on a card that is being timed.
+        return cuda_cards.survey(os.environ.get(self.visibility, "")).cards
 
-        Ray may empty the variable for a task that asked for no GPU, so that hides no card.
-        """
-        rows = [row.split(", ", 2) for row in _nvidia_smi("--query-gpu=index,uuid,name")]
-        visible = set(filter(None, os.environ.get(self.visibility, "").split(",")))
-        return [Card(i, name) for i, uuid, name in rows if not visible or {i, uuid} & visible]
+    def refusals(self) -> list[str]:
+        return cuda_cards.survey(os.environ.get(self.visibility, "")).refusals
+
+    def card_of(self, ray_id: str) -> str:
+        """A GPU that only Ray believes in keeps its id, and `why_unusable` skips its cases."""
+        return ray_id if cuda_cards.no_gpu() else cuda_cards.named(ray_id).id
+
+    def state(self, card: str) -> CardState:
+        return CardState(0) if cuda_cards.no_gpu() else cuda_cards.state(card)
+
+    def exclusive(self, card: str) -> bool:
+        return not cuda_cards.no_gpu() and cuda_cards.exclusive(card)
 
     def environment(self, card: str) -> dict[str, str]:
         return super().environment(card) | {
-            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # that of nvidia-smi
             "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # or asking `is_available` would start CUDA
+            # No MPS daemon is found there. Its clients share their faults, and are not counted.
+            "CUDA_MPS_PIPE_DIRECTORY": "/nonexistent",
+            # The profiler's teardown runs in a thread of its own: it can deadlock with the next
+            # trace, and before CUDA 12.6 it crashes a process that uses graphs.
+            "TEARDOWN_CUPTI": "0",
         }
 
-    def state(self, card: str) -> CardState:
-        """The ids of its processes would be no use inside a container."""
-        return CardState(len(_nvidia_smi("--query-compute-apps=pid", f"--id={card}")))
+    def start(self) -> None:
+        """A first trace slows all later launches, so every process that is compared has one."""
+        super().start()
+        self.trace(super().start)
 
     def release_memory(self) -> None:
         import torch
@@ -52,8 +64,10 @@ class Cuda(Accelerator):
     def versions(self) -> dict[str, str | None]:
         import torch
 
-        drivers = _nvidia_smi("--query-gpu=driver_version")
-        return {"cuda": torch.version.cuda, "nvidia-driver": next(iter(drivers), None)}
+        versions = {"cuda": torch.version.cuda}
+        with contextlib.suppress(CardError):  # `refusals` gives the cause
+            versions["nvidia-driver"] = nvml.driver_version()
+        return versions
 
     def timer(self, replayed: bool = False) -> str:
         return "cuda-graph" if replayed else "cuda-events"
@@ -61,8 +75,9 @@ class Cuda(Accelerator):
     def why_unusable(self) -> str:
         import torch
 
-        lacking = f"the node has a GPU, but its torch {torch.__version__} lacks CUDA"
-        return "" if torch.backends.cuda.is_built() else lacking
+        if not torch.backends.cuda.is_built():
+            return f"the node has a GPU, but its torch {torch.__version__} lacks CUDA"
+        return "Ray counts a GPU, but the node has no NVIDIA driver" if cuda_cards.no_gpu() else ""
 
     def prepare(self, tf32: bool) -> None:
         """TF32 is on only where it is declared; cuDNN's own default is on."""
@@ -135,7 +150,9 @@ class Cuda(Accelerator):
 
         torch.cuda.synchronize()
         peak = self.watch_memory()
-        return replace(trace(call), peak_bytes=peak())
+        with cuda_kernels.triton_launches() as triton:
+            traced = trace(call, self.name, lambda events: cuda_kernels.names(events, triton))
+        return replace(traced, peak_bytes=peak())
 
     def watch_memory(self) -> Callable[[], int]:
         import torch
@@ -143,11 +160,3 @@ class Cuda(Accelerator):
         torch.cuda.reset_peak_memory_stats()
         held = torch.cuda.memory_allocated()
         return lambda: torch.cuda.max_memory_allocated() - held
-
-
-def _nvidia_smi(*query: str) -> list[str]:
-    if shutil.which("nvidia-smi") is None:
-        return []
-    command = ["nvidia-smi", *query, "--format=csv,noheader"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    return done.stdout.splitlines() if done.returncode == 0 else []

@@ -69,7 +69,10 @@ class Device(ABC):
 
     @abstractmethod
     def watch_memory(self) -> Callable[[], int]:
-        """Returns a function that tells the most bytes that this process has held since."""
+        """Returns a function that tells the most bytes that this process has held since.
+
+        It gives 0 where that cannot be told, and the metric is then left out.
+        """
 
 
 class Card(NamedTuple):
@@ -102,7 +105,11 @@ class Accelerator(Device):
 
     @abstractmethod
     def cards(self) -> list[Card]:
-        """Those of this node. A worker calls this and the next three without torch."""
+        """Those of this node. A worker calls this and the next four without torch."""
+
+    def refusals(self) -> list[str]:
+        """Why cards that this node seems to have are not among `cards`, a sentence for each."""
+        return []
 
     def card_of(self, ray_id: str) -> str:
         """The id of the card that Ray means. Raises `CardError` if there is none to use."""

@@ -62,7 +62,7 @@ def make_plan(listings: Listings, active: ActiveNodes, wanted: Matcher) -> Plan:
             if case.device == hardware.device:
                 points[case.point].setdefault(case.impl, case)
             elif case.device not in served and unseen and case.choices is None and wanted(case):
-                reason = active.placement.why_none(case.device)
+                reason = active.placement.why_none(case.device, active.nodes.values())
                 plan.settled.append(Result(case, Status.SKIPPED, reason, hardware=NOWHERE))
         cores = max((node.cores for node in active.classes.get(hardware, ())), default=1)
         for cases in points.values():

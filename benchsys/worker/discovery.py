@@ -11,6 +11,12 @@ from benchsys.worker.slot import Slot, services
 
 
 def probe(slot: Slot, item: None) -> dict[str, Any]:
+    """The node's facts, and under "refusals" why it has cards that cannot be used."""
+    refusals = {name: device.refusals() for name, device in accelerators().items()}
+    return _facts(slot) | {"refusals": refusals}
+
+
+def _facts(slot: Slot) -> dict[str, Any]:
     with slot.child(services.Facts) as child:
         facts = child.service.gather()
     cards = [
@@ -24,7 +30,7 @@ def probe(slot: Slot, item: None) -> dict[str, Any]:
 def probe_interpreter(slot: Slot, item: None) -> dict[str, Any] | str:
     """The node as another interpreter sees it, or why that one cannot run jobs."""
     try:
-        return probe(slot, item)
+        return _facts(slot)
     except (ChildError, UnfinishedError, OSError) as error:
         return str(error)
 

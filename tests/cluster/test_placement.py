@@ -9,15 +9,16 @@ from benchsys.errors import UsageError
 from benchsys.revisions import shipping
 
 
-def node(name, cards=(), mkl=True, **packages):
+def node(name, cards=(), mkl=True, refusals=(), ray=None, **packages):
     facts = {
         "cpu": "x",
         "cores": 4,
         "mkl": mkl,
-        "gpus": [{"name": card, "device": "cuda"} for card in cards],
+        "gpus": [{"id": f"GPU-{i}", "name": n, "device": "cuda"} for i, n in enumerate(cards)],
         "packages": {"torch": "2.13.0+cpu", "benchsys": "1+abc"} | packages,
     }
-    return Node(Member(id=name, name=name, cpus=4), name, facts)
+    member = Member(id=name, name=name, cpus=4, cards={} if ray is None else {"cuda": ray})
+    return Node(member, name, facts, {"cuda": list(refusals)})
 
 
 def placed(*nodes):
@@ -46,6 +47,26 @@ def test_odd_nodes_are_named():
         ["old", "has", "torch"],
     ]
     assert list(placed(*nodes)) == [("cpu", "x")]
+
+
+@pytest.mark.parametrize(
+    ("cards", "refusals", "ray", "slots", "warnings"),
+    [
+        (["H100"], ["GPU 1 is lost"], None, 1, ["on a, GPU 1 is lost"]),
+        (["H100"], ["GPU 1 is lost"], 1, 1, ["on a, GPU 1 is lost"]),
+        (["H100"], ["GPU 1 is lost"], 2, 0, ["GPU 1 is lost", "CUDA_VISIBLE_DEVICES=GPU-0"]),
+        (["H100"], [], 4, 0, ["Ray would hand out 4 GPUs and only 1 can be used"]),
+        ([], ["no library"], 1, 0, ["on a, no library"]),
+        ([], ["no library"], 0, 0, ["on a, no library"]),
+        ([], [], 1, 1, []),  # Ray's logical GPU
+    ],
+)
+def test_ray_is_never_left_to_choose_a_refused_card(cards, refusals, ray, slots, warnings):
+    one = node("a", cards, refusals=refusals, ray=ray)
+    assert one.cards.get("cuda", 0) == slots
+    assert {device for device, _ in placed(one)} == ({"cpu", "cuda"} if slots else {"cpu"})
+    for wanted, warning in zip(warnings, oddities([one]), strict=True):
+        assert wanted in warning and warning in Placement().why_none("cuda", [one])
 
 
 def test_a_shipment_depends_on_content_alone_and_leaves_out_the_store(project):
