@@ -49,6 +49,17 @@ REACHED = {
         "",
     ),
     "patched": ("torch.Tensor.factor = lambda self: VALUE", "x.factor()", ""),
+    "patched_with_stock": (
+        "T = torch.Tensor\nT.sinc = T.ceil if VALUE == 2 else T.square",
+        "torch.tensor(2.0).sinc()",
+        "",
+    ),
+    "global_hook": (
+        "net = torch.nn.Identity()\n"
+        "torch.nn.modules.module.register_module_forward_hook(lambda *_: VALUE)",
+        "net(1.0)",
+        "",
+    ),
     "read_on_import": ("V = float(open('NAME.txt').read())", "V", ""),
     "read_in_call": ("", "float((HERE.parent / 'NAME.txt').read_text())", ""),
     "torch_load": ("", "torch.load('NAME.pt')", ""),
@@ -69,6 +80,14 @@ UNKNOWN = {
     ),
     "listing": ("", "float(os.listdir('NAME.d')[0])", ""),
     "existence": ("", "(2.0 if os.path.exists('NAME.d/2.0') else 4.0)", ""),
+    "renamed": ("from os.path import exists as e", "(2.0 if e('NAME.d/2.0') else 4.0)", ""),
+    "library_cache": (
+        "import linecache\nlinecache.getline('NAME.txt', 1)",
+        "float(linecache.getline('NAME.txt', 1))",
+        "",
+    ),
+    "variable_in_path": ("os.environ['V'] = 'VALUE'", "float(os.path.expandvars('$V'))", ""),
+    "subclass": ("class A: pass\nclass B(A): v = VALUE", "A.__subclasses__()[0].v", ""),
 }
 
 
@@ -131,12 +150,23 @@ def test_check_keeps_its_seed_and_a_wrong_edit_is_found_from_the_cache(project, 
     assert check(project, calls, "--seed", 5)[1] == {"body"}
 
 
+@pytest.mark.slow
+def test_a_large_point_is_cached_too(project, calls):
+    write(project, calls, "large", REACHED["body"], 2.0, "x * 2")
+    job = project.root / "jobs/large.py"
+    job.write_text(job.read_text().replace("Input(4)", "Input(1025, 4096)"))
+    check(project, calls)
+    assert check(project, calls)[0] == {"large": "pass"}
+    assert "taken from the cache" in check.log[0]
+
+
 def test_a_weight_that_is_drawn_on_import_is_not_taken_for_the_same(project, calls):
     prelude = "import random\nW = 2.0 ** random.SystemRandom().random()"
     write(project, calls, "drawn", (prelude, "W", ""), 0.0, "x * W")
     assert check(project, calls) == check(project, calls) == ({"drawn": "pass"}, {"drawn"})
 
 
+@pytest.mark.slow
 def test_a_damaged_entry_is_computed_again_and_the_cache_keeps_its_size(project, calls, tmp_path):
     root = tmp_path / "cache/benchsys/references"
 

@@ -1,13 +1,19 @@
 """The whole pipeline on an accelerator that the product has never heard of."""
 
 import os
+from unittest import mock
 
 import pytest
 
-from support.in_process import InProcess, plugged_in
-from support.project import REPOSITORY, Project
+from benchsys.devices.device import CardState
+from benchsys.devices.registry import DEVICES
 
-HERE = ("--address", "in-process")
+from support import stand_in
+from support.cluster import Cluster
+from support.in_process import InProcess
+from support.project import Project
+from support.stand_in import HERE
+
 KERNEL = """
 from stand_in_runtime import fail_an_assert, work
 
@@ -45,11 +51,8 @@ net.impl("flipped_on_host")(lambda network: lambda x: network(x).flip(1))
 
 @pytest.fixture(scope="module", autouse=True)
 def users(tmp_path_factory):
-    """The driver's record of the processes that have started on the card."""
-    home = tmp_path_factory.mktemp("driver")
-    with plugged_in("stand_in_device", REPOSITORY / "tests/stand_in", STAND_IN_HOME=str(home)):
-        (home / "users/stand-in-0").mkdir(parents=True)
-        yield home / "users/stand-in-0"
+    with stand_in.driver(tmp_path_factory.mktemp("driver")) as record:
+        yield record
 
 
 @pytest.fixture(scope="module")
@@ -126,8 +129,8 @@ def test_a_sweep_on_ray_times_the_cards_work_and_stores_it(project, users):
     assert slow["backward_seconds"] > 0
     assert len(done.one(impl="same_on_card")["samples"]["speedup"]) == 3
     assert InProcess(project).json("show").one(impl="slow") == done.one(impl="slow")
-    # Four cases are each checked once and timed three times. The oracle needs no card.
-    assert len(list(users.iterdir())) - before == 4 * (1 + 3)
+    assert slow["end_to_end_seconds"] > 0.004 and slow["backward_end_to_end_seconds"] > 0
+    assert len(list(users.iterdir())) - before == 1
     assert "task 2: child " in done.err  # a Ray worker's own log
 
 
@@ -144,8 +147,39 @@ def test_a_comparison_sees_more_work_on_the_card(project):
     project.commit()
     declare(0.004)
     done = InProcess(project).json("compare", "HEAD", "--threshold", "20%")
-    assert (done.code, done.one()["verdict"]) == (1, "slower"), done
-    assert done.one()["ratio"] == pytest.approx(2, rel=0.2)
+    assert (done.code, done.one(metric="seconds")["verdict"]) == (1, "slower"), done
+    assert done.one(metric="seconds")["ratio"] == pytest.approx(2, rel=0.2)
+
+
+@pytest.mark.slow
+def test_ray_reserves_a_card_for_each_use_and_a_killed_supervisor_is_replaced(project, tmp_path):
+    variables = {"STAND_IN_RESOURCE": "GPU", "STAND_IN_CARDS": "2"}
+    cluster = Cluster(tmp_path, variables)
+    project.env |= cluster.env | variables
+    project.job(f"""
+        @kernel(inputs=lambda n: [Input(n)], grid={{"n": range(1, 7)}}, cpu_oracle=True)
+        def neg(x):
+            return -x
+
+        @neg.impl("mine", device="stand_in")
+        def mine(x):
+            print(os.environ["STAND_IN_VISIBLE"])
+            if len(x) == 3 and not os.path.exists(mark := {str(tmp_path / "killed")!r}):
+                open(mark, "w").close()
+                pid = os.getpid()
+                while not pathlib.Path(f"/proc/{{pid}}/cmdline").read_text().startswith("ray::"):
+                    pid = int(pathlib.Path(f"/proc/{{pid}}/stat").read_text().split(") ")[1].split()[1])
+                os.kill(pid, 9)
+            return -x
+    """)
+    try:
+        cluster.add("gpu", {"CUDA_VISIBLE_DEVICES": "1"}, num_cpus=2, num_gpus=1)
+        done = project.json("run", "--rounds", 1, "-v")
+    finally:
+        cluster.close()
+    assert [r["status"] for r in done.results] == ["pass"] * 6, done
+    assert (tmp_path / "killed").exists()
+    assert {line for r in done.results for line in r["log"].split()} == {"stand-in-1"}
 
 
 def test_a_call_that_launches_nothing_has_a_time_all_the_same(project):
@@ -157,21 +191,12 @@ def test_a_call_that_launches_nothing_has_a_time_all_the_same(project):
     assert 0 < result["intervals"]["seconds"][0] <= result["metrics"]["seconds"]
 
 
-def test_a_round_in_which_another_process_came_to_the_card_is_discarded(project, users):
-    """The second process on the card, which is the first that is timed, has company."""
-    first = len(list(users.iterdir()))
-    project.job(f"""
-        import threading
-        users = pathlib.Path({str(users)!r})
-
-        @kernel(name="neg", inputs=[Input(4)])(torch.neg).impl("mine", device="stand_in")
-        def mine(x):
-            if len(list(users.iterdir())) == {first} + 2:
-                (company := threading.Thread(target=time.sleep, args=[60])).start()
-                (users / str(company.native_id)).touch()  # an id that ends with this process
-            return -x
-    """)
-    result = InProcess(project).json("run", *HERE, "--rounds", 3).one()
+def test_a_round_in_which_another_process_came_to_the_card_is_discarded(project):
+    project.job(KERNEL + "on_card('stock')(torch.mm)")
+    ours_and_another = iter([1, 2])  # before the first round, and at its end
+    device = DEVICES["stand_in"]
+    with mock.patch.object(device, "state", lambda card: CardState(next(ours_and_another, 1))):
+        result = InProcess(project).json("run", *HERE, "--rounds", 3).one()
     assert len(result["samples"]["seconds"]) == 3
     assert result["notes"] == ["1 round discarded: another process was using the stand-in card"]
 

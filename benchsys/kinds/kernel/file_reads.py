@@ -43,13 +43,16 @@ class FileReads:
         finally:
             self._active = False
         for name in sys.modules.keys() - loaded:
-            if getattr(module := sys.modules[name], "__spec__", None) and not installed(module):
+            spec = getattr(module := sys.modules[name], "__spec__", None)
+            if spec and spec.has_location and not installed(module):
                 self.doubt = f"imports {name} by a computed name"
         if any(content_digest(path) != digest for path, digest in self.digests.items()):
             self.doubt = "reads a file that changed meanwhile"
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
         if not self._active or (event != "open" and event not in _UNFOLLOWED):
+            return
+        if event == "ctypes.dlopen" and args[0] is None:  # the checker's way to the allocator
             return
         self._active = False
         try:

@@ -5,11 +5,18 @@ import functools
 import hashlib
 import os
 import sys
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MethodDescriptorType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 from benchsys.spec.loading import BUILTIN
@@ -18,7 +25,14 @@ from benchsys.spec.tracebacks import is_users
 ALWAYS_USED = ("benchsys", "torch")
 _COMPUTING = {"torch", "numpy", "scipy"}  # their compiled code opens no file behind Python's back
 _USUAL_ORIGINS = _COMPUTING | sys.stdlib_module_names
-_OPAQUE = set("ctypes dbm importlib inspect mmap runpy shelve sqlite3 _ctypes _sqlite3".split())
+_TRANSPARENT = frozenset(
+    """abc array ast bisect builtins cmath codecs collections configparser contextlib copy copyreg
+    csv dataclasses decimal enum fractions functools genericpath gzip hashlib heapq io itertools json
+    logging math numbers operator os pathlib pickle posix posixpath random re sre statistics string
+    struct sys thread threading tomllib types typing warnings weakref zipfile zlib""".split()
+)
+"""The standard modules that keep no state of the outside world, without a leading underscore."""
+_ROUTINES = (FunctionType, BuiltinFunctionType, MethodDescriptorType, WrapperDescriptorType)
 _is_users = functools.cache(is_users)
 
 
@@ -65,7 +79,7 @@ def _users_function(value: Any) -> bool:
 
 
 def _from_user(value: Any) -> bool:
-    home = sys.modules.get(value.__module__)
+    home = sys.modules.get(getattr(value, "__module__", ""))
     return _users_function(value) or (home is not None and not installed(home))
 
 
@@ -77,9 +91,9 @@ def _modules(package: str) -> Iterator[tuple[str, ModuleType]]:
 
 def opaque(package: str) -> bool:
     """Whether it may read or run things unseen."""
-    if package in sys.stdlib_module_names or package in _COMPUTING:
-        return package in _OPAQUE
-    return any(compiled(module) for _, module in _modules(package))
+    if package in sys.stdlib_module_names:
+        return package.lstrip("_") not in _TRANSPARENT
+    return package not in _COMPUTING and any(compiled(module) for _, module in _modules(package))
 
 
 def beyond_numerics(packages: Iterable[str]) -> list[str]:
@@ -110,19 +124,32 @@ def _package(name: str, loaded: int) -> Package:
             stat = os.stat(_file(module))  # noqa: PTH116  (Path("") would be the working folder)
             facts.append((place, stat.st_size, stat.st_mtime_ns))
         for key, value in _foreign(module, place):
-            facts.append((place, key, type(value).__name__, installed_name(value)))
+            facts.append((place, key, type(value).__name__, installed_name(value), _name_of(value)))
             if _from_user(value.func if type(value) is functools.partial else value):
                 patches.append(value)
     return Package(hashlib.sha256(repr(facts).encode()).hexdigest(), patches)
 
 
+def _name_of(value: Any) -> str:
+    return str(value.__qualname__) if type(value) in _ROUTINES else ""
+
+
 def _foreign(module: ModuleType, place: str) -> Iterator[tuple[str, Any]]:
-    """The functions and classes in a module and in its classes that come from another package."""
+    """What a module and its classes hold from another package or under another name.
+
+    That includes the user's functions in its tables, such as hooks.
+    """
     own = place.partition(".")[0]
     members = getattr(module, "__dict__", {})
     classes = [v for v in members.values() if issubclass(type(v), type) and v.__module__ == place]
     for holder in (members, *map(vars, classes)):
         for key, value in list(holder.items()):
+            if type(value) in _ROUTINES and value.__name__ != key:
+                yield key, value
+                continue
+            if type(value) in (dict, OrderedDict, list):
+                entries = list(value if type(value) is list else value.values())
+                yield from ((key, entry) for entry in entries if _users_function(entry))
             function = value.func if type(value) is functools.partial else value
             if type(function) is FunctionType or issubclass(type(function), type):
                 origin = str(function.__module__).partition(".")[0]

@@ -40,8 +40,12 @@ _ARGUMENTS = ("co_argcount", "co_posonlyargcount", "co_kwonlyargcount", "co_flag
 _STOCK_OPERATORS = {"aten", "prims"}
 _REACH_ANYTHING = (builtins.eval, builtins.exec, builtins.globals, builtins.__import__)
 _REACH_ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller"}
-# These look at files without a trace in Python's audit events.
-_UNWATCHED = set("exists is_file is_dir isfile isdir stat getsize getmtime from_file".split())
+# These look at files, the environment or other code without a trace in Python's audit events.
+_UNWATCHED = frozenset(
+    """exists lexists is_file is_dir is_symlink isfile isdir islink access stat lstat fstat getsize
+    getmtime getctime samefile resolve realpath readlink expandvars expanduser home from_file
+    __subclasses__""".split()
+)
 _CLASS_BOOKKEEPING = {"__doc__", "__firstlineno__", "_abc_impl", "__dataclass_fields__"}
 
 
@@ -135,6 +139,7 @@ class OracleDigest:
             self._write(str(value))
         elif name := libraries.installed_name(value):
             self._write(name)
+            self._names.add(name.rpartition(".")[2])  # it may have been imported under another
             self.packages.add(name.partition(".")[0])
         else:
             self._add_each(kind.__name__, *self._parts(value))
