@@ -33,7 +33,7 @@ _GETTERS = (
 )
 _PRECISIONS = [("generic", "all"), *(("cuda", op) for op in ("all", "matmul", "conv", "rnn"))]
 _CONFIGS = ("torch._dynamo.config", "torch._inductor.config", "torch._functorch.config")
-_SET_BY_TORCH = ("compile_threads", "worker_start_method")
+_SET_BY_TORCH = ("compile_threads", "worker_start_method", "allow_unsafe_data_ptr_access")
 _TORCH = str(Path(torch.__file__).parent)
 _PLAIN = (bool, int, float, str, Enum, FunctionType, type(None))
 _ABSENT = object()

@@ -118,7 +118,7 @@ def test_a_failure_that_seldom_shows_gets_several_chances_to_repeat(project):
         NEGATION
         + "import itertools\ncalls = itertools.count()\n"
         + "on_card('first', lambda x: next(calls))\n"
-        + "on_card('races', result=lambda x: (next(calls) == 19) - x)"
+        + "on_card('races', result=lambda x: int(next(calls) == 19) - x)"
     )
     assert InProcess(project).json("check").one(impl="races")["status"] == "wrong"
 
@@ -128,7 +128,7 @@ def test_no_implementations_switch_reaches_another(project):
     project.write("lib.py", LIBRARY)
     lines = [
         f"on_card('flips_{name}', lambda x: exec({flip!r}))\n"
-        f"on_card('sees_{name}', result=lambda x: bool({seen}) - x)\n"
+        f"on_card('sees_{name}', result=lambda x: int({seen}) - x)\n"
         for name, (flip, seen) in SWITCHES.items()
     ]
     project.job(NEGATION + "".join(lines))
@@ -143,9 +143,11 @@ def test_no_implementations_switch_reaches_another(project):
 def test_no_job_files_switch_reaches_another_file(project, name, files):
     flip, seen = SWITCHES[name]
     project.write("lib.py", LIBRARY)
-    own = f"{flip}\non_card('flips', result=lambda x: (not ({seen})) - x)"
+    own = f"{flip}\non_card('flips', result=lambda x: int(not ({seen})) - x)"
     project.job(NEGATION + own, f"jobs/{files[0]}.py")
-    project.job(NEGATION + f"on_card('sees', result=lambda x: ({seen}) - x)", f"jobs/{files[1]}.py")
+    project.job(
+        NEGATION + f"on_card('sees', result=lambda x: int({seen}) - x)", f"jobs/{files[1]}.py"
+    )
     done = InProcess(project).json("check")
     assert [(r["status"], r["notes"]) for r in done.results] == [("pass", [])] * 2
 

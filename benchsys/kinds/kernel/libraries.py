@@ -27,9 +27,9 @@ _COMPUTING = {"torch", "numpy", "scipy"}  # their compiled code opens no file be
 _USUAL_ORIGINS = _COMPUTING | sys.stdlib_module_names
 _TRANSPARENT = frozenset(
     """abc array ast bisect builtins cmath codecs collections configparser contextlib copy copyreg
-    csv dataclasses decimal enum fractions functools genericpath gzip hashlib heapq io itertools json
-    logging math numbers operator os pathlib pickle posix posixpath random re sre statistics string
-    struct sys thread threading tomllib types typing warnings weakref zipfile zlib""".split()
+    csv dataclasses decimal enum fractions functools genericpath gzip hashlib heapq io itertools
+    json logging math numbers operator os pathlib pickle posix posixpath random re sre statistics
+    string struct sys thread threading tomllib types typing warnings weakref zipfile zlib""".split()
 )
 """The standard modules that keep no state of the outside world, without a leading underscore."""
 _ROUTINES = (FunctionType, BuiltinFunctionType, MethodDescriptorType, WrapperDescriptorType)
