@@ -13,6 +13,7 @@ from torch._ops import OpOverload
 
 from benchsys.check.averages import for_pieces
 from benchsys.check.clean_run import largest
+from benchsys.check.global_statistics import acts_on_a_statistic
 from benchsys.check.operators import name_of
 from benchsys.check.oracle import evaluate
 from benchsys.check.pieces import Axis, Parts, Slices
@@ -133,6 +134,8 @@ def _tried(problem: Problem, probe: Probe, axis: Axis) -> tuple[Axis, int] | Non
             problem = for_pieces(problem, axis)
             if not _agrees(problem, Parts(probe, axis), few, few // 2):
                 return None
+        if acts_on_a_statistic(problem, probe, parts[range(few)], parts[range(few // 2)]):
+            return None
         each = max(1, (more.work - fewer.work) // (few - few // 2))
         shared = max(0, more.work - few * each)
         axis = replace(

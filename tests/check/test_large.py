@@ -156,6 +156,48 @@ def test_an_oracle_that_treats_late_rows_in_another_way_is_not_cut_into_rows(ora
     assert checker.references._cache["pieces"].length != 100
 
 
+def clipped_by_norm(x):
+    return x * (120 / x.norm()).clamp(max=1)
+
+
+def clipped_in_python(x):
+    return x * min(1, 120 / float(x.norm()))
+
+
+def rescaled_if_large(x):
+    return x * (127 / x.abs().max()) if x.abs().max() > 127 else x * 1
+
+
+def rows_clipped_in_a_loop(x):
+    scale = (120 / x.norm()).clamp(max=1)
+    return torch.stack([row * scale for row in x])
+
+
+@pytest.mark.parametrize(
+    "oracle", [clipped_by_norm, clipped_in_python, rescaled_if_large, rows_clipped_in_a_loop]
+)
+def test_a_statistic_that_acts_only_on_the_whole_or_on_large_input_is_honoured(oracle, monkeypatch):
+    monkeypatch.setattr(axes, "_TRIAL_WORK", 1)
+    found, checker = checked(oracle, oracle, [Input(40, 600)])
+    assert found.status == "pass", found
+    assert Checker(checker.references, Candidate(torch.clone)).run().status == "wrong"
+
+
+@pytest.mark.parametrize(
+    "oracle",
+    [
+        lambda x, y: F.cross_entropy(x, y, ignore_index=0),
+        lambda x, y: F.cross_entropy(x, y.masked_fill(y == 0, -100)),
+        lambda x, y: (F.cross_entropy(x, y, reduction="none") * (y > 0)).sum() / (y > 0).sum(),
+        lambda x, y: (x.square().sum() + 0 * y.sum()).clamp(max=4000),
+    ],
+)
+def test_a_total_that_the_pieces_do_not_add_up_to_is_computed_whole(oracle, monkeypatch):
+    monkeypatch.setattr(axes, "_TRIAL_WORK", 1)
+    found, checker = checked(oracle, oracle, [Input(90, 60), Input(90, indices=60)])
+    assert (found.status, checker.references._cache["pieces"].inputs) == ("pass", {}), found
+
+
 def test_overflow_scales_an_input_down():
     found = verdict(torch.exp, torch.exp, [Input(300, 100)], "float16")
     assert found.status == "pass"
