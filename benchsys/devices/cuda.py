@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -87,6 +87,18 @@ class Cuda(Accelerator):
 
     def preparation_source(self, tf32: bool) -> str:
         return f"torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = {tf32}"
+
+    @contextlib.contextmanager
+    def for_oracle(self) -> Iterator[None]:
+        """Without cuDNN, whose fused operators hide the steps that rounding is simulated for."""
+        import torch
+
+        enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+        try:
+            with super().for_oracle():
+                yield
+        finally:
+            torch.backends.cudnn.enabled = enabled
 
     def put(self, tensor: "Tensor", copy: bool = False) -> "Tensor":
         return tensor.to(self.name, copy=copy, non_blocking=tensor.is_pinned())

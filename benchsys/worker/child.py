@@ -235,6 +235,7 @@ class Child(Generic[S_co]):
 
     def _failure(self, status: Status, message: str) -> ChildError:
         self._end()
+        self.unsound = self.unsound or message
         stack = os.pread(self._stack, LOG_LIMIT, 0).decode(errors="replace")
         frames = re.findall(r'^  File "(.*)", line (\d+) in (.*)$', stack, re.MULTILINE)
         inner = next((i for i, frame in enumerate(frames) if is_users(frame[0])), 2)

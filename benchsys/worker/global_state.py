@@ -33,7 +33,7 @@ _GETTERS = (
 )
 _PRECISIONS = [("generic", "all"), *(("cuda", op) for op in ("all", "matmul", "conv", "rnn"))]
 _CONFIGS = ("torch._dynamo.config", "torch._inductor.config", "torch._functorch.config")
-_SET_BY_TORCH = ("compile_threads", "worker_start_method", "allow_unsafe_data_ptr_access")
+_SET_BY_TORCH = ("compile_threads", "worker_start_method")
 _TORCH = str(Path(torch.__file__).parent)
 _PLAIN = (bool, int, float, str, Enum, FunctionType, type(None))
 _ABSENT = object()
@@ -94,7 +94,9 @@ class GlobalState:
 
 
 def _is_switch(owner: Any, name: str, old: Any, new: Any) -> bool:
-    if isinstance(new, ModuleType) or name in ("__warningregistry__", "__slotnames__"):
+    if isinstance(new, ModuleType) or name == "__slotnames__":
+        return False
+    if isinstance(owner, ModuleType) and name.startswith("__"):  # as torch.compile's code is named
         return False
     if getattr(owner, "__module__", owner.__name__).partition(".")[0] == "torch":
         file = new.__code__.co_filename if isinstance(new, FunctionType) else ""
@@ -113,9 +115,17 @@ def _switches() -> dict[str, str]:
     precision = getattr(torch._C, "_get_fp32_precision_getter", None)  # from torch 2.9
     found |= {f"the precision of {' '.join(key)}": _answer(precision, *key) for key in _PRECISIONS}
     for config in filter(None, map(sys.modules.get, _CONFIGS)):
-        settings = (line.partition(" = ") for line in config.codegen_config().splitlines())
-        found |= {name: value for name, _, value in settings if not name.endswith(_SET_BY_TORCH)}
+        found |= dict(_settings(config))
     return found
+
+
+def _settings(config: Any) -> Iterator[tuple[str, str]]:
+    """Those that differ from their defaults. torch also lists what it has set and set back."""
+    for line in config.codegen_config().splitlines():
+        name, _, value = line.partition(" = ")
+        entry = config._config.get(name.removeprefix(f"{config.__name__}."))
+        if entry and value != repr(entry.default) and not name.endswith(_SET_BY_TORCH):
+            yield name, value
 
 
 def _answer(getter: Any, *args: str) -> str:

@@ -43,6 +43,10 @@ SWITCHES = {
     ),
     "function": ("F.gelu = F.relu", "F.gelu is F.relu"),
     "method": ("torch.Tensor.sinc = torch.Tensor.neg", "'sinc' in vars(torch.Tensor)"),
+    "compiler": (
+        "import torch._dynamo; torch._dynamo.config.verbose = True",
+        "'torch._dynamo' in __import__('sys').modules and torch._dynamo.config.verbose",
+    ),
     "variable": ("os.environ['MODE'] = 'fast'", "'MODE' in os.environ"),
     "constant": ("import lib; lib.MODE = 'fast'", "__import__('lib').MODE == 'fast'"),
     "attribute": ("import lib; lib.Config.fast = True", "__import__('lib').Config.fast"),
@@ -135,7 +139,7 @@ def test_no_implementations_switch_reaches_another(project):
     done = InProcess(project).json("run", *HERE, "--rounds", 1, "-v")
     assert {(r["status"], *r["notes"]) for r in done.results} == {("pass",)}
     changed = set(re.findall("leaves the card: the case changed (.*)", done.err))
-    assert len(changed) == 2, changed  # only torch's settings cannot be set back
+    assert len(changed) == 3, changed  # only torch's settings cannot be set back
 
 
 @pytest.mark.parametrize("name", ["setting", "variable", "constant"])

@@ -36,11 +36,11 @@ for name, options in (("attention", {}), ("kept_on_cpu", {"cpu_oracle": True})):
     job.impl("unmasked", device="stand_in")(lambda q, k: F.layer_norm(q @ k.T, [6]).softmax(-1))
     job.impl("host")(attention)
 
-TABLE = torch.arange(8.0)
+TABLE, add_1 = torch.arange(8.0), lambda x: x + 1
 declare("factory", lambda x: x * torch.arange(8), Input(8), mine=lambda x: x * TABLE.to(x.device))
 declare("host_table", lambda x: x * TABLE, Input(8), mine=lambda x: x * TABLE.to(x.device))
 declare("missing", lambda x: x + 0 * torch.special.zeta(x * 0 + 2, 1), Input(8), mine=torch.clone)
-declare("greedy", lambda x: x + 0 * x.new_empty(1 << 27).size(0), Input(8), mine=torch.clone)
+declare("greedy", lambda x: x + x.new_empty(1 if x.is_cpu else 1 << 27).dim(), Input(8), mine=add_1)
 declare("loops", lambda x: torch.stack([2 * y for y in x]), Input(300), mine=lambda x: 2 * x)
 declare("faulty", lambda x: x.view(3), Input(8))
 """

@@ -168,7 +168,8 @@ def test_ray_reserves_a_card_for_each_use_and_a_killed_supervisor_is_replaced(pr
                 open(mark, "w").close()
                 pid = os.getpid()
                 while not pathlib.Path(f"/proc/{{pid}}/cmdline").read_text().startswith("ray::"):
-                    pid = int(pathlib.Path(f"/proc/{{pid}}/stat").read_text().split(") ")[1].split()[1])
+                    stat = pathlib.Path(f"/proc/{{pid}}/stat").read_text()
+                    pid = int(stat.split(") ")[1].split()[1])
                 os.kill(pid, 9)
             return -x
     """)
