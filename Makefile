@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test quick lint bench install
+.PHONY: run test quick lint bench gpu gpu-wheels install
 
 run: install
 	$(BIN)/benchsys run $(ARGS)
@@ -24,6 +24,15 @@ lint: install
 bench: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[peers]'
 	$(BIN)/python tests/perf/main.py $(ARGS)
+
+# A GPU host brings its own torch, and may have no network to install one.
+HAS_TORCH = $(PYTHON) -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("torch"))'
+gpu:
+	@python=$(PYTHON); $(HAS_TORCH) || { python=$(BIN)/python; $(MAKE) -s install; } && \
+		exec $$python -P tests/gpu/main.py $(ARGS)
+
+gpu-wheels:
+	$(PYTHON) -P tests/gpu/wheels.py $(ARGS)
 
 install: $(VENV)/installed
 

@@ -4,7 +4,7 @@ import statistics
 import time
 from collections import Counter
 
-from support.project import REPOSITORY, finish, wait_for
+from support.project import finish, wait_for
 from support.sweeps import waiting_job
 
 SMALL = """
@@ -70,35 +70,3 @@ def short_run_during_a_long_one(project):
         assert (finish(short).code, finish(long).code) == (0, 0)
     finally:
         cluster.close()
-
-
-ON_THE_STAND_IN = """
-from dataclasses import replace
-from benchsys import Kernel, Model
-from benchsys.jobs.{module} import *
-
-for job in [value for value in globals().values() if isinstance(value, Kernel | Model)]:
-    if impl := job.impls.get("native") or job.impls.get("cuda"):
-        job.impls["stand_in"] = replace(impl, name="stand_in", device="stand_in")
-"""
-
-
-def quick_suite_on_the_stand_in(project):
-    """Each job's stock implementation, on the tests' accelerator: a sweep and a comparison."""
-    project.env |= {
-        "BENCHSYS_PLUGINS": "stand_in_device",
-        "PYTHONPATH": str(REPOSITORY / "tests/stand_in"),
-        "STAND_IN_HOME": str(project.root.parent / "driver"),
-    }
-    for file in (REPOSITORY / "jobs").glob("[!_]*.py"):
-        project.write(f"jobs/on_{file.name}", ON_THE_STAND_IN.format(module=file.stem))
-    project.commit()
-    for command, field, chosen in (
-        (["run"], "status", "stand_in"),
-        (["compare", "HEAD"], "verdict", "stand_in and float32 and (softmax or digits)"),
-    ):
-        seconds, done = timed(project, *command, "-k", chosen, "--json")
-        counts = dict(Counter(result[field] for result in done.results))
-        yield f"{command[0]}: {seconds:.0f} s, exit {done.code}, {counts}"
-        failed = (r for r in done.results if r["status"] not in ("pass", "skipped"))
-        yield from (f"{r['status']} {r['job']} {r['dtype']}: {r['message']}" for r in failed)

@@ -13,7 +13,6 @@ from perf import (
     dashboard,
     detector,
     exchange,
-    gpu,
     imports,
     large,
     libraries,
@@ -23,6 +22,7 @@ from perf import (
     phases,
     scale,
     soak,
+    stand_in,
     tracking,
     verdicts,
     week,
@@ -32,7 +32,8 @@ from support.project import REPOSITORY, Project
 BENCHMARKS = {
     "startup": commands.startup,
     "quick": commands.quick_suite,
-    "stand_in": commands.quick_suite_on_the_stand_in,
+    "stand_in": stand_in.quick_suite,
+    "card_use": stand_in.card_use,
     "sharing": commands.short_run_during_a_long_one,
     "zoo": checker.zoo,
     "assert_close": checker.assert_close_on_the_zoo,
@@ -59,15 +60,11 @@ BENCHMARKS = {
     "exchange": exchange.a_million_results,
     "imports": imports.real_files,
     "dashboard": dashboard.pages,
-    "gpu_zoo": gpu.zoo,
-    "gpu_timer": gpu.beside_do_bench,
-    "gpu_compare": gpu.comparison,
 }
 # These benchmarks take a second argument: the path that this option gives.
 DATA = {
     "zoo": "zoo",
     "assert_close": "zoo",
-    "gpu_zoo": "zoo",
     "detect_scores": "histories",
     "imports": "imports",
     "distilbert": "sst2",

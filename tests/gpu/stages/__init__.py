@@ -1,0 +1,1 @@
+"""Each module is one stage, and has a function `run(stage)`."""
