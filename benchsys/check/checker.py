@@ -69,7 +69,7 @@ class Checker:
             return self._placed(Verdict(Status.ERROR, message, cause=type(error).__name__))
 
     def _verdicts(self, announce: Callable[[Step], None]) -> Iterator[Verdict]:
-        session, references = self.session(), self.references
+        session, references, failed = self.session(), self.references, False
         for step in self.steps():
             self.tried.append(step)
             announce(step)
@@ -83,10 +83,13 @@ class Checker:
                     session.call(step, probe, self.watch) if watched else session.call(step, probe)
                 )
                 verdict = references.or_on_cpu(
-                    functools.partial(references.judge, probe, got, self.candidate.tf32)
+                    functools.partial(
+                        references.judge, probe, got, self.candidate.tf32, failed=failed
+                    )
                 )
                 del got
             del probe  # a large one should be gone before the next is drawn
+            failed |= verdict.status.failed
             yield self._placed(verdict) if verdict.status.failed else verdict
 
     def _like_a_timed_call(self, step: Step, session: Session) -> bool:

@@ -164,14 +164,18 @@ class LargeReferences(References):
     def _uncut(self, probe: Probe) -> Probe:
         return Parts(probe, Axis(1, {}, {}, read_only=self._cache["pieces"].read_only))[range(1)]
 
-    def judge(self, probe: Probe, got: Tensors, tf32: bool, briefly: bool = False) -> Verdict:
+    def judge(
+        self, probe: Probe, got: Tensors, tf32: bool, briefly: bool = False, failed: bool = False
+    ) -> Verdict:
         if probe.kind not in self.plan.screened:
             return super().judge(probe, got, tf32)
         survey: Survey = self._cache[f"{probe.kind}-survey"]
         if message := malformed(survey.shapes, survey.dtypes, got):
             return Verdict(Status.WRONG, message)
-        if probe.kind != "normal":
-            return self._screened(probe, survey, got, tf32, briefly)
+        if failed or probe.kind != "normal":
+            # Of the kinds, those two best tell a dropped term from rounding.
+            last_resort = not failed or probe.kind in probes.REPEATING
+            return self._screened(probe, survey, got, tf32, briefly, last_resort)
         # Normal input comes back in other layouts and after timing, mostly with the same results.
         keys = [f"passed-{fingerprint(tf32, name, digest_of(y))}" for name, y in got.items()]
         if all(key in self._cache for key in keys) and (briefly or self._judged_normal):
@@ -182,14 +186,20 @@ class LargeReferences(References):
         return verdict
 
     def _screened(
-        self, probe: Probe, survey: Survey, got: Tensors, tf32: bool, briefly: bool
+        self,
+        probe: Probe,
+        survey: Survey,
+        got: Tensors,
+        tf32: bool,
+        briefly: bool,
+        last_resort: bool = True,
     ) -> Verdict:
         asked = replace(probe, backward=any(name.startswith(GRADIENT) for name in got))
         axis = self._cache["pieces"]
         screening = Screening(for_pieces(self.problem, axis), asked, axis, survey, got, tf32)
         verdict, undecided = screening.run(briefly)
         del screening
-        if verdict.status is Status.WRONG or not undecided:
+        if verdict.status is Status.WRONG or not (undecided and last_resort):
             return verdict
         reference = self.reference(probe, got, tf32)
         rest = judge(

@@ -108,8 +108,13 @@ class References:
             lambda: second_look(self.problem, probe, self.reference(probe, got, tf32), tf32),
         )
 
-    def judge(self, probe: Probe, got: Tensors, tf32: bool, briefly: bool = False) -> Verdict:
-        """`briefly` allows a sample, where judging everything again would be slow."""
+    def judge(
+        self, probe: Probe, got: Tensors, tf32: bool, briefly: bool = False, failed: bool = False
+    ) -> Verdict:
+        """`briefly` allows a sample, where judging everything again would be slow.
+
+        `failed` says that the implementation has failed before, so costly evidence may be left out.
+        """
         reference = self.reference(probe, got, tf32)
         return judge(
             self.problem, probe.kind, reference, got, lambda: self.second_look(probe, got, tf32)

@@ -139,6 +139,18 @@ def test_a_gradient_that_sums_over_the_pieces_is_judged():
     assert "gradient of input 0: 1 of 512 elements are off; worst at [1,13]" in found.message
 
 
+def test_an_imprecise_sum_is_not_simulated_whole_for_every_kind(monkeypatch):
+    def one_row_short(x, w):
+        y = x.float() * w.float()
+        return torch.cat([y[:-1], x[-1:] * w.detach()]).to(x.dtype)
+
+    looks, second_look = [], large.second_look
+    monkeypatch.setattr(large, "second_look", lambda *a: looks.append(a[1].kind) or second_look(*a))
+    found = verdict(torch.mul, one_row_short, [Input(2000, 16), leaf(16)], "bfloat16")
+    assert found.status.failed and "gradient of" in found.message
+    assert 1 <= len(looks) <= 3, looks
+
+
 def test_a_result_without_rounding_must_be_exact():
     def wrong(x):
         y = x.relu()

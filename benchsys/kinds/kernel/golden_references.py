@@ -53,7 +53,9 @@ class GoldenReferences(References):
     def second_look(self, probe: Probe, got: Tensors, tf32: bool) -> SecondLook:
         return SecondLook({}, self.reference(probe, got, tf32).sigma, {})
 
-    def judge(self, probe: Probe, got: Tensors, tf32: bool, briefly: bool = False) -> Verdict:
+    def judge(
+        self, probe: Probe, got: Tensors, tf32: bool, briefly: bool = False, failed: bool = False
+    ) -> Verdict:
         verdict = super().judge(probe, got, tf32)
         if verdict.status is Status.PASS or not verdict.errors:
             return verdict
