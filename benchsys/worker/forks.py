@@ -130,6 +130,9 @@ class ForkServer(Forks):
     def running(self) -> bool:
         return self._process.poll() is None
 
+    def wait_until_ready(self) -> None:
+        self._ask("pid", None)
+
     @property
     def own_bytes(self) -> int:
         """Of the memory that its children inherit."""

@@ -137,7 +137,11 @@ class Slot:
     def _job_child(
         self, file: str, build: Call, name: str, threads: int, preload: tuple[str, ...]
     ) -> Iterator[Child[S]]:
-        card, parent = self._room_on_card(), shared_server(self.settings.workspace.python, preload)
+        parent = shared_server(self.settings.workspace.python, preload)
+        if self.card:
+            with self.phases.during(Phase.STARTING):
+                parent.wait_until_ready()  # before a card is claimed
+        card = self._room_on_card()
         with self._job_server(parent, file, threads, card) as server:
             setup = None if server else self._setup(threads, card)
             with self._child(server or parent, setup, name, build) as child:
