@@ -13,6 +13,7 @@ import pytest
 from benchsys.cli.main import main
 from benchsys.settings import Settings
 
+from support.in_process import InProcess
 from support.project import REPOSITORY
 
 EXAMPLES = REPOSITORY / "examples"
@@ -64,7 +65,7 @@ def test_the_example_jobs_pass_and_the_readmes_is_wrong(project):
     shutil.copytree(EXAMPLES / "jobs", project.root / "jobs")
     shutil.copy(EXAMPLES / "overflow.py", project.root / "jobs")
     chosen = "not rows=512 and not cuda and not onednn"
-    done = project.json("check", "-k", chosen, "--random", 2, "--seed", 1)
+    done = InProcess(project).json("check", "-k", chosen, "--random", 2, "--seed", 1)
     statuses = {(r["job"], r["impl"], r["status"]) for r in done.results}
     assert {row for row in statuses if row[2] != "pass"} == {("softmax", "mine", "wrong")}
     assert {"my_softmax", "relu", "scale", "tiny"} <= {job for job, _, _ in statuses}

@@ -13,13 +13,16 @@ class _StandardError(logging.Handler):
         click.echo(printable(self.format(record)), err=True)
 
 
+_HANDLER = _StandardError()
+_HANDLER.setFormatter(logging.Formatter("%(asctime)s.%(msecs)03d %(message)s", "%H:%M:%S"))
+
+
 def show_log(ctx: click.Context, param: click.Parameter, wanted: bool) -> bool:
     if wanted:
-        log, handler = logging.getLogger("benchsys"), _StandardError()
-        handler.setFormatter(logging.Formatter("%(asctime)s.%(msecs)03d %(message)s", "%H:%M:%S"))
+        log = logging.getLogger("benchsys")
         level = log.level
-        ctx.call_on_close(lambda: log.removeHandler(handler))
+        ctx.call_on_close(lambda: log.removeHandler(_HANDLER))
         ctx.call_on_close(lambda: log.setLevel(level))
-        log.addHandler(handler)
+        log.addHandler(_HANDLER)
         log.setLevel(logging.DEBUG)
     return wanted

@@ -29,6 +29,7 @@ P = ParamSpec("P")
 S = TypeVar("S")
 Emit = Callable[[Finished | Progress | Building], None]
 _SETUP_SECONDS = 30.0
+_ANY_CARD = "any"
 _log = logging.getLogger(__name__)
 
 if TYPE_CHECKING:
@@ -124,7 +125,7 @@ class Slot:
             if self.card:
                 self.card.release()  # another task may need it, to start the job server
                 parent = shared_server(self.settings.workspace.python)
-                wanted = self._job_server(parent, case.file, case.threads, card="any")
+                wanted = self._job_server(parent, case.file, case.threads, _ANY_CARD)
                 if server := stack.enter_context(wanted):
                     self.card.release()  # the import has seen a card, as it does in a card's child
                     setup = CaseSetup(self.path_of(case.file), case, self.settings.seed, folder)
@@ -153,19 +154,21 @@ class Slot:
     ) -> Iterator[JobServer | None]:
         """An import may read the thread count and the visible card, so each has its own server."""
         key = parent, self.settings.command, self.settings.workspace, file, threads, card
-        start = functools.partial(self._start_job_server, parent, file, threads)
+        start = functools.partial(self._start_job_server, parent, file, threads, card)
         with contextlib.ExitStack() as stack:
             with self.phases.during(Phase.STARTING):
                 server = stack.enter_context(job_server(key, start, self._wait_for_import))
             yield server
 
-    def _start_job_server(self, parent: ForkServer, file: str, threads: int) -> JobServer | None:
+    def _start_job_server(
+        self, parent: ForkServer, file: str, threads: int, card: str
+    ) -> JobServer | None:
         setup = self._setup(threads, self._room_on_card())
         child = Child["services.JobImport"](self, parent, setup, f"import of {file}")
         with contextlib.ExitStack() as stack:
             stack.callback(child.close)
             child.send(Call(services.JobImport, (self.path_of(file),)))
-            if self.settings.reference_cache:
+            if self.settings.reference_cache and card in ("", _ANY_CARD):  # its oracles use the CPU
                 child.service.prepare_for_cache()
             if obstacle := child.service.obstacle():
                 _log.info("every child imports %s anew, since that %s", file, obstacle)

@@ -1,5 +1,7 @@
 """Points beyond the work budget get every kind of input, and local defects are still found."""
 
+import functools
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -140,14 +142,15 @@ def test_a_gradient_that_sums_over_the_pieces_is_judged():
 
 
 def test_an_imprecise_sum_is_not_simulated_whole_for_every_kind(monkeypatch):
-    def one_row_short(x, w):
-        y = x.float() * w.float()
-        return torch.cat([y[:-1], x[-1:] * w.detach()]).to(x.dtype)
+    monkeypatch.setattr(axes, "PIECE_WORK", 1000)
+
+    def rounds_each_partial_sum(x):
+        return functools.reduce(torch.add, x.sum(1))
 
     looks, second_look = [], large.second_look
     monkeypatch.setattr(large, "second_look", lambda *a: looks.append(a[1].kind) or second_look(*a))
-    found = verdict(torch.mul, one_row_short, [Input(2000, 16), leaf(16)], "bfloat16")
-    assert found.status.failed and "gradient of" in found.message
+    found = verdict(lambda x: x.sum(), rounds_each_partial_sum, [Input(2000, 2)], "bfloat16")
+    assert found.status == "imprecise"
     assert 1 <= len(looks) <= 3, looks
 
 

@@ -102,10 +102,10 @@ def test_a_comparison_is_stored_outside_the_history(changed):
 
 def test_the_printed_command_repeats_the_case(changed):
     project = changed[0]
-    lines = project.cli("show", "--comparison", "1").out.splitlines()
+    lines = InProcess(project).cli("show", "--comparison", "1").out.splitlines()
     at = next(n for n, line in enumerate(lines) if line.startswith("broken  breaks"))
     command = next(line for line in lines[at:] if line.strip().startswith("benchsys compare"))
-    again = project.json(*shlex.split(command)[1:])
+    again = InProcess(project).json(*shlex.split(command)[1:])
     assert (again.code, again.one()["job"], again.one()["verdict"]) == (1, "breaks", "broken")
 
 

@@ -234,7 +234,7 @@ job("large", data=lambda: TensorDataset(*many), batch_size=999)
         {"epoch": 11, "state_dict": {"module.gain": torch.tensor(1.0)}},
         project.root / "jobs/epoch10.pt",
     )
-    done = project.json("run")
+    done = InProcess(project).json("run", "--address", "in-process")
     sleepy = done.one(impl="sleepy")["metrics"]
     assert min(sleepy["seconds"], sleepy["latency_median_seconds"]) > 0.0199
     assert sleepy["latency_p99_seconds"] >= sleepy["latency_median_seconds"]
@@ -248,12 +248,12 @@ job("large", data=lambda: TensorDataset(*many), batch_size=999)
         60 * sleepy["correct"],
         "evaluated in",
     )
-    log = list(csv.DictReader(io.StringIO(project.cli("epochs", "--csv").out)))
+    log = list(csv.DictReader(io.StringIO(InProcess(project).cli("epochs", "--csv").out)))
     assert [(row["job"], row["epoch"]) for row in log] == [("'=series", "2"), ("'=series", "11")]
     assert (
         float(log[0]["error_percent"]) > float(log[1]["error_percent"]) == sleepy["error_percent"]
     )
-    assert "epoch10.pt" in project.cli("epochs").out
+    assert "epoch10.pt" in InProcess(project).cli("epochs").out
 
 
 def save_a_small_distilbert(folder, words):

@@ -9,6 +9,7 @@ from support.library import jobs, library
 from support.nights import Nights
 from support.project import Project
 
+HERE = ("--address", "in-process")
 CASE = {"dtype": "float32", "shapes": [[4]]}
 
 
@@ -35,7 +36,7 @@ def history(project):
 
 def test_two_nights_name_every_culprit_once(project, history, hosts):
     project.env["BENCHSYS_WEBHOOK"] = f"{hosts.url}/hook"
-    first = project.json("run", "--commits", history[0])
+    first = InProcess(project).json("run", *HERE, "--commits", history[0])
     assert (first.code, {row["commit"] for row in first.results}) == (0, {history[0]})
 
     project.write("benchsys.toml", "bisect_minutes = 0.001")
@@ -56,7 +57,7 @@ def test_two_nights_name_every_culprit_once(project, history, hosts):
 
     library(project, a=1, b=1, c=1.3)
     project.commit("repairs")
-    assert project.cli("nightly", "--suite", "quick").code == 0
+    assert InProcess(project).cli("nightly", *HERE, "--suite", "quick").code == 0
     left = InProcess(project).json("alerts").document["alerts"]
     assert [alert["culprit_subject"] for alert in left] == ["commit 9"]
     assert len(hosts.messages) == 1
@@ -66,12 +67,13 @@ def test_a_commit_that_breaks_every_import_is_named(project, hosts):
     jobs(project, "a")
     library(project, a=0.1)
     project.commit()
-    project.cli("nightly", "--suite", "quick")
+    night = ("nightly", *HERE, "--suite", "quick")
+    InProcess(project).cli(*night)
     project.commit()
     project.write("mylib.py", "def (")
     project.commit("a typo")
     project.commit()
-    done = project.json("nightly", "--suite", "quick", "--webhook", f"{hosts.url}/hook")
+    done = InProcess(project).json(*night, "--webhook", f"{hosts.url}/hook")
     assert [alert["culprit_subject"] for alert in done.document["alerts"]] == ["a typo"], done
     assert (done.code, len(hosts.messages)) == (1, 1)
 
@@ -153,13 +155,13 @@ def test_a_backfill_lends_the_jobs_skips_what_does_not_build_and_resumes(project
     (project.root / "unbuildable").unlink()
     jobs(project, "a")
     commits.append(project.commit())
-    done = project.json("run", "--commits", "HEAD~3..HEAD", "--rounds", "1")
+    done = InProcess(project).json("run", *HERE, "--commits", "HEAD~3..HEAD", "--rounds", "1")
     assert [(row["commit"], row["status"]) for row in done.results] == [
         (commits[1], "pass"),
         (commits[3], "pass"),
     ]
     assert "the build failed" in done.document["skipped"][commits[2]]
-    again = project.cli("run", "--commits", "HEAD~3..HEAD", "--every", "2")
+    again = InProcess(project).cli("run", *HERE, "--commits", "HEAD~3..HEAD", "--every", "2")
     assert (again.code, again.out.count("already stored")) == (0, 2)
     assert (
         InProcess(project).cli("run", "--commits", "HEAD..HEAD~").refused("older one comes first")

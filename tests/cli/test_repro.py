@@ -54,7 +54,7 @@ def drawn(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("drawn"))
     project.job(JOBS)
     project.write("helpers.py", HELPERS)
-    return project, project.json("check", "--random", 4, "--seed", 5)
+    return project, InProcess(project).json("check", "--random", 4, "--seed", 5)
 
 
 def smallest(done, impl):

@@ -1,5 +1,6 @@
 """`benchsys run` on an embedded Ray and SQLite."""
 
+import compileall
 import os
 import re
 import shutil
@@ -70,7 +71,7 @@ def test_an_interrupted_run_keeps_what_finished_and_resumes(project, number, int
         assert project.processes() == []
     wait_for(lambda: not re.search("benchsys.worker|_supervise", str(project.processes())))
     gate.open()
-    resumed = project.json("run", "--resume")
+    resumed = InProcess(project).json("run", "--resume", "--address", "in-process")
     assert (resumed.code, resumed.document["run"]["id"]) == (0, 1)
     assert stored(project)[:3] == before
     assert len(stored(project)) == len(resumed.results) == 4
@@ -177,6 +178,7 @@ def test_the_wheel_works_outside_the_checkout_and_talks_to_loopback_alone(projec
             wheel.namelist()
         )
         wheel.extractall(tmp_path / "site")
+    compileall.compile_dir(tmp_path / "site", quiet=1)
     project.env["PYTHONPATH"] = str(tmp_path / "site")
     where = [sys.executable, "-c", "import benchsys.jobs as j; print(j.__file__)"]
     assert str(tmp_path / "site") in subprocess.check_output(

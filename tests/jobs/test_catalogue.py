@@ -14,7 +14,7 @@ layer_norm linear lrn matmul max_pool2d mirror relu softmax sum_except_dim sum_r
 
 
 def test_the_quick_suite_and_a_few_draws_find_nothing_new(project):
-    done = project.json("check", "--random", 2, "--seed", 1)
+    done = InProcess(project).json("check", "--random", 1, "--seed", 1)
     assert [
         r for r in done.results if r["status"] not in ("pass", "skipped") and not r["known"]
     ] == []

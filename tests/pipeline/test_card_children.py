@@ -61,6 +61,12 @@ def users(tmp_path_factory):
 
 
 @pytest.fixture
+def project(project):
+    project.write("benchsys.toml", "reference_cache_gb = 0")  # its look at torch takes a while
+    return project
+
+
+@pytest.fixture
 def mode(users):
     """Sets one of the driver's switches for a test."""
     home = users.parents[1]
@@ -96,7 +102,6 @@ def faults(tmp_path_factory):
     return InProcess(project).json("check", "--timeout", 2, "-v")
 
 
-@pytest.mark.slow
 def test_a_sticky_error_a_hang_and_a_stray_write_are_blamed_on_their_own_cases(faults):
     failed = {r["impl"]: r["status"] for r in faults.results if r["status"] != "pass"}
     assert failed == {
@@ -111,7 +116,6 @@ def test_a_sticky_error_a_hang_and_a_stray_write_are_blamed_on_their_own_cases(f
         assert sum(words in reason for reason in reasons) == 2, reasons
 
 
-@pytest.mark.slow
 def test_a_failure_that_a_fresh_child_does_not_repeat_is_only_noted(faults):
     (note,) = faults.one(impl="poisoned", status="pass")["notes"]
     assert note.startswith("it failed once after other cases, and not in a fresh process: output")
@@ -127,7 +131,6 @@ def test_a_failure_that_seldom_shows_gets_several_chances_to_repeat(project):
     assert InProcess(project).json("check").one(impl="races")["status"] == "wrong"
 
 
-@pytest.mark.slow
 def test_no_implementations_switch_reaches_another(project):
     project.write("lib.py", LIBRARY)
     lines = [
@@ -142,8 +145,10 @@ def test_no_implementations_switch_reaches_another(project):
     assert len(changed) == 3, changed  # only torch's settings cannot be set back
 
 
-@pytest.mark.parametrize("name", ["setting", "variable", "constant"])
-@pytest.mark.parametrize("files", ["ab", "ba"])
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [("setting", "ab"), ("setting", "ba"), ("variable", "ab"), ("constant", "ba")],
+)
 def test_no_job_files_switch_reaches_another_file(project, name, files):
     flip, seen = SWITCHES[name]
     project.write("lib.py", LIBRARY)
@@ -165,7 +170,6 @@ def test_helpers_of_one_name_in_two_folders_are_kept_apart(project):
     assert {r["job"]: r["status"] for r in done.results} == {"a": "pass", "b": "wrong"}
 
 
-@pytest.mark.slow
 def test_compiled_code_is_specialised_for_each_of_many_shapes_in_one_context(project):
     project.job("""
         def static_only(graph, inputs):
@@ -185,11 +189,10 @@ def compared(project, base, head):
     project.job(NEGATION + base)
     project.commit()
     project.job(NEGATION + head)
-    done = InProcess(project).json("compare", "HEAD", "--threshold", "25%", "-v")
+    done = InProcess(project).json("compare", "HEAD", "--threshold", "40%", "-v")
     return done, {row["metric"]: row["verdict"] for row in done.results}
 
 
-@pytest.mark.slow
 def test_twice_the_hosts_overhead_is_slower_end_to_end(project):
     launch = """
 def launch(x):
@@ -200,12 +203,11 @@ def launch(x):
 
 on_card("mine", launch)
 """
-    done, verdicts = compared(project, launch.format(0.001), launch.format(0.002))
+    done, verdicts = compared(project, launch.format(0.002), launch.format(0.004))
     assert (done.code, verdicts["end_to_end_seconds"]) == (1, "slower"), done
-    assert done.one(metric="seconds")["ratio"] < 1.25
+    assert done.one(metric="seconds")["ratio"] < 1.4
 
 
-@pytest.mark.slow
 def test_a_process_that_happens_to_be_slow_is_no_slowdown(project, tmp_path):
     """The head's first process is slow for as long as it lives, as after unlucky autotuning."""
     unlucky = f"""

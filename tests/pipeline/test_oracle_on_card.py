@@ -118,7 +118,6 @@ neg.impl("mine", device="stand_in")(lambda x: -x if card_is_claimed() else x)
     assert result["status"] == "pass", result["message"]
 
 
-@pytest.mark.slow
 def test_a_large_point_is_screened_on_the_card(project):
     project.job("""
         job = kernel(name="squares", inputs=[Input(1025, 4096)])(lambda x: x * x)

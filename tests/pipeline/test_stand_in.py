@@ -114,7 +114,6 @@ def test_a_hidden_card_is_not_used(project):
     assert (done.code, done.one()["message"]) == (3, "no node has a stand-in card")
 
 
-@pytest.mark.slow
 def test_a_sweep_on_ray_times_the_cards_work_and_stores_it(project, users):
     project.job(
         KERNEL
@@ -134,7 +133,6 @@ def test_a_sweep_on_ray_times_the_cards_work_and_stores_it(project, users):
     assert "task 2: child " in done.err  # a Ray worker's own log
 
 
-@pytest.mark.slow
 def test_a_comparison_sees_more_work_on_the_card(project):
     def declare(seconds):
         project.job(f"""
@@ -151,7 +149,6 @@ def test_a_comparison_sees_more_work_on_the_card(project):
     assert done.one(metric="seconds")["ratio"] == pytest.approx(2, rel=0.2)
 
 
-@pytest.mark.slow
 def test_ray_reserves_a_card_for_each_use_and_a_killed_supervisor_is_replaced(project, tmp_path):
     variables = {"STAND_IN_RESOURCE": "GPU", "STAND_IN_CARDS": "2"}
     cluster = Cluster(tmp_path, variables)
@@ -202,7 +199,6 @@ def test_a_round_in_which_another_process_came_to_the_card_is_discarded(project)
     assert result["notes"] == ["1 round discarded: another process was using the stand-in card"]
 
 
-@pytest.mark.slow
 def test_a_case_gets_no_time_on_a_card_that_stays_shared(project, users):
     project.job(KERNEL + "on_card('stock')(torch.mm)")
     (resident := users / str(os.getpid())).touch()

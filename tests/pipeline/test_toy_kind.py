@@ -129,7 +129,7 @@ def test_it_is_compared(project, benchsys):
 def test_it_is_tracked_to_the_guilty_commit(project, benchsys):
     project.write("benchsys.toml", "threshold = 0.5")
     declare(project, mine=ONCE)
-    assert project.json("run", "--rounds", 3).code == 0  # on Ray
+    assert benchsys.json("run", "--address", "in-process", "--rounds", 3).code == 0
     project.commit()
     guilty = declare(project, mine=OFTEN)
     project.commit()

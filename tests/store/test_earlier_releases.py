@@ -131,7 +131,7 @@ def continued(release, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("continued"))
     project.env["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
     release.restore(project)
-    done = project.json("run", *SWEEP, "--rounds", 1)
+    done = InProcess(project).json("run", *SWEEP, "--rounds", 1, "--address", "in-process")
     assert (done.code, done.document["problems"]) == (1, []), done
     return StoreProject(project.root), done.document["run"]["id"]
 
