@@ -1,7 +1,5 @@
 """Points beyond the work budget get every kind of input, and local defects are still found."""
 
-import functools
-
 import pytest
 import torch
 import torch.nn.functional as F
@@ -144,14 +142,14 @@ def test_a_gradient_that_sums_over_the_pieces_is_judged():
 def test_an_imprecise_sum_is_not_simulated_whole_for_every_kind(monkeypatch):
     monkeypatch.setattr(axes, "PIECE_WORK", 1000)
 
-    def rounds_each_partial_sum(x):
-        return functools.reduce(torch.add, x.sum(1))
+    def a_little_high(x):
+        return (x.float().sum() * 1.04).to(x.dtype)
 
     looks, second_look = [], large.second_look
     monkeypatch.setattr(large, "second_look", lambda *a: looks.append(a[1].kind) or second_look(*a))
-    found = verdict(lambda x: x.sum(), rounds_each_partial_sum, [Input(2000, 2)], "bfloat16")
+    found = verdict(lambda x: x.sum(), a_little_high, [Input(2000, 2)], "bfloat16")
     assert found.status == "imprecise"
-    assert 1 <= len(looks) <= 3, looks
+    assert looks == ["positive"]  # though it is as far off on offset and negative input
 
 
 def test_a_result_without_rounding_must_be_exact():

@@ -28,6 +28,21 @@ def slowed(name, function):
     return call
 
 
+def repeated(name, function):
+    """For calls of microseconds, which reading a clock would disturb: some are made twice."""
+    share, owed = SLOWDOWN.get(name, 0.0), 0.0
+
+    def call(*inputs):
+        nonlocal owed
+        owed += share
+        if owed >= 1:
+            owed -= 1
+            function(*inputs)
+        return function(*inputs)
+
+    return call
+
+
 def attention(q, k, v):
     return torch.softmax(q @ k.mT / 8, -1) @ v
 
@@ -59,7 +74,8 @@ MICROSECOND = {{
 }}
 ORACLES = {kind}
 SHAPES = {{name: shapes for name, (_, shapes) in ORACLES.items()}}
-KERNELS = {{name: slowed(name, function) for name, (function, _) in ORACLES.items()}}
+WRAP = repeated if ORACLES is MICROSECOND else slowed
+KERNELS = {{name: WRAP(name, function) for name, (function, _) in ORACLES.items()}}
 '''
 
 JOBS = """
