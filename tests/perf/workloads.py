@@ -14,13 +14,16 @@ SLOWDOWN = {slowdowns}
 
 
 def slowed(name, function):
-    """Every kernel has this wrapper. It keeps the core busy for a share of the call's own time."""
+    """Every kernel has this wrapper. It keeps the core busy for a share of the call's own time.
+
+    Each call also spins for 20 µs, or the wrapper's own microseconds would use up a small share.
+    """
     factor = 1 + SLOWDOWN.get(name, 0.0)
 
     def call(*inputs):
         start = time.thread_time()
         result = function(*inputs)
-        end = start + factor * (time.thread_time() - start)
+        end = start + factor * (time.thread_time() - start + 20e-6)
         while time.thread_time() < end:
             pass
         return result
