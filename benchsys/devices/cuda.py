@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -169,6 +170,7 @@ class Cuda(Accelerator):
     def watch_memory(self) -> Callable[[], int]:
         import torch
 
+        gc.collect()  # tensors that were freed during the call would hide part of its peak
         torch.cuda.reset_peak_memory_stats()
         held = torch.cuda.memory_allocated()
         return lambda: torch.cuda.max_memory_allocated() - held

@@ -29,6 +29,7 @@ product.impl("host")(torch.mm)
 on_card("stock")(torch.mm)
 on_card("asserts")(lambda a, b: (a @ b, fail_an_assert())[0])
 on_card("after_the_fault")(torch.mm)
+on_card("collects")(lambda a, b: (__import__("gc").collect(), a @ b)[1])
 on_card("greedy")(lambda a, b: a.new_empty(1 << 28))
 on_card("unwritten")(lambda a, b: a @ b + torch.empty_like(a))
 on_card("on_the_host")(lambda a, b: (a @ b).cpu())
@@ -81,8 +82,9 @@ def test_faults_on_the_card_are_told_apart_and_spare_the_others(checked, impl, s
     assert (result["hardware"] == "Stand-in 1000") == (impl != "host")
 
 
-def test_memory_is_the_cards_own(checked):
-    assert checked.one(impl="stock")["metrics"]["peak_memory_bytes"] == 4 * 32 * 32
+@pytest.mark.parametrize("impl", ["stock", "collects"])
+def test_memory_is_the_cards_own_whenever_earlier_garbage_is_freed(checked, impl):
+    assert checked.one(impl=impl)["metrics"]["peak_memory_bytes"] == 4 * 32 * 32
 
 
 def test_a_cpu_variant_is_judged_though_the_reference_is_declared_for_a_card(checked):

@@ -6,6 +6,7 @@ process that has started on a card, and holds the seconds that the card has work
 process at a time.
 """
 
+import gc
 import os
 from dataclasses import replace
 from importlib import import_module
@@ -82,6 +83,7 @@ class StandIn(Accelerator):
         return replace(trace(call), peak_bytes=peak())
 
     def watch_memory(self):
+        gc.collect()
         context = runtime().context()
         before = context.peak = context.held
         return lambda: context.peak - before
