@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _MIN_TURNS = 3
 _ONE_TURN_SECONDS = 2.0  # a turn this slow is a round by itself
+_TURNS_PER_CONTROL = 16  # on a card, which stands idle while the control workload runs
 
 
 class Starter(Protocol):
@@ -119,11 +120,12 @@ class _Round:
 
     def _take_turns(self, seconds: float) -> dict[Key, Turns]:
         turns: dict[Key, Turns] = defaultdict(list)
-        count, spent = 0, 0.0
+        count, spent, control = 0, 0.0, dict[str, float]()
         while self._children:
             self._slot.share()
             start = time.monotonic()
-            control = {CONTROL: self._control.time()} if self._control else {}
+            if self._control and not (self._slot.card and count % _TURNS_PER_CONTROL):
+                control = {CONTROL: self._control.time()}
             keys = list(self._children)
             for key in keys if self._paired else random.sample(keys, len(keys)):
                 with self._blaming(key):
