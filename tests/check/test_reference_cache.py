@@ -121,7 +121,6 @@ def check(project, calls, *options):
     return {r["job"]: r["status"] for r in done.results}, set(calls.read_text().split())
 
 
-@pytest.mark.slow
 def test_only_an_edit_that_an_oracle_can_reach_runs_it_again(project, calls):
     every = REACHED | UNKNOWN
 
@@ -150,7 +149,6 @@ def test_check_keeps_its_seed_and_a_wrong_edit_is_found_from_the_cache(project, 
     assert check(project, calls, "--seed", 5)[1] == {"body"}
 
 
-@pytest.mark.slow
 def test_a_large_point_is_cached_too(project, calls):
     write(project, calls, "large", REACHED["body"], 2.0, "x * 2")
     job = project.root / "jobs/large.py"
@@ -166,7 +164,6 @@ def test_a_weight_that_is_drawn_on_import_is_not_taken_for_the_same(project, cal
     assert check(project, calls) == check(project, calls) == ({"drawn": "pass"}, {"drawn"})
 
 
-@pytest.mark.slow
 def test_a_damaged_entry_is_computed_again_and_the_cache_keeps_its_size(project, calls, tmp_path):
     root = tmp_path / "cache/benchsys/references"
 

@@ -48,7 +48,6 @@ def test_one_alert_for_each_cause(nights):
     assert nights.alerts() == [("open", ["a", "b", "d"]), ("open", ["c"])]
 
 
-@pytest.mark.slow
 def test_a_cause_that_moves_many_noisy_series_is_one_alert(nights):
     series = {f"job{n}": history(n, 60, steps={30: 1.25}).tolist() for n in range(300)}
     nights.extend(**series, other=noisy((31, 1), (29, 3)))
@@ -122,7 +121,6 @@ def test_a_short_lived_change_is_recorded_as_fixed(nights):
     assert sorted(nights.alerts()) == [("fixed", ["a"]), ("fixed", ["b"])]
 
 
-@pytest.mark.slow
 def test_a_slow_drift_is_one_alert_however_often_it_is_looked_at(nights):
     values = (np.array(noisy((130, 1))) * np.r_[np.ones(30), np.linspace(1, 1.2, 100)]).tolist()
     for start in range(0, 130, 5):
@@ -255,7 +253,6 @@ def test_pull_requests_dirty_trees_and_other_branches_are_outside_the_history(
     assert (nights.detect().runs, nights.alerts()) == (12, [])
 
 
-@pytest.mark.slow
 def test_force_pushed_commits_are_kept_outside_the_history(nights, commits, project):
     for position, sha in enumerate(commits):
         nights.add({"a": 1.0 if position < 9 else 2.0}, sha)

@@ -45,7 +45,6 @@ def test_a_library_is_imported_once_for_each_revision(project, imports):
     assert (done.code, imports()) == (0, 2)
 
 
-@pytest.mark.slow
 def test_on_ray_too_and_children_are_not_niced(project, imports):
     project.job(
         "import library" + SIX_CASES + f"job.impl('nice')(lambda x: -x + os.nice(0) - {os.nice(0)})"
