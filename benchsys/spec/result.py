@@ -74,6 +74,13 @@ class Result:
     notes: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
     """Those of the notes that tell how the check was weaker than usual."""
+    power: dict[str, float] = field(default_factory=dict)
+    """For each output and gradient, the smallest relative error that the check would have caught.
+
+    It is 0 where any error would be caught, and 1 where even a result of zeros might not be.
+    """
+    blind: tuple[str, ...] = ()
+    """What the check could not have seen a fault in, and why: a sentence for each."""
     log: str = ""
     cause: str = ""
     """Of a failure: a `Cause`, or the type of the exception."""

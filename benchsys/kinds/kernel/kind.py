@@ -49,6 +49,7 @@ _METRICS = TIMES | {
     "error": _ERROR,
     "gradient_error": _ERROR,
     "error_sigmas": MetricSpec("sigma", Direction.LOWER, Aggregation.WORST),
+    "power": MetricSpec("ratio", Direction.LOWER, Aggregation.WORST),
 }
 
 
@@ -90,7 +91,7 @@ class KernelKind(JobKind[Result]):
     def columns(self, timed: bool) -> Sequence[str]:
         if timed:
             return SECONDS, SPEEDUP, END_TO_END, "backward_seconds", "gflops", "peak_memory_bytes"
-        return "error", "error_sigmas", "ran"
+        return "error", "error_sigmas", "power", "ran"
 
 
 def _check(
