@@ -10,11 +10,27 @@ from torch import Tensor
 
 from benchsys.check.guards import BrokenRuleError
 from benchsys.check.outputs import comparable, named
+from benchsys.check.state import State
 from benchsys.devices.cpu import CPU
 from benchsys.devices.device import Device
 from benchsys.spec.binding import Function, bind
 
 Cotangents = Callable[[str, torch.Size, torch.dtype], Tensor]
+
+
+class _NoLeaf(torch.autograd.Function):
+    """The same memory as an earlier layer's output, since autograd forbids writing to a leaf."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        return x.data
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return gradient
+
+
+_no_leaf: Callable[[Tensor], Tensor] = _NoLeaf.apply
 
 
 @dataclass(frozen=True)
@@ -29,14 +45,22 @@ class Candidate:
     backward: bool = True
     contiguous: bool = False
     reuses_output: bool = False
-    in_place: bool = False
+    in_place: bool | tuple[str, ...] = False
+    overwrites_gradient: bool = False
     tf32: bool = False
+
+    def writable(self, tensors: Sequence[Tensor], state: State) -> list[Tensor]:
+        """The tensors to pass, if the oracle writes to this state."""
+        return [
+            _no_leaf(x) if x.requires_grad and (self.in_place or state.written) else x
+            for x in tensors
+        ]
 
     def prepare(self, tensors: Sequence[Tensor]) -> "functools.partial[Any]":
         """Run the untimed setup. The result calls the implementation, on its `args`."""
         args: Sequence[Any] = tensors
-        if self.in_place:  # autograd forbids writing to a leaf
-            args = [x.clone() if x.requires_grad else x for x in tensors]
+        if self.in_place:
+            args = [_no_leaf(x) if x.requires_grad and x.is_leaf else x for x in tensors]
         if self.setup is not None:
             prepared = bind(self.setup, self.values, len(args))(*args)
             if prepared is not None:
@@ -63,20 +87,3 @@ def cotangent_for(name: str, output: Tensor, cotangents: Cotangents) -> Tensor:
     """In the output's own layout, as the next layer's gradient would be."""
     values = cotangents(name, output.shape, output.dtype)
     return values.to_mkldnn() if output.is_mkldnn else torch.empty_like(output).copy_(values)
-
-
-def gradients(
-    outputs: Mapping[str, Tensor],
-    names: Sequence[str] | None,
-    cotangents: Cotangents,
-    leaves: Mapping[str, Tensor],
-) -> dict[str, Tensor]:
-    sources = differentiable(outputs, names)
-    sent = [cotangent_for(name, outputs[name], cotangents) for name in sources]
-    found = torch.autograd.grad(
-        [outputs[name] for name in sources], list(leaves.values()), sent, materialize_grads=True
-    )
-    for name, tensor in zip(sources, sent, strict=True):
-        if not torch.equal(tensor.cpu(), cotangents(name, tensor.shape, tensor.dtype)):
-            raise BrokenRuleError(f"its backward pass changed the gradient that it got for {name}")
-    return {name: comparable(tensor) for name, tensor in zip(leaves, found, strict=True)}

@@ -5,20 +5,22 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, replace
 
+from benchsys.check import layouts
 from benchsys.check.candidate import Candidate
 from benchsys.check.guards import BrokenRuleError, StrayWriteError, poisoned_heap
 from benchsys.check.heap import reused_heap
-from benchsys.check.judge import Verdict, worst_of
 from benchsys.check.large import references_for
-from benchsys.check.plan import UPDATED
-from benchsys.check.probes import Probe
-from benchsys.check.problem import Problem
+from benchsys.check.power import Power
+from benchsys.check.probes import BROADCAST, Probe
+from benchsys.check.problem import Problem, Tensors, is_output
 from benchsys.check.references import References
-from benchsys.check.session import Session, Step, Through, repeat_and_test
+from benchsys.check.session import Session, Through, repeat_and_test
+from benchsys.check.state import same_values
+from benchsys.check.steps import REPEATED, Step, steps_of
+from benchsys.check.structure import Structure
+from benchsys.check.verdict import Verdict, worst_of
 from benchsys.spec.result import Status
 from benchsys.spec.tracebacks import explain
-
-REPEATED = Step("normal", "repeated")
 
 
 def check(problem: Problem, candidate: Candidate) -> Verdict:
@@ -33,64 +35,138 @@ class Checker:
         self.tried: list[Step] = []
         self.watch: Through = lambda call: call()
         """Makes the call of a very large case that is like a timed one, if there is such a call."""
+        self._notes: list[str] = []
+        self._failed = False
+        self._judged: dict[str, Tensors] = {}
+        """The results of the first probe, which many steps give again bit for bit."""
         candidate.device.prepare(candidate.tf32)
 
     def session(self) -> Session:
         return Session(self.candidate, self.references.problem, self._plan.differentiable)
 
     def steps(self) -> list[Step]:
-        (first, *others), layouts = self._plan.kinds, self._plan.layouts
-        steps = [Step(first)]
-        if UPDATED in others:
-            others.remove(UPDATED)
-            steps.append(Step(UPDATED, "updated"))
-        if layouts:
-            steps += [*map(Step, others), Step((*others, first)[0], "refilled")]
-        else:  # a call is costly, so one serves both a kind of input and the guard
-            steps += [*map(Step, others[:-1]), Step((first, *others)[-1], "refilled")]
-        if layouts and not self.candidate.contiguous:
-            steps += [Step(first, "transposed"), Step(first, "strided")]
-        if self.session().differentiated:  # often another code path, and the timed one
-            steps.append(Step(first, "inference"))
-        return [*steps, REPEATED] if self.references.problem.statistics else steps
+        return steps_of(self.references.problem, self._plan, self.candidate)
 
     def run(self, announce: Callable[[Step], None] = lambda step: None) -> Verdict:
         """`announce` is told each step before it runs, so that a crash can be placed."""
+        session, power = self.session(), Power(self.references.problem)
         try:
             with reused_heap() if self._plan.screened else contextlib.nullcontext():
-                return worst_of(self._verdicts(announce))
+                verdict = worst_of(self._verdicts(session, power, announce))
         except BrokenRuleError as error:
             stray = isinstance(error, StrayWriteError)
             return self._placed(Verdict(Status.WRONG, str(error), stray_write=stray))
         except (Exception, SystemExit) as error:
             message = explain(error)
-            if self.tried[-1].how in ("transposed", "strided"):
+            if self.tried[-1].how in layouts.DESCRIPTIONS:
                 message += " (contiguous=True declares that it needs contiguous input)"
             return self._placed(Verdict(Status.ERROR, message, cause=type(error).__name__))
+        if changed := ", ".join(session.changed):
+            self._notes.append(f"it changed these inputs, as it may: {changed}")
+        elif self.candidate.in_place and not session.wrote_state:
+            self._notes.append("it declares in_place, but changed none of its inputs")
+        verdict = replace(verdict, notes=tuple(self._notes), leans={}, sensitivity={})
+        if verdict.status is not Status.PASS:
+            return verdict
+        blind = (*power.blind().values(), *self._plan.blind)
+        return replace(verdict, power=power.by_result(), blind=blind)
 
-    def _verdicts(self, announce: Callable[[Step], None]) -> Iterator[Verdict]:
-        session, references, failed = self.session(), self.references, False
-        for step in self.steps():
+    def _verdicts(
+        self, session: Session, power: Power, announce: Callable[[Step], None]
+    ) -> Iterator[Verdict]:
+        structure, steps, seen = Structure(), self.steps(), set()
+        # A costly case cannot spare a call, so there the guard shares one with a kind of input.
+        guarded = steps[0 if self._plan.layouts else min(1, len(steps) - 1)]
+        for step in steps:
             self.tried.append(step)
             announce(step)
-            probe = references.probe(step.kind)
-            if step == REPEATED:
-                with poisoned_heap():
-                    verdict = self._statistics(probe)
+            for verdict in self._of_step(session, step, step is guarded):
+                if step.kind not in seen and verdict.status is not Status.WRONG:
+                    seen.add(step.kind)
+                    power.add(verdict.sensitivity)
+                    if message := structure.add(step.kind.partition(":")[0], verdict.leans):
+                        verdict = replace(verdict, status=Status.WRONG, message=message)
+                self._failed |= verdict.status.failed
+                verdict = replace(verdict, leans={})
+                yield self._placed(verdict) if verdict.status.failed else verdict
+
+    def _of_step(self, session: Session, step: Step, guarded: bool) -> Iterator[Verdict]:
+        probe = self.references.probe(step.kind)
+        if step == REPEATED:
+            with poisoned_heap():
+                yield self._statistics(probe)
+            return
+        if step.how == BROADCAST:
+            yield self._broadcast(session, step, probe)
+            return
+        unguarded = ""
+        if guarded:  # before any other call, whose stray write would land on something that matters
+            try:
+                got = session.call(step, probe, guarded=True)
+            except BrokenRuleError:
+                raise
+            except Exception as error:  # if it is the kernel's own, the next call raises it again
+                unguarded = type(error).__name__
             else:
-                watched = self._like_a_timed_call(step, session)
-                got = (
-                    session.call(step, probe, self.watch) if watched else session.call(step, probe)
-                )
-                verdict = references.or_on_cpu(
-                    functools.partial(
-                        references.judge, probe, got, self.candidate.tf32, failed=failed
-                    )
-                )
+                yield self._judge(probe, got)
                 del got
-            del probe  # a large one should be gone before the next is drawn
-            failed |= verdict.status.failed
-            yield self._placed(verdict) if verdict.status.failed else verdict
+                if not self._plan.layouts:
+                    return
+        if (found := self._call(session, step, probe)) is not None:
+            yield self._judge(probe, found)
+        if unguarded:
+            self._notes.append(f"its own buffers were not guarded, since that raised {unguarded}")
+
+    def _call(self, session: Session, step: Step, probe: Probe) -> Tensors | None:
+        """None if the step does not apply, or if the implementation clearly refuses it."""
+        if step.how == "twice" and (session.changed or session.wrote_state):
+            self.tried.pop()  # it has declared that it overwrites what it may have saved
+            return None
+        if self._like_a_timed_call(step, session):
+            return session.call(step, probe, self.watch)
+        other = None
+        if step.how == "interleaved":
+            others = [kind for kind in self._plan.kinds[1:] if ":" not in kind]
+            other = self.references.probe(next(iter(others), step.kind))
+        try:
+            return session.call(step, probe, other=other)
+        except Exception as error:
+            if isinstance(error, BrokenRuleError) or not step.may_be_refused:
+                raise
+            self.candidate.device.synchronize()  # a card's fault is no refusal
+            self._notes.append(f"it refuses {step}: {explain(error).splitlines()[0]}")
+            return None
+
+    def _judge(self, probe: Probe, got: Tensors) -> Verdict:
+        references = self.references
+        if _repeats(got, self._judged.get(probe.name, {})):
+            return Verdict()
+        work = functools.partial(
+            references.judge, probe, got, self.candidate.tf32, failed=self._failed
+        )
+        verdict = references.or_on_cpu(work)
+        if not self._judged and self._plan.layouts:
+            self._judged[probe.name] = {name: y.clone() for name, y in got.items()}
+        return verdict
+
+    def _broadcast(self, session: Session, step: Step, normal: Probe) -> Verdict:
+        """The oracle is asked only if copies of the same values give other results."""
+        probe = session.broadcast(normal)
+        try:
+            copied = session.call(Step(step.kind, "copied"), probe)
+        except BrokenRuleError:
+            raise
+        except Exception:  # it takes no equal rows, as in a singular matrix
+            self.tried.pop()
+            return Verdict()
+        copied = {name: y.clone() for name, y in copied.items()}
+        got = session.call(step, probe)
+        if _repeats(got, copied):
+            return Verdict()
+        verdict = self._judge(probe, got)
+        if verdict.status.failed and not self._judge(probe, copied).status.failed:
+            return verdict
+        return Verdict()
 
     def _like_a_timed_call(self, step: Step, session: Session) -> bool:
         """It is a second call on the same buffers, with no gradients and no new setup."""
@@ -109,3 +185,10 @@ class Checker:
     def _placed(self, verdict: Verdict) -> Verdict:
         step = self.tried[-1]
         return replace(verdict, message=f"{verdict.message}; on {step}", step=astuple(step))
+
+
+def _repeats(got: Tensors, earlier: Tensors) -> bool:
+    """Whether they are the earlier results, though perhaps without some gradients."""
+    missing = [name for name in earlier if name not in got and is_output(name)]
+    alike = (name in earlier and same_values(y, earlier[name]) for name, y in got.items())
+    return bool(earlier) and not missing and all(alike)

@@ -8,7 +8,9 @@ from torch import Tensor
 from torch._ops import OpOverload
 
 from benchsys.check import operators
+from benchsys.check.dtypes import Written
 from benchsys.check.operators import Rule
+from benchsys.check.precision import roundoff
 from benchsys.check.promotion import tensors_in
 from benchsys.check.tape import Recorder
 
@@ -30,8 +32,8 @@ class CleanRun(Recorder):
     def __init__(self, integers: bool = False, record: bool = False) -> None:
         super().__init__(record)
         self.flops = 0
-        self.peak = 0.0
-        """The largest intermediate value."""
+        self.peaks: dict[Written, float] = {}
+        """The largest intermediate value of the operators that are written alike."""
         self.integral = integers
         """Whether every intermediate is a whole number."""
 
@@ -40,10 +42,25 @@ class CleanRun(Recorder):
         count = operators.flops(func, args, result)
         self.flops += count
         self.work += count // FLOPS_PER_ELEMENT
-        self.integral &= self.cast not in (torch.float16, torch.bfloat16)
-        if operators.rule_for(func, args, kwargs) is not Rule.EXACT:
+        self.integral &= self.written.roundoff <= roundoff(torch.float32)
+        if self.written.narrows or operators.rule_for(func, args, kwargs) is not Rule.EXACT:
             for tensor in tensors_in(result):
                 if tensor.is_floating_point() and tensor.layout is torch.strided:
-                    self.peak = max(self.peak, largest(tensor))
+                    peak = self.peaks.get(self.written, 0.0)
+                    self.peaks[self.written] = max(peak, largest(tensor))
                     self.integral = self.integral and torch.equal(tensor, tensor.round())
         return result
+
+    def peak(self, dtype: torch.dtype, backward: bool) -> float:
+        """The largest value of one pass that a kernel must hold in the case's dtype.
+
+        torch's own formulas for gradients overflow float32 harmlessly, as in 1 / (1 + exp(x)).
+        """
+        half = dtype is torch.float16
+        if backward and (self.upcasts or not half):
+            return 0.0
+        wider = (torch.float32, torch.bfloat16, torch.float64) if half else ()
+        peaks = self.peaks.items()
+        return max(
+            (p for w, p in peaks if w.backward == backward and w.dtype not in wider), default=0
+        )

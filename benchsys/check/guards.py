@@ -2,17 +2,21 @@
 
 import contextlib
 import ctypes
-import math
+import os
+import resource
 from collections.abc import Iterator, Mapping, Sequence
 
 import torch
 from torch import Tensor
 
+from benchsys.check.layouts import FAR_REACH, layout_of
+from benchsys.check.state import same_values
 from benchsys.devices.device import Device
 
 _BAND_BYTES = 512  # a multiple of every alignment that a kernel may count on
 _FILL = 0xFF  # NaN in every floating-point dtype
 _M_PERTURB = -6
+_SPARE_BYTES = 3 << 30
 
 
 class BrokenRuleError(Exception):
@@ -37,11 +41,19 @@ def poisoned_heap() -> Iterator[None]:
         libc.mallopt(_M_PERTURB, 0)
 
 
-def _strides(shape: Sequence[int], layout: str) -> list[int]:
-    if layout == "transposed":
-        return [math.prod(shape[:axis]) for axis in range(len(shape))]
-    gap = 2 if layout == "strided" else 1
-    return [gap * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+@contextlib.contextmanager
+def little_memory() -> Iterator[None]:
+    """Refuse a copy of the gigabytes between distant rows, which would end the process."""
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    pages = os.open("/proc/self/statm", os.O_RDONLY)
+    mapped = int(os.read(pages, 64).split()[0]) * resource.getpagesize()
+    os.close(pages)
+    if limits[0] == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_AS, (mapped + _SPARE_BYTES, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
 
 
 def _same_bytes(first: Tensor, second: Tensor) -> bool:
@@ -54,35 +66,58 @@ def _same_bytes(first: Tensor, second: Tensor) -> bool:
 
 
 class Buffer:
-    """An input between two bands of NaN: contiguous, transposed, or with NaN in its gaps."""
+    """A tensor between two bands of NaN, and with NaN in the gaps of its layout."""
 
-    def __init__(self, values: Tensor, device: Device, layout: str = "contiguous") -> None:
-        size = values.nbytes * (2 if layout == "strided" else 1) + 2 * _BAND_BYTES
-        self._raw, self._layout, self._device = device.allocate(size), layout, device
-        for part in (self._raw,) if layout == "strided" else self._bands():
+    def __init__(
+        self, values: Tensor, device: Device, layout: str = "contiguous", position: int = 0
+    ) -> None:
+        """The layout "broadcast" keeps those strides of the values that are 0."""
+        strides, start, size = layout_of(values.shape, layout, position)
+        if layout == "broadcast":
+            strides = tuple(s * bool(t) for s, t in zip(strides, values.stride(), strict=True))
+        self._device, self._far = device, start == FAR_REACH
+        self._dense = size == values.numel() and all(strides)
+        nbytes = size * values.itemsize + 2 * _BAND_BYTES
+        self._raw = device.reserve(nbytes) if self._far else device.allocate(nbytes)
+        for part in self._bands() if self._dense or self._far else (self._raw,):
             part.fill_(_FILL)
-        strides, start = _strides(values.shape, layout), _BAND_BYTES // values.itemsize
-        self.tensor = self._raw.view(values.dtype).as_strided(values.shape, strides, start).detach()
+        self._place = values.shape, strides, _BAND_BYTES // values.itemsize + start
+        self.tensor = self._raw.view(values.dtype).as_strided(*self._place).detach()
         self.fill(values)
 
     def fill(self, values: Tensor) -> None:
+        first = tuple(slice(None if stride else 1) for stride in self._place[1])
         with torch.no_grad():
-            self.tensor.copy_(values)
-        alike = self._layout == "contiguous" and values.is_contiguous()
+            self.tensor[first].copy_(values[first])
+        alike = self._dense and self.tensor.is_contiguous() and values.is_contiguous()
         if alike and values.numel() > 1 and self._device.holds(values):  # spares a large copy
             self._before = values.detach().view(-1).view(torch.uint8)
         else:
-            self._before = self._raw[_BAND_BYTES:-_BAND_BYTES].clone()
+            self._before = self._contents().clone()
+
+    def _contents(self) -> Tensor:
+        if self._far:
+            return self.tensor.detach().contiguous().view(-1).view(torch.uint8)
+        return self._raw[_BAND_BYTES:-_BAND_BYTES]
 
     def _bands(self) -> tuple[Tensor, Tensor]:
         return self._raw[:_BAND_BYTES], self._raw[-_BAND_BYTES:]
 
-    def verify(self, name: str, in_place: bool) -> None:
+    def verify(self, name: str) -> bool:
+        """Raises if anything around the tensor has changed, and returns whether it has itself."""
         for band, where in zip(self._bands(), ("before", "past"), strict=True):
             if not (band == _FILL).all():
-                raise StrayWriteError(f"it wrote {where} its input {name}")
-        if not in_place and not _same_bytes(self._raw[_BAND_BYTES:-_BAND_BYTES], self._before):
-            raise BrokenRuleError(f"it changed its input {name} (in_place=True allows that)")
+                raise StrayWriteError(f"it wrote {where} {name}")
+        if _same_bytes(self._contents(), self._before):
+            return False
+        if not (self._dense or self._far):
+            gaps, (shape, strides, start) = self._raw.clone(), self._place
+            width = self.tensor.itemsize
+            place = (*shape, width), (*(s * width for s in strides), 1), start * width
+            gaps.as_strided(*place).fill_(_FILL)
+            if not (gaps == _FILL).all():
+                raise StrayWriteError(f"it wrote between the elements of {name}")
+        return True
 
 
 class EarlierOutputs:
@@ -98,7 +133,7 @@ class EarlierOutputs:
 
     def verify(self) -> None:
         for name, (y, before) in self._held.items():
-            if not (torch.equal(y, before) or ((y == before) | (before != before)).all()):
+            if not same_values(y, before):
                 raise StrayWriteError(
                     f"it overwrote the {name} of an earlier call (reuses_output=True allows that)"
                 )

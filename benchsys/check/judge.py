@@ -2,88 +2,79 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from benchsys.check.precision import SIGMAS
-from benchsys.check.probes import REPEATING
-from benchsys.check.problem import GRADIENT, Problem, Tensors
-from benchsys.check.reference import Reference, SecondLook
+from benchsys.check.choices import CHOICE
+from benchsys.check.clean_run import largest
+from benchsys.check.following import InvalidChoiceError, following
+from benchsys.check.power import Sensitivity
+from benchsys.check.precision import SIGMAS, Precision
+from benchsys.check.probes import Probe
+from benchsys.check.problem import GRADIENT, Problem, Tensors, is_output
+from benchsys.check.reference import Reference, SecondLook, clean_run, second_look, with_error_scale
+from benchsys.check.structure import WHOLE_GAIN, leans_of, least_gain, relative_noise
+from benchsys.check.verdict import Verdict, worst_of
 from benchsys.spec.result import Status
 
-_SEVERITY = (Status.PASS, Status.IMPRECISE, Status.WRONG)
+_MEDIANS = 30
+"""If errors are of one size throughout a tensor, the largest is within this many of the median."""
 
 Place = Callable[[str, tuple[int, ...]], tuple[int, ...]]
 """Gives the position, in the whole of the named result, of an element of a part."""
 
 
 @dataclass(frozen=True)
-class Verdict:
-    status: Status = Status.PASS
-    message: str = ""
-    errors: dict[str, float] = field(default_factory=dict)
-    """`error` and `gradient_error`, relative in the 2-norm; `error_sigmas`, at its worst."""
-    caveats: tuple[str, ...] = ()
-    """How the check was weaker than usual."""
-    step: tuple[str, ...] = ()
-    """The kind of input that it failed on, and how that was passed."""
-    cause: str = ""
-    """The type of the exception, if the implementation raised one."""
-    stray_write: bool = False
-    """Whether the implementation wrote to memory that is not its own."""
+class Judge:
+    problem: Problem
+    probe: Probe
+    reference: Reference
+    second_look: Callable[[], SecondLook]
+    tf32: bool = False
+    place: Place = lambda name, where: where
 
+    def verdict(self, got: Tensors) -> Verdict:
+        """`got` may lack the gradients."""
+        expected = self.reference.expected
+        shapes = {name: y.shape for name, y in expected.items()}
+        if message := malformed(shapes, self.problem.result_dtypes(expected), got):
+            return Verdict(Status.WRONG, message)
+        return self.of_elements(got)
 
-def worst_of(verdicts: Iterable[Verdict]) -> Verdict:
-    """The first of the most severe verdicts, with the errors and caveats of them all."""
-    worst, errors, caveats = Verdict(), dict[str, float](), dict[str, None]()
-    for verdict in verdicts:
-        caveats |= dict.fromkeys(verdict.caveats)
-        errors |= {name: max(size, errors.get(name, 0.0)) for name, size in verdict.errors.items()}
-        if _SEVERITY.index(verdict.status) > _SEVERITY.index(worst.status):
-            worst = verdict
-        if worst.status is Status.WRONG:
-            break
-    return replace(worst, errors=errors, caveats=tuple(caveats))
+    def of_elements(self, got: Tensors) -> Verdict:
+        """`got` holds any of the results, in their right shapes and dtypes."""
+        problem, tf32 = self.problem, self.tf32
+        try:
+            probe = following(problem, self.probe, self.reference.expected, got)
+        except InvalidChoiceError as error:
+            return Verdict(Status.WRONG, str(error))
+        if probe is None:
+            return self._compared(got)
+        reference = with_error_scale(problem, probe, clean_run(problem, probe), tf32)
+        look = functools.partial(second_look, problem, probe, reference, tf32)
+        shortfalls = {
+            name: torch.zeros(y.shape, dtype=problem.dtype)
+            for name, y in reference.expected.items()
+            if name.startswith(CHOICE)
+        }
+        judge = replace(self, probe=probe, reference=reference, second_look=look)
+        return judge._compared(shortfalls | got)
 
-
-def judge(
-    problem: Problem,
-    kind: str,
-    reference: Reference,
-    got: Tensors,
-    second_look: Callable[[], SecondLook],
-) -> Verdict:
-    """`got` may lack the gradients."""
-    dtypes = problem.result_dtypes(reference.expected)
-    if message := malformed({n: y.shape for n, y in reference.expected.items()}, dtypes, got):
-        return Verdict(Status.WRONG, message)
-    return judge_elements(kind, reference, got, second_look)
-
-
-def judge_elements(
-    kind: str,
-    reference: Reference,
-    got: Tensors,
-    second_look: Callable[[], SecondLook],
-    place: Place = lambda name, where: where,
-) -> Verdict:
-    """`got` holds any of the results, in their right shapes and dtypes."""
-    look = functools.cache(second_look)
-    verdict = worst_of(
-        _Comparison(name, kind, reference, tensor, place).verdict(look)
-        for name, tensor in got.items()
-    )
-    caveat = reference.caveat or (look().caveat if look.cache_info().currsize else "")
-    return replace(verdict, caveats=(caveat,)) if caveat else verdict
+    def _compared(self, got: Tensors) -> Verdict:
+        look = functools.cache(self.second_look)
+        verdict = worst_of(_Comparison(self, name, y).verdict(look) for name, y in got.items())
+        caveat = self.reference.caveat or (look().caveat if look.cache_info().currsize else "")
+        return replace(verdict, caveats=(caveat,)) if caveat else verdict
 
 
 def malformed(shapes: dict[str, torch.Size], dtypes: dict[str, torch.dtype], got: Tensors) -> str:
-    wanted, given = ([n for n in side if not n.startswith(GRADIENT)] for side in (shapes, got))
+    wanted, given = (list(filter(is_output, side)) for side in (shapes, got))
     if wanted != given:
-        return f"it returned {', '.join(given) or 'nothing'}; the oracle, {', '.join(wanted)}"
+        ours, theirs = (", ".join(names) or "nothing" for names in (given, wanted))
+        return f"it returned {ours}; the oracle, {theirs}"
     for name, tensor in got.items():
         if tensor.shape != shapes[name]:
             return f"{name}: the shape is {list(tensor.shape)}, not {list(shapes[name])}"
@@ -96,35 +87,70 @@ def malformed(shapes: dict[str, torch.Size], dtypes: dict[str, torch.dtype], got
 class _Comparison:
     """One tensor against its expected value."""
 
-    def __init__(
-        self, name: str, kind: str, reference: Reference, got: Tensor, place: Place
-    ) -> None:
-        self.name, self.kind, self.place = name, kind, place
-        self.sigma = reference.sigma.get(name)
+    def __init__(self, judge: Judge, name: str, got: Tensor) -> None:
+        reference, problem = judge.reference, judge.problem
+        self.name, self.probe, self.place, self.problem = name, judge.probe, judge.place, problem
+        self.sigma, self.noise = reference.sigma.get(name), reference.noise.get(name)
         expected = reference.expected[name]
         self.expected = (expected.to(got.dtype) if self.sigma is None else expected).double()
         self.got = got.double()
-        self.error = distance(self.got, self.expected, name, kind)
+        self.error = distance(self.got, self.expected, name, promises_nan(problem, self.probe.kind))
+        self.least_gain = least_gain(problem, got.dtype, judge.tf32)
         self.miscounted = None
         if reference.integral:  # no rounding turns one such whole number into another
             self.miscounted = (self.got == self.got.round()) & (self.error >= 1)
 
     def verdict(self, second_look: Callable[[], SecondLook]) -> Verdict:
         if not self._off(self.sigma).any():
-            return Verdict(errors=self._errors(self.sigma))
+            return self._together(Verdict(errors=self._errors(self.sigma)), self.sigma)
         look = second_look()
+        sigma, worst = look.sigma.get(self.name), look.worst.get(self.name)
+        excused = torch.zeros_like(self.error, dtype=torch.bool)
         if (tied := look.ties.get(self.name)) is not None:
-            if self.kind in REPEATING:  # too many ties to find them all
-                return Verdict()
-            self.error = self.error.masked_fill(tied & self.got.isfinite(), 0.0)
-        sigma = look.sigma.get(self.name)
-        off = self._off(sigma)
-        if not off.any():
-            return Verdict(errors=self._errors(sigma))
-        beyond = off & self._off(torch.tensor(look.worst.get(self.name, 0.0), dtype=torch.float64))
-        status = Status.WRONG if beyond.any() else Status.IMPRECISE
-        message = self._describe(off, beyond if beyond.any() else off, sigma)
-        return Verdict(status, message, self._errors(sigma))
+            excused |= tied & self.got.isfinite()
+        if (lost := look.out_of_range.get(self.name)) is not None:
+            excused |= lost
+        self.error = self.error.masked_fill(excused, 0.0)
+        off, status = self._off(sigma), Status.PASS
+        verdict = Verdict(errors=self._errors(sigma))
+        if off.any():
+            beyond = off & self._off(self._at_worst(worst))
+            status = Status.WRONG if beyond.any() else Status.IMPRECISE
+            message = self._describe(off, beyond if beyond.any() else off, sigma)
+            verdict, sigma = replace(verdict, status=status, message=message), worst
+        if status is Status.WRONG:
+            return verdict
+        if sigma is not None:
+            sigma = sigma.masked_fill(excused, math.inf)
+        if self.noise is not None:
+            self.noise = math.inf if excused.all() else relative_noise(self.expected, sigma)
+        return self._together(verdict, sigma)
+
+    def _at_worst(self, worst: Tensor | None) -> Tensor | None:
+        """Algorithms such as the FFT are accurate relative to the whole tensor only.
+
+        That excuses errors of float32's size, or errors that are as large all over the tensor.
+        """
+        if worst is None:
+            return None
+        precision = Precision(self.problem.dtype)
+        spread_out = _MEDIANS * self.error.median().item() / SIGMAS
+        overall = largest(worst)
+        return worst.clamp_min(max(overall * precision.a / precision.u, min(overall, spread_out)))
+
+    def _together(self, verdict: Verdict, sigma: Tensor | None) -> Verdict:
+        """The verdict with what the errors have in common, and with what could have been seen."""
+        if self.noise is None:
+            return verdict
+        least, leans, gain = self.least_gain, {}, 0.0
+        # Where σ is that small, single elements show any lean that counts.
+        if least and sigma is not None and least < SIGMAS * self.noise:
+            sliced = verdict.status is Status.PASS
+            found = leans[self.name] = leans_of(self.got, self.expected, sigma, least, sliced)
+            whole = found.by_slicing[WHOLE_GAIN]
+            gain = (whole.sigmas * whole.unit).nan_to_num().item()
+        sensitivity = {self.name: Sensitivity(self.noise, least, gain)}
+        return replace(verdict, leans=leans, sensitivity=sensitivity)
 
     def _off(self, sigma: Tensor | None) -> Tensor:
         off = self.error > (0.0 if sigma is None else SIGMAS * sigma)
@@ -138,7 +164,7 @@ class _Comparison:
             return {}
         size = self.expected.nan_to_num(0.0, 0.0, 0.0).norm().item()
         errors = {} if sigma is None else {"error_sigmas": self._in_sigmas(sigma).max().item()}
-        if self.kind == "normal" and size:
+        if self.probe.name == "normal" and size and not self.name.startswith(CHOICE):
             metric = "gradient_error" if self.name.startswith(GRADIENT) else "error"
             errors[metric] = self.error.norm().item() / size
         return errors
@@ -149,6 +175,11 @@ class _Comparison:
         exact = sigma is None or (self.miscounted is not None and self.miscounted[where])
         allowed = "exactly" if sigma is None or exact else f"± {SIGMAS * sigma[where].item():.2g}"
         got, expected = tell_apart(self.got[where].item(), self.expected[where].item())
+        if self.name.startswith(CHOICE):
+            return (
+                f"{self.name.removeprefix(CHOICE)}: {off.sum().item():,} of the choices are worse "
+                f"than rounding allows; one misses the best score by {expected.lstrip('-')}"
+            )
         place = ",".join(map(str, self.place(self.name, where)))
         return (
             f"{self.name}: {off.sum().item():,} of {off.numel():,} elements are off; "
@@ -156,16 +187,21 @@ class _Comparison:
         )
 
 
-def distance(got: Tensor, expected: Tensor, name: str, kind: str) -> Tensor:
+def distance(got: Tensor, expected: Tensor, name: str, promises_nan: bool = False) -> Tensor:
     """|got − expected|; infinite where only one is finite, and 0 where the oracle has no answer."""
     error = (got - expected).abs_()
     if error.sum().isfinite():
         return error
-    if kind == "nonfinite":
+    if promises_nan:
         settled = got.isnan() & expected.isnan()
     else:
         settled = ~expected.isfinite() if name.startswith(GRADIENT) else expected.isnan()
     return error.nan_to_num_(math.inf, math.inf).masked_fill_(settled | (got == expected), 0.0)
+
+
+def promises_nan(problem: Problem, kind: str) -> bool:
+    """Whether a NaN of the oracle is its answer. Under a promise of −inf alone it has none."""
+    return kind == "nonfinite" and problem.nonfinite_values != (-math.inf,)
 
 
 def tell_apart(first: float, second: float) -> tuple[str, str]:

@@ -1,14 +1,14 @@
 """The references of a point that is too large to simulate the σ of every element."""
 
+import functools
 from dataclasses import replace
-from functools import cached_property
 
 from benchsys.check import plan as planning
 from benchsys.check import probes
 from benchsys.check.averages import for_pieces
 from benchsys.check.axes import find_axis, whole
 from benchsys.check.heap import reused_heap
-from benchsys.check.judge import Verdict, judge, malformed, worst_of
+from benchsys.check.judge import Judge, malformed
 from benchsys.check.outputs import digest_of
 from benchsys.check.pieces import Axis, Parts
 from benchsys.check.plan import ProbePlan
@@ -25,6 +25,7 @@ from benchsys.check.reference import (
 from benchsys.check.references import Cache, ObservingReferences, References, cached
 from benchsys.check.screening import Screening
 from benchsys.check.survey import KEPT_BYTES, Survey, survey_of, with_cotangents
+from benchsys.check.verdict import Verdict, worst_of
 from benchsys.devices.cpu import CPU
 from benchsys.spec.case import fingerprint
 from benchsys.spec.result import Status
@@ -54,7 +55,7 @@ class LargeReferences(References):
         super().__init__(problem, cache)
         self._judged_normal = False
 
-    @cached_property
+    @functools.cached_property
     def _axis(self) -> Axis | None:
         problem = self.problem
         return cached(self._cache, "axis", lambda: _axis_of(problem))
@@ -71,7 +72,7 @@ class LargeReferences(References):
         else:
             screens = not (problem.brief or problem.only)
             for pair in planning.planned_references(problem, plan, screens):
-                self._cache[pair[0].kind] = pair
+                self._cache[pair[0].name] = pair
         if plan.screened:
             plan.signature = ""  # telling whether they suit another oracle would be all the work
             axis = self._axis
@@ -85,14 +86,14 @@ class LargeReferences(References):
         self._cache["pieces"] = axis
 
         def run(problem: Problem, probe: Probe) -> Reference:
-            surveys[probe.kind] = survey_of(problem, probe, axis)
-            return surveys[probe.kind].extremes
+            surveys[probe.name] = survey_of(problem, probe, axis)
+            return surveys[probe.name].extremes
 
         def accept(probe: Probe) -> None:
-            plan.kinds.append(probe.kind)
-            plan.screened.append(probe.kind)
+            plan.kinds.append(probe.name)
+            plan.screened.append(probe.name)
             planning.note_scale(plan, probe)
-            self._cache[f"{probe.kind}-survey"] = replace(surveys.pop(probe.kind), exact=exact)
+            self._cache[f"{probe.name}-survey"] = replace(surveys.pop(probe.name), exact=exact)
 
         plan.screened = []
         if "normal" in wanted:
@@ -104,6 +105,10 @@ class LargeReferences(References):
                 flops * axis.length // len(first),
             )
             scaled = _of_first_slices(problem, probe, axis)
+            shapes = surveys["normal"].shapes
+            plan.output_shapes = [tuple(shapes[name]) for name in normal.differentiable]
+            plan.broadcasts = False
+            plan.notes.append("not tried at this size: broadcast input")
         else:
             probe, scaled = self._pair("normal")
             normal = clean_run(problem, probe)
@@ -114,16 +119,16 @@ class LargeReferences(References):
         others = [kind for kind in wanted if kind != "normal"]
         dropped = [] if axis.inputs else _unaffordable(others, normal.work)
         for kind in others:
-            if kind in dropped or (problem.only and kind != problem.only):
+            if kind in dropped or (problem.only and kind != problem.only.removesuffix(":forward")):
                 continue
-            if found := planning.fitted_probe(problem, kind, normal, plan, run):
+            for found in planning.fitted_probes(problem, kind, normal, plan, run):
                 if kind == "offset" and planning.ill_conditioned(
                     _of_first_slices(problem, found[0], axis)
                 ):
                     plan.notes.append(planning.ILL_CONDITIONED)
                 else:
                     accept(found[0])
-            del found
+                del found
         if dropped:
             planning.note_dropped(plan, dropped)
         if axis.results and axis.step < axis.length:
@@ -134,7 +139,7 @@ class LargeReferences(References):
             )
         if problem.elements > LAYOUT_LIMIT:
             plan.layouts = False
-            plan.notes.append("not tried at this size: transposed and strided input")
+            plan.notes.append("not tried at this size: other layouts, frozen inputs, other orders")
 
     def probe(self, kind: str) -> Probe:
         if f"{kind}-survey" not in self._cache:
@@ -144,9 +149,9 @@ class LargeReferences(References):
 
     def reference(self, probe: Probe, got: Tensors, tf32: bool) -> Reference:
         """That of the whole probe. For a screened kind it is the last resort."""
-        if probe.kind not in self.plan.screened:
+        if probe.name not in self.plan.screened:
             return super().reference(probe, got, tf32)
-        key = f"{probe.kind}-whole-{tf32}"
+        key = f"{probe.name}-whole-{tf32}"
         if key in self._cache:
             stored: Reference = self._cache[key]
             return stored
@@ -157,7 +162,7 @@ class LargeReferences(References):
         return reference
 
     def second_look(self, probe: Probe, got: Tensors, tf32: bool) -> SecondLook:
-        if probe.kind not in self.plan.screened:
+        if probe.name not in self.plan.screened:
             return super().second_look(probe, got, tf32)
         return second_look(self.problem, self._uncut(probe), self.reference(probe, got, tf32), tf32)
 
@@ -167,9 +172,9 @@ class LargeReferences(References):
     def judge(
         self, probe: Probe, got: Tensors, tf32: bool, briefly: bool = False, failed: bool = False
     ) -> Verdict:
-        if probe.kind not in self.plan.screened:
+        if probe.name not in self.plan.screened:
             return super().judge(probe, got, tf32)
-        survey: Survey = self._cache[f"{probe.kind}-survey"]
+        survey: Survey = self._cache[f"{probe.name}-survey"]
         if message := malformed(survey.shapes, survey.dtypes, got):
             return Verdict(Status.WRONG, message)
         if failed or probe.kind != "normal":
@@ -202,14 +207,10 @@ class LargeReferences(References):
         if verdict.status is Status.WRONG or not (undecided and last_resort):
             return verdict
         reference = self.reference(probe, got, tf32)
-        rest = judge(
-            self.problem,
-            probe.kind,
-            reference,
-            got,
-            lambda: second_look(self.problem, self._uncut(probe), reference, tf32),
-        )
-        return worst_of([rest, replace(verdict, errors={})])
+        whole = self._uncut(probe)
+        look = functools.partial(second_look, self.problem, whole, reference, tf32)
+        rest = Judge(self.problem, whole, reference, look, tf32).verdict(got)
+        return worst_of([rest, replace(verdict, errors={}, leans={}, sensitivity={})])
 
 
 def _axis_of(problem: Problem) -> Axis | None:
@@ -221,7 +222,9 @@ def _axis_of(problem: Problem) -> Axis | None:
 def _unaffordable(others: list[str], work: int) -> list[str]:
     """The kinds to leave out if the oracle must run whole, with `work` for each run."""
     count = _BUDGETS_WITHOUT_AXIS * planning.WORK_BUDGET // max(work * RUNS, 1)
-    return [kind for kind in others if kind != "nonfinite"][max(planning.MIN_PROBES, count) - 1 :]
+    return [kind for kind in others if not planning.is_nonfinite(kind)][
+        max(planning.MIN_PROBES, count) - 1 :
+    ]
 
 
 def _of_first_slices(problem: Problem, probe: Probe, axis: Axis) -> Reference:

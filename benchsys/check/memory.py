@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from benchsys.check.origins import CONSTANT, INPUT, Origin
+from benchsys.check.origins import CONSTANT, Origin
 from benchsys.check.tape import Tape, View
 
 
@@ -27,8 +27,8 @@ class Memory:
     def __init__(self, tape: Tape, lanes: int) -> None:
         self._slots, self.lanes = tape.slots, lanes
         self.places = {slot: Place(x, 0, 0, CONSTANT) for slot, x in tape.constants.items()}
-        for slot in tape.inputs:
-            self.places[slot] = self.places[slot]._replace(origin=INPUT)
+        for slot, origin in tape.inputs.items():
+            self.places[slot] = self.places[slot]._replace(origin=origin)
 
     def read(self, view: View) -> Tensor:
         slot, shape, strides, start = view

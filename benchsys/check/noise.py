@@ -14,11 +14,13 @@ from benchsys.check import operators, sums
 from benchsys.check.clean_run import FLOPS_PER_ELEMENT, largest
 from benchsys.check.gaussians import Gaussians
 from benchsys.check.operators import SUMMING, Rule
-from benchsys.check.origins import INPUT, Origin, Origins, shift_after
-from benchsys.check.precision import TF32_ROUNDOFF, Precision, roundoff
+from benchsys.check.origins import Origin, Origins, of_input, shift_after
+from benchsys.check.precision import TF32_ROUNDOFF, Precision
 from benchsys.check.promotion import Float64, NeedsCpuError, inexact, map_inexact, tensors_in
 
 _SLOPPY_FUNCTION = 8  # in the worst case a library function is this many roundings off
+_PUSH = 3  # roundings by which the operand of a step function may well be off
+_STEPS = frozenset({"round", "floor", "ceil", "trunc"})
 _ONE = torch.ones((), dtype=torch.float64)
 
 
@@ -33,6 +35,7 @@ class _Sum:
     """A summing operator as the noiseless run met it."""
 
     func: OpOverload
+    shapes: list[torch.Size]
     scales: list[Tensor]
     terms: float
     result: Any
@@ -45,7 +48,7 @@ class Noise(Float64):
     def __init__(self, precision: Precision, seed: int, look: Look, unbiased: bool) -> None:
         super().__init__()
         self.precision, self.unbiased = precision, unbiased
-        self.worst = look is Look.WORST
+        self.look, self.worst = look, look is Look.WORST
         self._operands: dict[int, list[Tensor]] | None = None if look is Look.FIRST else {}
         self._gaussians = Gaussians(seed)
         self._sums: dict[int, _Sum] = {}
@@ -58,19 +61,23 @@ class Noise(Float64):
         self._decomposing: list[OpOverload] = []
 
     def admit(self, tensor: Tensor) -> None:
-        self.origins[tensor] = INPUT
+        self.origins[tensor] = of_input(tensor)
+
+    def selected(self, tensor: Tensor, source: Tensor) -> None:
+        self.origins[tensor] = self.origins[source]
 
     def run(self, func: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> Any:
         operands = tensors_in(args)
         origin = self.origins.joined(
             operands + tensors_in([*kwargs.values()]) if kwargs else operands
         )
-        # Constants, such as positions and frequencies, are computed in float32 by everybody.
-        u = self.precision.u if origin.derived else self.precision.a
+        u = self._roundoff(origin)
+        if origin.derived and origin.roundoff < u:
+            origin = origin._replace(roundoff=u)
         rule = operators.rule_for(func, args, kwargs)
-        if self.cast in (torch.float16, torch.bfloat16):
-            rule, u = Rule.ROUNDED, roundoff(self.cast)
-        elif rule not in (Rule.ROUNDED, Rule.FUNCTION) and not any(map(inexact, operands)):
+        if self.written.narrows and not self._decomposing:
+            return self._narrowed(u, origin, func, args, kwargs)
+        if rule not in (Rule.ROUNDED, Rule.FUNCTION) and not any(map(inexact, operands)):
             rule = Rule.EXACT  # arithmetic on integers, or a factory
         if rule is Rule.OTHER and (result := self._decomposed(func, args, kwargs)) is not None:
             return result
@@ -78,30 +85,66 @@ class Noise(Float64):
             return self._sum(rule, u, origin, func, args, kwargs)
         if rule is not Rule.EXACT:
             return self._rounding(rule, u, origin, func, args, kwargs)
-        if origin.derived and any(map(self._unrepresentable, args)):
-            result = self._with_rounded_scalars(func, args, kwargs)
+        if origin.derived and any(_unrepresentable(item, u) for item in args):
+            result = self._with_rounded_scalars(func, args, kwargs, u)
             origin = origin._replace(noisy=True)
+        elif self._pushes(origin) and _steps(func, args, kwargs):
+            # Every element near a step must cross it in some run, and there may be millions.
+            push = _PUSH * u * (1 if self.amplitude == 1 else -1)
+            first = args[0] if operators.facts(func).mutable else args[0].clone()
+            result = func(first.mul_(1 + push), *args[1:], **kwargs)
         else:
             result = func(*args, **kwargs)
         for y in tensors_in(result):
-            self.origins[y] = origin
+            if not operands and u > self.precision.a and inexact(y):  # arange in bfloat16, say
+                origin = self._round_to_fit(y, u, origin)
+            self.origins[y] = origin if inexact(y) else origin._replace(roundoff=0.0)
         return result
 
-    def _unrepresentable(self, item: Any) -> bool:
-        """A threshold such as 0.3, which a kernel may or may not round to the dtype."""
-        if not isinstance(item, float) or not math.isfinite(item):
-            return False
-        return bool(math.frexp(item)[0] % self.precision.u)
+    def _pushes(self, origin: Origin) -> bool:
+        return self.look is Look.SECOND and bool(self.amplitude) and origin.noisy
+
+    def _roundoff(self, origin: Origin) -> float:
+        """That of the dtype in which the operator is written, and an accumulator's at the least.
+
+        Nobody writes the oracle's backward pass, and kernels compute theirs from rounded outputs.
+        So there, as in the worst case, all that comes from an input is rounded as that input is.
+        """
+        if self.written.backward:
+            return max(origin.roundoff, self.precision.a)
+        written = self.written.roundoff if origin.derived or not self._decomposing else 0.0
+        return max(written, origin.roundoff * self.worst, self.precision.a)
+
+    def _narrowed(
+        self, u: float, origin: Origin, func: OpOverload, args: list[Any], kwargs: dict[str, Any]
+    ) -> Tensor:
+        """A conversion. It is noise, since a fused kernel may well leave it out."""
+        y: Tensor = func(*args, **kwargs)
+        if not origin.noisy:
+            origin = self._round_to_fit(y, u, origin)
+        elif self.amplitude:
+            self._underflow(self._scale(y, u), u)
+        self.origins[y] = origin._replace(terms=0.0, shift=None)
+        return y
+
+    def _round_to_fit(self, y: Tensor, u: float, origin: Origin) -> Origin:
+        """For exact values, of which only those are rounded that the dtype does not hold."""
+        if y.is_complex() or (fits := y.to(self.written.dtype or y.dtype) == y).all():
+            return origin
+        if self.amplitude:
+            size = y.abs().nan_to_num_(0.0, 0.0, 0.0)
+            self._add(y, size.add_(self.precision.underflow / u).masked_fill_(fits, 0.0), u)
+        return origin._replace(noisy=True)
 
     def _with_rounded_scalars(
-        self, func: OpOverload, args: list[Any], kwargs: dict[str, Any]
+        self, func: OpOverload, args: list[Any], kwargs: dict[str, Any], u: float
     ) -> Any:
-        return func(*map(self._rounded_scalar, args), **kwargs)
+        def rounded(item: Any) -> Any:
+            if not _unrepresentable(item, u):
+                return item
+            return self._scale(torch.tensor(item, dtype=torch.float64), u).item()
 
-    def _rounded_scalar(self, item: Any) -> Any:
-        if not self._unrepresentable(item):
-            return item
-        return self.rounded(torch.tensor(item, dtype=torch.float64)).item()
+        return func(*map(rounded, args), **kwargs)
 
     def _decomposed(self, func: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> Any:
         decompose = operators.decomposition(func)
@@ -137,14 +180,14 @@ class Noise(Float64):
                 self._reorder(y, name, origin, cancelled)
             noisy = origin.noisy or inexact(y) or rule is Rule.OTHER
             shift = shift_after(name, args, origin.shift, y)
-            self.origins[y] = Origin(origin.derived, noisy, shift=shift)
+            self.origins[y] = Origin(origin.derived, noisy, 0.0, origin.roundoff, shift)
         return result
 
     def _round(self, y: Tensor, rule: Rule, name: str, u: float, args: list[Any]) -> None:
         if rule is Rule.OTHER:
             if not y.is_cpu:  # the CPU may use another operator, whose rounding is known better
                 raise NeedsCpuError(f"the rounding of {name} is not known in detail")
-            self.blur(y, list(tensors_in(args)), name)
+            self.blur(y, list(tensors_in(args)), u, name)
         elif rule is Rule.FUNCTION and self.worst:
             self._scale(y, u + _SLOPPY_FUNCTION * self.precision.a)
             self._add(y, u * (name in operators.NEAR_ONE))
@@ -152,7 +195,7 @@ class Noise(Float64):
             self._scale(y, u + self.precision.a)
         if rule is Rule.ADDITION:
             self._regroup(y, args, u)
-        self._underflow(y)
+        self._underflow(y, u)
 
     def _reorder(self, y: Tensor, name: str, origin: Origin, cancelled: Tensor | None) -> None:
         """Noise for the ways in which sound fused kernels depart from the oracle's order."""
@@ -213,9 +256,10 @@ class Noise(Float64):
     ) -> Any:
         self._sums_met += 1
         known = self._sums.get(self._sums_met)
-        if known is None or known.func is not func:
-            if rule is Rule.PRODUCT and self.precision.tf32:
-                u = max(u, TF32_ROUNDOFF)
+        if rule is Rule.PRODUCT:  # matrix units take operands in the inputs' dtype
+            u = max(u, origin.roundoff * origin.noisy, TF32_ROUNDOFF * self.precision.tf32)
+        shapes = self._shapes(args)  # noise may send a token to another expert
+        if known is None or known.func is not func or known.shapes != shapes:
             terms = sums.terms_of(func, rule, args, kwargs)
             result = func(*args, **kwargs)
             scales = [
@@ -228,7 +272,8 @@ class Noise(Float64):
                 if origin.noisy or operators.facts(func).mutable
                 else map_inexact(torch.clone, result)
             )
-            known = self._sums[self._sums_met] = _Sum(func, scales, longest, kept)
+            known = _Sum(func, shapes, scales, longest, kept)
+            self._sums.setdefault(self._sums_met, known)
             self.work += 4 * operators.flops(func, args, result) // FLOPS_PER_ELEMENT
         elif known.result is not None and not origin.noisy:
             result = map_inexact(torch.clone, self._recalled(known.result))
@@ -236,11 +281,14 @@ class Noise(Float64):
             result = func(*args, **kwargs)
             self.work += operators.flops(func, args, result) // FLOPS_PER_ELEMENT
         for y, scale in zip(filter(inexact, tensors_in(result)), known.scales, strict=True):
-            self.origins[y] = Origin(origin.derived, noisy=True, terms=known.terms)
+            self.origins[y] = Origin(origin.derived, True, known.terms, origin.roundoff)
             if self.amplitude:
                 self._add(y, self._recalled(scale))
-                self._underflow(y)
+                self._underflow(y, u)
         return result
+
+    def _shapes(self, args: list[Any]) -> list[torch.Size]:
+        return [x.shape for x in tensors_in(args)]
 
     def _recalled(self, value: Any) -> Any:
         """Tensors kept from the noiseless run, in the shape that this run's tensors have."""
@@ -250,11 +298,11 @@ class Noise(Float64):
         """A copy of x with the noise of one rounding."""
         return self._scale(x.to(torch.float64, copy=True), self.precision.u)
 
-    def blur(self, y: Tensor, operands: Sequence[Tensor], name: str = "") -> None:
+    def blur(self, y: Tensor, operands: Sequence[Tensor], u: float, name: str = "") -> None:
         """Noise for an operator of unknown make: as if each element were a sum along an axis."""
         if not y.numel():
             return
-        u, a = self.precision.u, self.precision.a
+        a = self.precision.a
         n = max(max(*x.shape, 1, x.numel() // y.numel()) for x in [*operands, y])
         typical = y.abs().nan_to_num_(0.0, 0.0, 0.0).square_().mean().sqrt()
         level = u * math.sqrt(n) + a * n if self.worst else 2 * a * math.sqrt(n)
@@ -274,6 +322,19 @@ class Noise(Float64):
         else:
             y.add_(noise, alpha=scale * level)
 
-    def _underflow(self, y: Tensor) -> None:
-        if self.precision.underflow:  # a quarter of |y| at most, so that signs rarely change
+    def _underflow(self, y: Tensor, u: float) -> None:
+        """A quarter of |y| at most, so that signs rarely change."""
+        if self.precision.underflow and u >= self.precision.u:
             self._add(y, y.abs().nan_to_num_().div_(4).clamp_max_(self.precision.underflow))
+
+
+def _unrepresentable(item: Any, u: float) -> bool:
+    """A threshold such as 0.3, which a kernel may or may not round to the dtype."""
+    return isinstance(item, float) and math.isfinite(item) and bool(math.frexp(item)[0] % u)
+
+
+def _steps(func: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> bool:
+    """Whether the operator rounds to a grid: to whole numbers, or to float8."""
+    name = operators.name_of(func)
+    to_grid = name == "_to_copy" and kwargs.get("dtype") not in (None, torch.float64)
+    return (to_grid or name in _STEPS) and inexact(args[0])

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from benchsys.check.dtypes import mark
 from benchsys.check.outputs import comparable, named
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
@@ -50,7 +51,9 @@ def _evaluate(
     for position in problem.differentiated.values() if backward else ():
         leaves[position].requires_grad_()
     inputs = leaves if probe.read_only else [leaf.clone() for leaf in leaves]
-    for tensor in inputs:
+    mode.begin(probe.followed)
+    for tensor, item in zip(inputs, problem.inputs, strict=True):
+        mark(tensor, problem.dtype_of(item))
         mode.admit(tensor)
     values = {**problem.values, "device": device.name}
     if problem.observes:
@@ -58,9 +61,14 @@ def _evaluate(
     oracle = bind(problem.oracle, values, len(inputs))
     with device.for_oracle(), sdpa_kernel(SDPBackend.MATH), Rewrites(problem.dtype, mode), mode:
         outputs = {name: _tensor(value) for name, value in named(oracle(*inputs)).items()}
-    if not outputs:
-        raise UsageError("the oracle returned nothing")
+    if not (probe.read_only or problem.observes):
+        probe.state.learn(problem, leaves, inputs, outputs)
     sources = {name: output for name, output in outputs.items() if output.requires_grad}
+    written = {name: inputs[position] for name, position in probe.state.written.items()}
+    sources = sources or {name: x for name, x in written.items() if x.requires_grad}
+    if not (outputs := outputs | written):
+        raise UsageError("the oracle returned nothing, and wrote to none of its inputs")
+    outputs |= mode.shortfalls
     if backward:
         outputs |= _gradients(problem, probe, mode, leaves, outputs, sources)
     computed = {name: value.detach() for name, value in outputs.items()}
@@ -85,8 +93,10 @@ def _gradients(
     dtypes = problem.result_dtypes(outputs)
     drawn = (probe.cotangent(name, y.shape, dtypes[name]) for name, y in sources.items())
     cotangents = [widen(problem.device.put(tensor)) for tensor in drawn]
-    for tensor in cotangents:
+    for name, tensor in zip(sources, cotangents, strict=True):
+        mark(tensor, dtypes[name])
         mode.admit(tensor)
+    mode.backward = True
     wanted = [leaves[position] for position in problem.differentiated.values()]
     with mode:
         found = torch.autograd.grad(

@@ -7,6 +7,8 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, UntypedStorage
 
+from benchsys.check.dtypes import Written, dtype_of
+
 
 class Shift(NamedTuple):
     """The m of x − m, which a softmax goes on to exponentiate and to normalise."""
@@ -23,10 +25,16 @@ class Origin(NamedTuple):
     """Rounding has reached it."""
     terms: float = 0.0
     """If it holds sums, how many terms the longest has."""
+    roundoff: float = 0.0
+    """That of the coarsest floating-point dtype on its way from the inputs."""
     shift: Shift | None = None
 
 
 CONSTANT, INPUT = Origin(), Origin(derived=True)
+
+
+def of_input(tensor: Tensor) -> Origin:
+    return INPUT._replace(roundoff=Written(dtype_of(tensor)).roundoff)
 
 
 class Origins:
@@ -54,6 +62,7 @@ class Origins:
                 joined.derived or other.derived,
                 joined.noisy or other.noisy,
                 max(joined.terms, other.terms),
+                max(joined.roundoff, other.roundoff),
                 joined.shift,
             )
         return joined

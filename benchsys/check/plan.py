@@ -1,18 +1,24 @@
 """Deciding which probes a problem gets, within a work budget that a seed reproduces."""
 
+import contextlib
+import math
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import torch
 
-from benchsys.check import probes
+from benchsys.check import nonfinite, probes
 from benchsys.check.clean_run import CleanRun, largest
 from benchsys.check.oracle import evaluate
+from benchsys.check.power import Power, Sensitivity, lost_updates
 from benchsys.check.precision import SIGMAS
 from benchsys.check.probes import Probe
-from benchsys.check.problem import Problem
+from benchsys.check.problem import GRADIENT, Problem
+from benchsys.check.promotion import Float64
 from benchsys.check.reference import RUNS, Reference, clean_run, with_error_scale
+from benchsys.check.state import same_values
+from benchsys.check.structure import least_gain
 from benchsys.errors import UsageError
 
 WORK_BUDGET = 1_500_000_000
@@ -32,11 +38,17 @@ class ProbePlan:
     notes: list[str] = field(default_factory=list)
     differentiable: tuple[str, ...] | None = None
     """The outputs that gradients flow from; None leaves it to the implementation."""
+    output_shapes: list[tuple[int, ...]] = field(default_factory=list)
+    """Of those outputs."""
     flops: int = 0
     screened: list[str] = field(default_factory=list)
     """The kinds that have no stored reference, since σ for every element would cost too much."""
     layouts: bool = True
-    """Whether transposed and strided inputs are tried."""
+    """Whether other layouts and other orders of calls are tried."""
+    broadcasts: bool = True
+    """Whether broadcast inputs are, which may need a reference of their own."""
+    blind: tuple[str, ...] = ()
+    """What no input could show, whatever the implementation's errors are."""
     signature: str = ""
     """That of the problem, if its references are all stored."""
 
@@ -47,7 +59,14 @@ def wanted_kinds(problem: Problem) -> list[str]:
         kinds = probes.WITHOUT_ZEROS
     elif problem.tolerance:
         kinds = probes.UNIT_SCALE
-    return [*kinds, "nonfinite"] if problem.nonfinite else list(kinds)
+    if not problem.nonfinite:
+        return list(kinds)
+    blocks = range(0 if problem.observes else len(nonfinite.groups(problem)))
+    return [*kinds, "nonfinite", *(f"nonfinite:{group}" for group in blocks)]
+
+
+def is_nonfinite(name: str) -> bool:
+    return name.partition(":")[0] == "nonfinite"
 
 
 def forward_flops(problem: Problem, probe: Probe) -> int:
@@ -69,6 +88,7 @@ def planned_references(
         return
     normal = with_error_scale(problem, probe, normal)
     plan.kinds, plan.differentiable = ["normal"], normal.differentiable
+    plan.output_shapes = [tuple(normal.expected[name].shape) for name in normal.differentiable]
     plan.flops = forward_flops(problem, probe)
     note_scale(plan, probe)
     yield probe, normal
@@ -79,17 +99,76 @@ def planned_references(
     if screens and dropped:
         plan.screened = others
         return
+    power, lost = Power(problem), lost_updates(problem, probe, normal)
+    power.add(_sensitivity(problem, normal))
+
+    def accepted(probe: Probe, reference: Reference) -> tuple[Probe, Reference]:
+        plan.kinds.append(probe.name)
+        note_scale(plan, probe)
+        power.add(_sensitivity(problem, reference))
+        return probe, reference
+
     for kind in (kind for kind in others if kind not in dropped):
-        if found := fitted_probe(problem, kind, normal, plan):
-            probe, reference = found[0], with_error_scale(problem, *found)
+        for fitted, clean in fitted_probes(problem, kind, normal, plan):
+            reference = with_error_scale(problem, fitted, clean)
             if kind == "offset" and ill_conditioned(reference):
                 plan.notes.append(ILL_CONDITIONED)
                 continue
-            plan.kinds.append(kind)
-            note_scale(plan, probe)
-            yield probe, reference
+            if kind == "large" and lost:  # normalising normal values changes them little too
+                lost = {n: lost[n] for n in lost_updates(problem, fitted, reference) if n in lost}
+            yield accepted(fitted, reference)
+    if problem.nonfinite and (found := _unused_nonfinite(problem, probe, normal)):
+        yield accepted(*found)
+    plan.blind = tuple(lost.values()) if "large" in plan.kinds else ()
+    # A blind result first gets the kinds that were left out, as far as they cost little.
+    cheap = dropped if problem.brief else []
+    for kind in () if problem.only or problem.tolerance else (*cheap, *probes.RESCALED):
+        before = power.by_result()
+        if not (blind := power.blind()):
+            break
+        for fitted, clean in fitted_probes(problem, kind, normal, ProbePlan()):
+            reference = with_error_scale(problem, fitted, clean)
+            if any(reference.noise.get(n, math.inf) < 2 * before[n] for n in blind):
+                dropped = [other for other in dropped if other != kind]
+                yield accepted(fitted, reference)
     if dropped:
         note_dropped(plan, dropped)
+
+
+def _sensitivity(problem: Problem, reference: Reference) -> dict[str, Sensitivity]:
+    dtypes = problem.result_dtypes(reference.expected)
+    return {n: Sensitivity(s, least_gain(problem, dtypes[n])) for n, s in reference.noise.items()}
+
+
+def _unused_nonfinite(
+    problem: Problem, probe: Probe, normal: Reference
+) -> tuple[Probe, Reference] | None:
+    """Normal input, with such values wherever the oracle takes no notice of them.
+
+    The rest of a cache's last page is an example. A kernel must not multiply it by zero.
+    """
+    derived = nonfinite.with_gradients(problem)
+    try:
+        asked = Probe("normal", probe.inputs, probe.seed)
+        gradients = evaluate(derived, asked, Float64()).results
+    except Exception:  # it cannot be differentiated, and the blocks have to do
+        return None
+    found = replace(probe, kind="nonfinite", variant=probes.UNUSED, backward=False, cotangents={})
+    start = found
+    for name, position in derived.differentiated.items():
+        unused, values = gradients[name] == 0, nonfinite.allowed(problem, position)
+        if position in probe.state.written.values() or not (values and unused.any()):
+            continue
+        inputs = list(found.inputs)
+        inputs[position] = inputs[position].masked_fill(unused, values[0])
+        tried = replace(found, inputs=inputs)
+        with contextlib.suppress(Exception):  # then the oracle does take notice
+            results = evaluate(problem, tried, Float64()).results
+            if all(same_values(y, normal.expected[n]) for n, y in results.items()):
+                found = tried
+    if found is start:
+        return None
+    return found, with_error_scale(problem, found, clean_run(problem, found))
 
 
 def note_dropped(plan: ProbePlan, kinds: list[str]) -> None:
@@ -98,9 +177,9 @@ def note_dropped(plan: ProbePlan, kinds: list[str]) -> None:
 
 def _unaffordable(problem: Problem, others: list[str], work: int) -> list[str]:
     """The kinds to leave out, if each takes as much work as the normal one."""
-    optional = [kind for kind in others if kind != "nonfinite"]
+    optional = [kind for kind in others if not is_nonfinite(kind)]
     if problem.only:
-        return [kind for kind in optional if kind != problem.only]
+        return [kind for kind in optional if kind != problem.only.partition(":")[0]]
     if problem.brief:
         random.Random(problem.seed).shuffle(optional)
         return optional[max(_MIN_BRIEF_PROBES, _BRIEF_BUDGET // max(work, 1)) - 1 :]
@@ -116,7 +195,7 @@ def normal_probe(problem: Problem, run: Run = clean_run) -> tuple[Probe, Referen
             raise UsageError(
                 "the oracle draws random numbers; for a random operator, take `observed` instead"
             )
-        if not _overflows(problem, clean):
+        if not _overflows(problem.result_dtypes(clean.expected), clean):
             break
     else:
         raise UsageError(f"the oracle's result overflows {problem.dtype}, however small its input")
@@ -128,25 +207,46 @@ def normal_probe(problem: Problem, run: Run = clean_run) -> tuple[Probe, Referen
     return probe, clean
 
 
-def fitted_probe(
+def fitted_probes(
     problem: Problem, kind: str, normal: Reference, plan: ProbePlan, run: Run = clean_run
-) -> tuple[Probe, Reference] | None:
-    """A probe of this kind, scaled down until the dtype holds its true results."""
+) -> Iterator[tuple[Probe, Reference]]:
+    """A probe of this kind, scaled down until the dtype holds its true results.
+
+    If only its gradients do not fit, it is also tried at the larger scale without them.
+    """
     limit = torch.finfo(problem.dtype).max / 2
-    scalable = kind not in (*probes.REPEATING, "tiny", "nonfinite")
+    scalable = kind not in (*probes.REPEATING, "tiny") and not is_nonfinite(kind)
+    without_gradients = False
+
+    def fits(clean: Reference, backward: bool) -> bool:
+        ours, usual = (_of_one_pass(reference, backward) for reference in (clean, normal))
+        undefined = not is_nonfinite(kind) and _nonfinite(ours) and not _nonfinite(usual)
+        dtypes = problem.result_dtypes(clean.expected)
+        # An intermediate that overflows on normal input too is a mask, such as -1e9.
+        return not (undefined or _overflows(dtypes, ours) or usual.peak <= limit < ours.peak)
+
     for scale in _SCALES if scalable else [1.0]:
         probe = probes.draw(problem, kind, scale)
         try:
             clean = run(problem, probe)
         except Exception as error:  # a singular matrix, say: the oracle did take normal input
             plan.notes.append(f"{kind} input not tried: the oracle raised {type(error).__name__}")
-            return None
-        undefined = kind != "nonfinite" and _nonfinite(clean) and not _nonfinite(normal)
-        # An intermediate that overflows on normal input too is a mask, such as -1e9.
-        if not (undefined or _overflows(problem, clean) or normal.peak <= limit < clean.peak):
-            return probe, clean
-    plan.notes.append(f"{kind} input not tried: its true result is undefined or overflows")
-    return None
+            return
+        if not fits(clean, backward=False):
+            continue
+        if fits(clean, backward=True):
+            yield probe, clean
+            return
+        if not without_gradients:
+            probe, without_gradients = probes.draw(problem, f"{kind}:{probes.FORWARD}", scale), True
+            yield probe, run(problem, probe)
+    what = " with gradients" * without_gradients
+    plan.notes.append(f"{kind} input not tried{what}: its true result is undefined or overflows")
+
+
+def _of_one_pass(clean: Reference, backward: bool) -> Reference:
+    expected = {n: y for n, y in clean.expected.items() if n.startswith(GRADIENT) == backward}
+    return replace(clean, expected=expected, peak=clean.backward_peak if backward else clean.peak)
 
 
 def _after_update(
@@ -158,7 +258,7 @@ def _after_update(
             inputs[position] = (inputs[position] + normal.expected[name]).to(inputs[position].dtype)
     updated = replace(probe, kind=UPDATED, inputs=inputs, backward=False, cotangents={})
     clean = clean_run(problem, updated)
-    if _nonfinite(clean) or _overflows(problem, clean):
+    if _nonfinite(clean) or _overflows(problem.result_dtypes(clean.expected), clean):
         plan.notes.append("the forward pass after an update was not tried: it overflows")
     else:
         plan.kinds.append(UPDATED)
@@ -170,8 +270,7 @@ def note_scale(plan: ProbePlan, probe: Probe) -> None:
         plan.notes.append(f"{probe.kind} input scaled by 1/{1 / probe.scale:.0f} to fit the dtype")
 
 
-def _overflows(problem: Problem, clean: Reference) -> bool:
-    dtypes = problem.result_dtypes(clean.expected)
+def _overflows(dtypes: dict[str, torch.dtype], clean: Reference) -> bool:
     return any(
         dtypes[name].is_floating_point and largest(y) > torch.finfo(dtypes[name]).max / 2
         for name, y in clean.expected.items()

@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 import torch
 from torch import Generator, Tensor
 
+from benchsys.check import nonfinite
+from benchsys.check.choices import Followed
 from benchsys.check.normal_blocks import normal_blocks
 from benchsys.check.precision import roundoff
 from benchsys.check.problem import Problem, Tensors
+from benchsys.check.state import State
 from benchsys.spec.inputs import Input
 from benchsys.spec.sampling import derive_seed
 
@@ -17,20 +20,28 @@ KINDS = (  # the most telling first, since a costly case may afford only the fir
     "sparse",  # few terms, so little rounding to hide in: lost mantissa bits, dropped ends
     "positive",  # no cancellation: scale errors, stalling accumulators
     "integers",  # sums are exact: one dropped term in a million
+    "zeros",  # rows and blocks of them, as padding has: 0/0
     "large",  # overflow, a missing shift, small coefficients
     "tiny",  # a misplaced epsilon, padding that is not quite zero
     "offset",  # cancellation, as in a one-pass variance
     "spikes",  # the ends of a row decide the result
     "negative",  # a maximum that starts from zero
+    "uneven",  # rows of very different sizes: a statistic of the wrong row, a narrow intermediate
 )
-UNIT_SCALE = ("normal", "sparse", "positive", "tiny")
+RESCALED = ("small", "balanced", "medium", "minute", "huge")
+"""Normal values of other sizes, for a result that rounding or saturation hides on all the rest."""
+UNIT_SCALE = ("normal", "sparse", "positive", "zeros", "tiny")
 """The kinds that a pinned absolute tolerance makes sense for."""
 WITHOUT_ZEROS = ("normal", "positive", "tiny")
 """The kinds from whose output a random operator's mask can be read."""
-REPEATING = ("sparse", "integers")
+REPEATING = ("sparse", "integers", "zeros")
 """The kinds that are full of equal values."""
+FORWARD, UNUSED, BROADCAST = "forward", "unused", "broadcast"
+"""Variants. Those of non-finite input in blocks are the numbers of their groups."""
 MANY_VALUES = 1 << 21
 """The size from which a tensor is drawn block by block."""
+_FACTORS = {"large": 6, "tiny": -9, "small": -3, "medium": 3, "minute": -18, "huge": 12}
+"""As powers of two."""
 _ENDS = {"negative": (-15.0, -17.0), "spikes": (15.0, 17.0), "sparse": (5.0, 3.5)}
 
 
@@ -46,6 +57,15 @@ class Probe:
     cotangents: Tensors = field(default_factory=dict)
     read_only: bool = False
     """Whether the oracle is known not to work in place, so that it needs no copy of the inputs."""
+    variant: str = ""
+    """Tells it from another probe of its kind."""
+    state: State = field(default_factory=State)
+    followed: dict[int, Followed] = field(default_factory=dict)
+    """An implementation's choices, which the oracle takes over."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}:{self.variant}" if self.variant else self.kind
 
     def cotangent(self, name: str, shape: torch.Size, dtype: torch.dtype) -> Tensor:
         """The gradient that flows into an output."""
@@ -56,19 +76,30 @@ class Probe:
         return self.cotangents[name]
 
 
-def draw(problem: Problem, kind: str, scale: float = 1.0) -> Probe:
+def draw(problem: Problem, name: str, scale: float = 1.0) -> Probe:
+    """`name` is a kind, or a kind and a variant as `Probe.name` has them."""
+    kind, _, variant = name.partition(":")
     seed = derive_seed(problem.seed, kind)
     generator = Generator().manual_seed(seed)
-    inputs = [_fill(i, problem.dtype_of(i), kind, scale, generator) for i in problem.inputs]
+    inputs = [
+        _fill(item, problem.dtype_of(item), kind, scale, generator, position)
+        for position, item in enumerate(problem.inputs)
+    ]
+    if kind == "nonfinite" and not variant:
+        nonfinite.put_spots(problem, inputs, generator)
+    elif kind == "nonfinite" and variant.isdecimal():
+        nonfinite.put_blocks(problem, inputs, nonfinite.groups(problem)[int(variant)])
     if problem.observes:
         for tensor in filter(torch.is_floating_point, inputs):
             least = torch.finfo(tensor.dtype).smallest_normal
             tensor.masked_fill_(tensor.abs() < least, least)
-    backward = bool(problem.differentiated) and kind != "nonfinite"
-    return Probe(kind, inputs, seed, scale, backward)
+    backward = bool(problem.differentiated) and kind != "nonfinite" and variant != FORWARD
+    return Probe(kind, inputs, seed, scale, backward, variant=variant)
 
 
-def _fill(item: Input, dtype: torch.dtype, kind: str, scale: float, generator: Generator) -> Tensor:
+def _fill(
+    item: Input, dtype: torch.dtype, kind: str, scale: float, generator: Generator, position: int
+) -> Tensor:
     shape = torch.Size(item.shape)
     if item.values is not None:
         return torch.as_tensor(item.values, dtype=torch.float64).reshape(shape).to(dtype)
@@ -78,11 +109,29 @@ def _fill(item: Input, dtype: torch.dtype, kind: str, scale: float, generator: G
         return _whole_numbers(item, dtype, kind, generator).to(dtype)
     if item.range is not None:
         return _within(item.range, kind, shape, dtype, generator)
+    if kind == "balanced" and position and len(shape) > 1:  # as weights are initialised
+        scale /= math.sqrt(max(shape[1:].numel(), 1))
     values = _scaled(kind, shape, dtype, generator, scale, rounded=not item.positive)
+    if kind == "uneven" and values.numel():
+        _make_uneven(values, dtype, generator, scale, sign=1 if position % 2 else -1)
     if item.positive:
         values = values.abs_().masked_fill_(values == 0, 1.0)
         values.clamp_min_(torch.finfo(dtype).smallest_normal)
     return values.to(dtype)
+
+
+def _make_uneven(
+    x: Tensor, dtype: torch.dtype, generator: Generator, scale: float, sign: int
+) -> None:
+    """Each row gets a size of its own. The first and the last lie far from zero, on both sides."""
+    rows = x.view(-1, x.shape[-1] if x.dim() > 1 else 1)
+    lowest = -8 if dtype is torch.float16 else -24
+    sizes = torch.randint(lowest, 4, (len(rows), 1), generator=generator).exp2()
+    if x.dim() > 1 and len(rows) > 1:
+        for row, side in ((0, sign), (-1, -sign)):
+            rows[row].abs_().add_(2 * scale)
+            sizes[row] = side * 2.0 ** _FACTORS["large"]
+    rows.mul_(sizes.to(x.dtype))
 
 
 def _scaled(
@@ -116,10 +165,6 @@ def _many_values(
         for start, block in normal_blocks(len(flat), wide, generator):
             block = _shaped(kind, block, dtype)
             flat[start : start + len(block)] = block if scale == 1 else block.mul_(scale)
-    if kind == "nonfinite":
-        third = len(flat) // 3
-        spots = torch.randint(third, (3,), generator=generator) + third * torch.arange(3)
-        flat[spots] = x.new_tensor([math.nan, math.inf, -math.inf])
     _mark_ends(kind, x, generator, scale)
     return x
 
@@ -131,9 +176,6 @@ def _values(kind: str, shape: torch.Size, dtype: torch.dtype, generator: Generat
     x = _shaped(kind, x, dtype)
     if kind == "sparse":
         x.masked_fill_(torch.rand(shape, generator=generator) >= _density(shape), 0.0)
-    elif kind == "nonfinite":
-        spots = torch.randperm(x.numel(), generator=generator)[:3]
-        x.view(-1)[spots] = x.new_tensor([math.nan, math.inf, -math.inf])[: len(spots)]
     _mark_ends(kind, x, generator)
     return x
 
@@ -145,10 +187,8 @@ def _shaped(kind: str, x: Tensor, dtype: torch.dtype) -> Tensor:
             x.abs_()
         case "negative":
             x.abs_().neg_()
-        case "large":
-            x.mul_(2.0**6)
-        case "tiny":
-            x.mul_(2.0**-9)
+        case _ if kind in _FACTORS:
+            x.mul_(2.0 ** _FACTORS[kind])
         case "offset":  # squaring costs all but four bits of the variance
             x.add_(0.25 / math.sqrt(roundoff(dtype)))
         case "integers":  # no zeros, so that every term counts
@@ -161,7 +201,12 @@ def _density(shape: torch.Size) -> float:
 
 
 def _mark_ends(kind: str, x: Tensor, generator: Generator, scale: float = 1.0) -> None:
-    """Put a kind's own values at the ends of the longest axis, and mostly of the last too."""
+    """Put a kind's own values at the ends of the longest axis, and mostly of the last too.
+
+    Zeros take the first half of every axis, which makes whole rows, columns and tiles of them.
+    """
+    for axis, size in enumerate(x.shape) if kind == "zeros" else ():
+        x.narrow(axis, 0, size // 2).zero_()
     if kind not in _ENDS:
         return
     x = torch.atleast_1d(x)
@@ -200,10 +245,11 @@ def _within(
     generator: Generator,
 ) -> Tensor:
     low, high = bounds
-    if kind in ("tiny", "sparse", "integers") and low <= 0 <= high:
+    if kind in ("tiny", *REPEATING) and low <= 0 <= high:
         x = _values(kind, shape, dtype, generator)
     else:
         parts = {"positive": (0.5, 1.0), "negative": (0.0, 0.5), "offset": (0.7, 0.8)}
+        parts |= {"large": (0.98, 1.0), "spikes": (0.0, 0.02)}
         start, end = parts.get(kind, (0.0, 1.0))
         x = torch.empty(shape, dtype=torch.float64).uniform_(start, end, generator=generator)
         x = x.mul_(high - low).add_(low)

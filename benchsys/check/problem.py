@@ -20,6 +20,12 @@ Tensors = dict[str, Tensor]
 """Outputs and gradients, by the names that messages use."""
 
 GRADIENT = "gradient of "
+STATE = "input "
+"""Begins the name of an input that the oracle writes to, and that is therefore a result."""
+
+
+def is_output(name: str) -> bool:
+    return name.startswith("output")
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,8 @@ class Problem:
     """What the oracle may ask for by name."""
     out_dtypes: Any = None
     tolerance: tuple[float, float] | None = None
-    nonfinite: bool = False
+    nonfinite: bool | tuple[float, ...] = False
+    """True stands for NaN and both infinities."""
     statistics: Function | None = None
     brief: bool = False
     """Whether it is one of many drawn cases, which share the kinds of input out among them."""
@@ -77,12 +84,23 @@ class Problem:
         """The position of each input that gets a gradient, by the gradient's name."""
         return {GRADIENT + self.names[i]: i for i, item in enumerate(self.inputs) if item.grad}
 
+    @property
+    def states(self) -> dict[str, int]:
+        """The position of each input, by the name that it has if the oracle writes to it."""
+        return {STATE + name.removeprefix(STATE): i for i, name in enumerate(self.names)}
+
+    @property
+    def nonfinite_values(self) -> tuple[float, ...]:
+        if isinstance(self.nonfinite, tuple):
+            return self.nonfinite
+        return (math.nan, math.inf, -math.inf) if self.nonfinite else ()
+
     def dtype_of(self, item: Input) -> torch.dtype:
         return getattr(torch, item.dtype) if item.dtype else self.dtype
 
     def result_dtypes(self, results: Tensors) -> dict[str, torch.dtype]:
         """The dtype that an implementation must give each of the oracle's results."""
-        outputs = [name for name in results if name not in self.differentiated]
+        outputs = list(filter(is_output, results))
         declared = several(self.out_dtypes)
         if len(declared) == 1:  # one dtype stands for all floating-point outputs
             floats = [name for name in outputs if results[name].is_floating_point()]
@@ -94,7 +112,9 @@ class Problem:
             for name, given in zip(outputs, declared, strict=True)
             for value in [results[name]]
         }
-        return dtypes | {n: self.dtype_of(self.inputs[i]) for n, i in self.differentiated.items()}
+        inputs = self.differentiated | self.states
+        of_inputs = {name: self.dtype_of(self.inputs[i]) for name, i in inputs.items()}
+        return dict.fromkeys(results, self.dtype) | of_inputs | dtypes
 
     def _usual(self, value: Tensor) -> torch.dtype:
         return self.dtype if value.is_floating_point() else value.dtype

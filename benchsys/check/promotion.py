@@ -8,6 +8,9 @@ from torch import Tensor
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from benchsys.check import dtypes
+from benchsys.check.choices import CHOICE, CHOOSING, Choice, Followed, indices_in
+from benchsys.check.dtypes import BACKWARD, Written
 from benchsys.check.operators import facts
 
 _WIDER = {
@@ -73,8 +76,21 @@ class Float64(TorchDispatchMode):
         """Whether the oracle has called a random operator."""
         self.upcasts = False
         """Whether the oracle asks for float32, so that its intermediates need not fit the dtype."""
-        self.cast: torch.dtype | None = None
-        """The dtype that the current operator was asked to cast to."""
+        self.written = Written()
+        """The current operator."""
+        self._nested = False
+        self.begin({})
+
+    def begin(self, followed: Mapping[int, Followed]) -> None:
+        """Before each run. `followed` has choices to take over, by their number in the run."""
+        self.backward = False
+        self.float64: torch.dtype | None = None
+        """What float64 stands for in the function that the oracle is calling."""
+        self.choices = 0
+        """How many choosing operators the oracle has called."""
+        self.shortfalls: dict[str, Tensor] = {}
+        """For each choice that was taken over, how far its scores are from the best."""
+        self._followed = followed
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -96,14 +112,46 @@ class Float64(TorchDispatchMode):
         self.draws |= known.random
         if known.random and not any(map(inexact, tensors_in(args))):
             return widen(func(*args, **kwargs))  # the same seed draws other values in float64
-        self.cast = kwargs.get("dtype") if known.name == "_to_copy" else None
-        self.upcasts |= self.cast is torch.float32
+        outermost = not self._nested  # the steps of a decomposition are written as it is
+        if outermost and self.backward:
+            self.written = BACKWARD
+        elif outermost:
+            operands, asked = tensors_in(args), kwargs.get("dtype")
+            self.written = dtypes.as_written(known, operands, asked, self.float64)
+            self.upcasts |= asked is torch.float32 and known.name == "_to_copy"
         kept = int(known.mutable)  # an operand that is written to must stay itself
         args = [*args[:kept], *map(widen, args[kept:])]
         kwargs = {key: value if key == "out" else widen(value) for key, value in kwargs.items()}
-        result = self.run(func, args, kwargs)
-        self.charge(tensors_in(args) + tensors_in(result))
-        return result if kept else widen(result)
+        self._nested = True
+        try:
+            result = self.run(func, args, kwargs)
+            if outermost and func in CHOOSING and not self.backward:
+                self.choices += 1
+                result = self.chosen(func, args, kwargs, result)
+        finally:
+            self._nested = not outermost
+        outputs = tensors_in(result)
+        self.charge(tensors_in(args) + outputs)
+        if kept:
+            return result
+        result = widen(result)
+        if outermost and not self.backward:
+            for before, y in zip(outputs, tensors_in(result), strict=True):
+                dtypes.mark(y, self.written.dtype if y is before else dtypes.dtype_of(before))
+        return result
+
+    def chosen(self, func: OpOverload, args: list[Any], kwargs: dict[str, Any], usual: Any) -> Any:
+        """The results of a choosing operator, given its usual ones."""
+        if (followed := self._followed.get(self.choices)) is None:
+            return usual
+        choice = Choice.of(func, args, kwargs, indices_in(usual))
+        result, shortfall = followed.take_over(choice, usual)
+        self.shortfalls[CHOICE + followed.name] = shortfall
+        *values, indices = tensors_in(result)
+        for y in (*values, shortfall):
+            self.selected(y, args[0])
+        self.admit(indices)
+        return result
 
     def charge(self, tensors: list[Tensor]) -> None:
         """Count the work of one operator that reads or writes these."""
@@ -120,6 +168,9 @@ class Float64(TorchDispatchMode):
 
     def admit(self, tensor: Tensor) -> None:
         """Told of each input and cotangent before it is used."""
+
+    def selected(self, tensor: Tensor, source: Tensor) -> None:
+        """Told of a tensor that was made from the values of another, with no operator."""
 
     def read(self, tensors: list[Tensor]) -> None:
         """Told when the oracle takes these tensors' values without an operator, as tolist does."""

@@ -1,5 +1,6 @@
 """A problem's probes and references, computed once for all of its implementations."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
@@ -7,12 +8,13 @@ from typing import Any, Protocol, TypeVar
 import torch
 
 from benchsys.check import probes
-from benchsys.check.judge import Verdict, judge
+from benchsys.check.judge import Judge
 from benchsys.check.plan import ProbePlan, planned_references, wanted_kinds
 from benchsys.check.probes import Probe
 from benchsys.check.problem import GRADIENT, Problem, Tensors
 from benchsys.check.promotion import NeedsCpuError
 from benchsys.check.reference import Reference, SecondLook, clean_run, second_look, with_error_scale
+from benchsys.check.verdict import Verdict
 from benchsys.devices.cpu import CPU
 
 T = TypeVar("T")
@@ -65,7 +67,7 @@ class References:
     def _make_plan(self) -> ProbePlan:
         plan = ProbePlan(signature=self.problem.signature)
         for pair in planned_references(self.problem, plan):
-            self._cache[pair[0].kind] = pair
+            self._cache[pair[0].name] = pair
         return plan
 
     def _pair(self, kind: str) -> tuple[Probe, Reference]:
@@ -92,19 +94,22 @@ class References:
         return self._pair(kind)[0]
 
     def reference(self, probe: Probe, got: Tensors, tf32: bool) -> Reference:
-        plain = self._pair(probe.kind)[1]
+        if probe.name not in self._cache:  # one that is seldom judged
+            clean = clean_run(self.problem, probe)
+            self._cache[probe.name] = probe, with_error_scale(self.problem, probe, clean)
+        plain = self._pair(probe.name)[1]
         if not tf32:
             return plain
         return cached(
             self._cache,
-            f"{probe.kind}-tf32",
+            f"{probe.name}-tf32",
             lambda: with_error_scale(self.problem, probe, plain, tf32),
         )
 
     def second_look(self, probe: Probe, got: Tensors, tf32: bool) -> SecondLook:
         return cached(
             self._cache,
-            f"{probe.kind}-look-{tf32}",
+            f"{probe.name}-look-{tf32}",
             lambda: second_look(self.problem, probe, self.reference(probe, got, tf32), tf32),
         )
 
@@ -115,17 +120,15 @@ class References:
 
         `failed` says that the implementation has failed before, so costly evidence may be left out.
         """
-        reference = self.reference(probe, got, tf32)
-        return judge(
-            self.problem, probe.kind, reference, got, lambda: self.second_look(probe, got, tf32)
-        )
+        look = functools.partial(self.second_look, probe, got, tf32)
+        return Judge(self.problem, probe, self.reference(probe, got, tf32), look, tf32).verdict(got)
 
 
 class ObservingReferences(References):
     """A random operator: the oracle sees each output, so nothing can be computed beforehand."""
 
     def _make_plan(self) -> ProbePlan:
-        return ProbePlan(kinds=wanted_kinds(self.problem))
+        return ProbePlan(kinds=wanted_kinds(self.problem), broadcasts=False)
 
     def probe(self, kind: str) -> Probe:
         return cached(self._cache, kind, lambda: probes.draw(self.problem, kind))

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch._ops import OpOverload
 
 from benchsys.check import batching, operators
+from benchsys.check.dtypes import Written
 from benchsys.check.memory import Memory, Place
 from benchsys.check.noise import Look, Noise
 from benchsys.check.operators import Rule, facts
@@ -37,7 +38,7 @@ class Replay(Noise):
         self, tape: Tape, precision: Precision, seed: int, look: Look, unbiased: bool
     ) -> None:
         super().__init__(precision, seed, look, unbiased)
-        self._tape, self._levels, self._look = tape, levels_of(tape), look
+        self._tape, self._levels = tape, levels_of(tape)
         self._groups: list[list[Group]] = []
         self._noiseless: dict[int, Place] = {}
         """Results that no noise reaches, which all runs share."""
@@ -96,7 +97,8 @@ class Replay(Noise):
             self.origins[x] = stacked([memory.places[view.slot].origin for view in views])
         if len(tensors) > 1 and batching.broadcasts(func):
             tensors = batching.aligned(tensors)
-        self.cast = step.call.cast
+        if not self._decomposing:
+            self.written = step.call.written
         result = self.run(batching.batched(func, tuple(step.pinned)), *step.call.filled(tensors))
         outputs = tensors_in(result)
         self.charge(tensors + outputs)
@@ -117,7 +119,7 @@ class Replay(Noise):
                 continue
             # Keeping only the replays in which nothing went another way favours small changes.
             # That is safe while a closer look, which does not, has the last word.
-            if recorded.is_floating_point() or self._look is not Look.FIRST:
+            if recorded.is_floating_point() or self.look is not Look.FIRST:
                 raise NotReplayableError("its course depends on rounded values")
             if not (memory.read(view) == recorded).all():
                 raise NotReplayableError("rounding changed its course")
@@ -127,7 +129,7 @@ class Replay(Noise):
         if operators.decomposition(plain) is None or plain in self._decomposing:
             return None
         single = batching.replaced(args, [x[0] for x in tensors])
-        if (recorded := _decomposition(Call.of(plain, single, kwargs))) is None:
+        if (recorded := _decomposition(Call.of(plain, single, kwargs, Written()))) is None:
             return None
         tape, levels = recorded
         memory = Memory(tape, tensors[0].shape[0])
@@ -147,23 +149,26 @@ class Replay(Noise):
             self.origins[y] = memory.places[view.slot].origin
         return outputs
 
+    def _shapes(self, args: list[Any]) -> list[torch.Size]:
+        return []  # a replay takes the same course every time
+
     def _recalled(self, value: Any) -> Any:
         return map_inexact(lambda x: torch.cat([x] * self._runs), value)
 
     def _with_rounded_scalars(
-        self, func: OpOverload, args: list[Any], kwargs: dict[str, Any]
+        self, func: OpOverload, args: list[Any], kwargs: dict[str, Any], u: float
     ) -> Any:
         """Each run rounds them its own way."""
         runs = zip(*[x.chunk(self._runs) for x in tensors_in(args)], strict=True)
         call = super()._with_rounded_scalars
-        results = [call(func, batching.replaced(args, list(run)), kwargs) for run in runs]
+        results = [call(func, batching.replaced(args, list(run)), kwargs, u) for run in runs]
         if facts(func).mutable:
             return args[0]
         return [torch.cat(parts) for parts in zip(*map(tensors_in, results), strict=True)]
 
-    def blur(self, y: Tensor, operands: Sequence[Tensor], name: str = "") -> None:
+    def blur(self, y: Tensor, operands: Sequence[Tensor], u: float, name: str = "") -> None:
         for lane in range(len(y)):  # it depends on the size of the whole tensor
-            super().blur(y[lane], [x[lane] for x in operands], name)
+            super().blur(y[lane], [x[lane] for x in operands], u, name)
 
 
 def _grouped(steps: list[Step], memory: Memory) -> Iterator[Group]:

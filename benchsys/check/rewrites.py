@@ -1,7 +1,11 @@
 """The torch functions that an oracle must not run quite as they are written."""
 
+import dis
+import functools
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from types import CodeType
 from typing import Any
 
 import torch
@@ -10,13 +14,16 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._mode_utils import no_dispatch
 
-from benchsys.check.promotion import Float64, tensors_in
+from benchsys.check import dtypes
+from benchsys.check.promotion import Float64, inexact, tensors_in
 
 _EXPOSING = frozenset(
     {Tensor.numpy, Tensor.__array__, Tensor.__dlpack__, Tensor.data_ptr, Tensor.untyped_storage}
     | {Tensor.storage, Tensor.apply_, Tensor.map_, Tensor.__reduce_ex__, Tensor.__deepcopy__}
 )
 _FROM_NUMBERS = frozenset({torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor})
+_CONVERSIONS = frozenset({Tensor.to, Tensor.type, Tensor.type_as, Tensor.double})
+_GET_DTYPE = Tensor.dtype.__get__  # type: ignore[attr-defined]
 _PLAIN_INDICES = frozenset({int, type(None), type(...)})
 
 
@@ -26,6 +33,8 @@ class Rewrites(TorchFunctionMode):
     def __init__(self, dtype: torch.dtype, mode: Float64) -> None:
         super().__init__()
         self._dtype, self._mode = dtype, mode
+        self._read: torch.dtype | None = None
+        """The coarsest dtype that the oracle has asked a tensor for, and been told float64."""
 
     def __torch_function__(
         self,
@@ -37,7 +46,16 @@ class Rewrites(TorchFunctionMode):
         if func is Tensor.__getitem__ and _selects_a_view(args[1]):
             with no_dispatch():  # the mode would let each select and slice pass, only slowly
                 return func(*args)
-        if func is Tensor.__getitem__ or func is Tensor.__setitem__:
+        kwargs = kwargs or {}
+        if func in _CONVERSIONS or kwargs.get("dtype") is torch.float64:
+            caller = sys._getframe(1)
+            literal = caller.f_lineno in _lines_naming_float64(caller.f_code)
+            return self._with_dtype(func, args, kwargs, literal or func is Tensor.double)
+        if func == _GET_DTYPE:
+            self._read = dtypes.coarsest(self._read, dtypes.dtype_of(args[0]))
+        elif func is torch.promote_types and set(args) == {torch.float64, torch.float32}:
+            return torch.promote_types(self._read or torch.float64, torch.float32)
+        elif func is Tensor.__getitem__ or func is Tensor.__setitem__:
             self._mode.read(_listed(args))
         elif func in _FROM_NUMBERS:
             self._mode.read(tensors_in([x for x in args if not isinstance(x, Tensor)]))
@@ -51,7 +69,32 @@ class Rewrites(TorchFunctionMode):
             func = self._rms_norm
         elif func is torch.logsumexp or func is Tensor.logsumexp:
             func = _logsumexp
-        return func(*args, **(kwargs or {}))
+        return func(*args, **kwargs)
+
+    def _with_dtype(
+        self,
+        func: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        literal: bool,
+    ) -> Any:
+        """In `y.to(x.dtype)`, float64 stands for the dtype that x has as the oracle is written."""
+        given = [*args[1:], *kwargs.values()]
+        meant = torch.float64 if literal else self._read or torch.float64
+        if like := tensors_in(given) if func in _CONVERSIONS else []:
+            meant = dtypes.dtype_of(like[0]) or meant
+        if func in _FROM_NUMBERS:
+            self._mode.read(tensors_in([x for x in args if not isinstance(x, Tensor)]))
+        self._mode.float64 = meant
+        try:
+            result = func(*args, **kwargs)
+            converts = like or func is Tensor.double or any(x is torch.float64 for x in given)
+            unchanged = converts and args and result is args[0] and inexact(result)
+            if unchanged and dtypes.dtype_of(result) not in (meant, None):
+                return torch.ops.aten._to_copy(result, dtype=result.dtype)
+            return result
+        finally:
+            self._mode.float64 = None
 
     def _rms_norm(
         self, input: Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None
@@ -59,7 +102,21 @@ class Rewrites(TorchFunctionMode):
         """As torch runs it in the case's dtype: in float32 at least, and with that type's eps."""
         if eps is None:
             eps = torch.finfo(self._dtype if self._dtype is torch.float64 else torch.float32).eps
-        return torch.rms_norm(input.float(), normalized_shape, weight, eps)
+        if self._dtype is torch.float64:
+            return torch.rms_norm(input, normalized_shape, weight, eps)
+        result = torch.rms_norm(input.float(), normalized_shape, weight, eps)
+        return result.to(dtypes.dtype_of(input) or self._dtype)
+
+
+@functools.lru_cache(maxsize=1024)
+def _lines_naming_float64(code: CodeType) -> frozenset[int | None]:
+    """Only the oracle's text tells `torch.float64` from a tensor's `dtype`, which equals it."""
+    steps = dis.get_instructions(code)
+    return frozenset(
+        step.positions.lineno
+        for step in steps
+        if step.positions and step.opname == "LOAD_ATTR" and step.argval in ("float64", "double")
+    )
 
 
 def _selects_a_view(index: Any) -> bool:

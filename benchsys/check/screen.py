@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from benchsys.check.judge import distance
+from benchsys.check.judge import distance, promises_nan
 from benchsys.check.pieces import Axis
 from benchsys.check.precision import SIGMAS, roundoff, underflow_floor
 from benchsys.check.problem import GRADIENT, Problem, Tensors
@@ -32,6 +32,9 @@ class Screen:
         self._largest, self._exact = largest, exact
         self._scores: Tensors = {}
         self._squares: dict[str, Tensor] = {}
+        self._moments: Tensors = {}
+        self.sizes: Tensors = {}
+        """The true magnitudes of the results that are not cut."""
         self.unexplained: Tensors = {}
         """The errors of the results that are not cut, with 0 for those that pass."""
 
@@ -41,13 +44,16 @@ class Screen:
         dtype, exact = got.dtype, name in self._exact or not got.is_floating_point()
         expected = (expected.to(dtype) if exact else expected).to(working_dtype(dtype))
         got = got.to(expected.dtype)
-        error, size = distance(got, expected, name, self._kind), expected.abs().nan_to_num_(0, 0, 0)
+        error = distance(got, expected, name, promises_nan(self._problem, self._kind))
+        size = expected.abs().nan_to_num_(0, 0, 0)
+        self._add_moments(name, got, expected, error, size)
         if self._kind == "normal":
             norms = torch.stack([t.norm(dtype=torch.float64) for t in (error, size)])
             self._squares[name] = self._squares.get(name, 0.0) + norms.square()
         excess = error if exact else self._excess(name, error, size, dtype)
         dim = self._axis.results.get(name)
         if dim is None:
+            self.sizes[name] = size
             self.unexplained[name] = error.masked_fill(excess <= 0, 0.0)
             if self._kind == "integers" and dtype.itemsize >= 4 and not self._problem.tolerance:
                 whole = (got == got.round()) & (expected == expected.round()) & (size <= 2.0**20)
@@ -61,6 +67,20 @@ class Screen:
             top = self._largest[name] or 1.0
             relative = [_by_slice(excess / (size + s * top), dim, len(piece)) for s in _SMALL]
             self._scores[name][:, piece.start : piece.stop] = torch.stack([absolute, *relative])
+
+    def _add_moments(
+        self, name: str, got: Tensor, expected: Tensor, error: Tensor, size: Tensor
+    ) -> None:
+        top = self._largest[name] or 1.0  # so that the squares fit float32
+        signed = error.copysign((got - expected).mul_(expected.sign())).nan_to_num_(0, 0, 0)
+        signed, size = signed.div_(top).flatten(), (size / top).flatten()
+        moments = torch.stack([signed.dot(size), size.dot(size)]).double()
+        self._moments[name] = self._moments.get(name, 0.0) + moments
+
+    def gain(self, name: str) -> float:
+        """Over all elements. The slices with the largest errors would overstate it."""
+        product, square = self._moments[name].tolist()
+        return float(product / square) if square else 0.0
 
     def _excess(self, name: str, error: Tensor, size: Tensor, dtype: torch.dtype) -> Tensor:
         """By how much each error exceeds what is allowed at the least."""

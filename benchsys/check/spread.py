@@ -1,4 +1,4 @@
-"""How far rounding, or a tie broken another way, may move each element of the oracle's results."""
+"""How far rounding may move each element of the oracle's results."""
 
 import logging
 import math
@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from benchsys.check.clean_run import largest
 from benchsys.check.noise import Look, Noise
 from benchsys.check.oracle import evaluate
 from benchsys.check.origins import Origin
-from benchsys.check.precision import Precision
+from benchsys.check.precision import SIGMAS, Precision
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
 from benchsys.check.promotion import Float64, NeedsCpuError
@@ -26,8 +25,8 @@ from benchsys.spec.sampling import derive_seed
 _log = logging.getLogger(__name__)
 
 _SAME = 2.0**-20  # float64 in another order stays far closer than this, even if it cancels
-_JITTER = 2.0**-34  # far below any rounding, and float64 still tells its steps apart
-_JUMP = 2.0**-14  # a change this large from so small a jitter is a discontinuity
+WITHIN = SIGMAS / 1.1
+"""Any change that a run has shown is allowed, so it lies within this many σ."""
 
 _Run = tuple[float, Tensors]
 """The results of one noisy run, after their weight in the mean square."""
@@ -77,7 +76,7 @@ def spread(
         noise.work += plain.work
         results = {name: y.clone() for name, y in results.items()}
         for y in filter(torch.is_floating_point, results.values()):
-            noise.blur(y, inputs)
+            noise.blur(y, inputs, precision.u)
         return results
 
     try:
@@ -85,7 +84,9 @@ def spread(
         origins = {name: noise.origins[y] for name, y in centre.computed.items()}
         noisy = _noisy(problem, centre.results, origins)
         if noisy is not None:
-            return Spread(_rms(noisy, _each(by_operator, amplitudes)), noise.work)
+            return Spread(
+                _rms(noisy, _each(by_operator, amplitudes), look is Look.SECOND), noise.work
+            )
         why = "an output cannot be traced to the inputs, as when the oracle leaves torch"
     except Exception as error:  # it ran cleanly, so a decomposition or the noise is at fault
         why = f"following it operator by operator raised {type(error).__name__}"
@@ -120,7 +121,7 @@ def _replayed(problem: Problem, tape: Tape, replay: Replay, amplitudes: Sequence
                 for lane in range(lanes):
                     yield _weight(amplitude, amplitudes), {n: y[lane] for n, y in batch.items()}
 
-    return Spread(_rms(noisy, runs()), replay.work)
+    return Spread(_rms(noisy, runs(), replay.look is Look.SECOND), replay.work)
 
 
 def _each(run: Callable[[float], Tensors], amplitudes: Sequence[float]) -> Iterator[_Run]:
@@ -131,52 +132,18 @@ def _weight(amplitude: float, amplitudes: Sequence[float]) -> float:
     return 1 / (amplitude**2 * len(amplitudes))
 
 
-def _rms(centre: Tensors, runs: Iterable[_Run]) -> Tensors:
+def _rms(centre: Tensors, runs: Iterable[_Run], jumps: bool = False) -> Tensors:
+    """With `jumps` it is raised where needed, for a choice that went another way in few runs."""
     totals = {name: torch.zeros(y.shape, dtype=torch.float64) for name, y in centre.items()}
+    farthest = {name: torch.zeros_like(total) for name, total in totals.items() if jumps}
     for weight, results in runs if centre else ():
         for name, total in totals.items():
             change = results[name].double() - centre[name].double()
             total.addcmul_(change, change, value=weight)
+            if jumps:
+                torch.maximum(farthest[name], change.abs_(), out=farthest[name])
+    for name, change in farthest.items():
+        totals[name].clamp_min_(change.div_(WITHIN).square_())
     for name, total in totals.items():  # noise that leaves the domain: the element is not judged
         total.sqrt_().nan_to_num_(math.inf, math.inf).masked_fill_(~centre[name].isfinite(), 0.0)
     return totals
-
-
-def ties(
-    problem: Problem, probe: Probe, expected: Tensors, pairs: int, observed: Any = None
-) -> Tensors:
-    """Masks of the gradient and index elements that are not unique, because inputs tie.
-
-    The inputs are nudged in order, in reverse and at random: kernels prefer the first of equal
-    values or the last, or share among them.
-    """
-    indices = [name for name, y in expected.items() if y.dtype is torch.int64]
-    masks = {
-        name: torch.zeros(expected[name].shape, dtype=torch.bool)
-        for name in expected
-        if name in problem.differentiated or name in indices
-    }
-    generator = torch.Generator().manual_seed(probe.seed)
-    for pair in range(pairs if masks else 0):
-        nudges = [_nudge(x, generator if pair else None) for x in probe.inputs]
-        for sign in (1, -1):
-            inputs = [
-                x if nudge is None else x.double() + sign * nudge
-                for x, nudge in zip(probe.inputs, nudges, strict=True)
-            ]
-            results = evaluate(problem, replace(probe, inputs=inputs), Float64(), observed).results
-            for name, mask in masks.items():
-                if results[name].shape == mask.shape:
-                    jump = _JUMP * max(largest(expected[name].double()), _JUMP**0.5)
-                    mask |= ~((results[name] - expected[name]).abs() <= min(jump, 0.5))
-    return {name: mask for name, mask in masks.items() if mask.any()}
-
-
-def _nudge(x: Tensor, generator: torch.Generator | None) -> Tensor | None:
-    if not x.is_floating_point():
-        return None
-    if generator is None:
-        pattern = torch.linspace(1, 2, x.numel(), dtype=torch.float64).view(x.shape)
-    else:
-        pattern = torch.randn(x.shape, dtype=torch.float64, generator=generator)
-    return pattern * (_JITTER * (largest(x) or 1.0))

@@ -15,6 +15,7 @@ from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
 from benchsys.check.promotion import Float64
 from benchsys.check.reference import Reference, clean_run
+from benchsys.check.state import State
 
 KEPT_BYTES = 1 << 24
 """The size up to which a probe's expected results are kept. Larger ones are computed again."""
@@ -30,6 +31,7 @@ class Survey:
     extremes: Reference
     """Of each result, only the largest magnitude and whether any or all of it is undefined."""
     expected: Tensors | None
+    state: State
     exact: frozenset[str] = frozenset()
     """The results that no rounding reaches."""
 
@@ -43,7 +45,7 @@ def with_cotangents(probe: Probe, survey: Survey) -> Probe:
     """They are drawn whole, so that every piece gets its share of what the kernel gets."""
     for name in survey.extremes.differentiable if probe.backward else ():
         probe.cotangent(name, survey.shapes[name], survey.dtypes[name])
-    return probe
+    return replace(probe, state=survey.state)
 
 
 def survey_of(problem: Problem, probe: Probe, axis: Axis) -> Survey:
@@ -51,7 +53,7 @@ def survey_of(problem: Problem, probe: Probe, axis: Axis) -> Survey:
     first = _clean_run(problem, replace(parts[pieces[0]], cotangents={}))
     shapes = {n: whole_shape(axis, n, y.shape, len(pieces[0])) for n, y in first.expected.items()}
     dtypes = problem.result_dtypes(first.expected)
-    found = Survey(probe.scale, shapes, dtypes, first, None)
+    found = Survey(probe.scale, shapes, dtypes, first, None, probe.state)
     with_cotangents(probe, found)
     keep = (
         sum(s.numel() * working_dtype(dtypes[n]).itemsize for n, s in shapes.items()) <= KEPT_BYTES
@@ -62,7 +64,7 @@ def survey_of(problem: Problem, probe: Probe, axis: Axis) -> Survey:
         if keep or name not in axis.results
     }
     marks: dict[str, list[torch.Tensor]] = {name: [] for name in shapes}
-    peak, work = 0.0, 0
+    peak, backward_peak, work = 0.0, 0.0, 0
     for done, piece in enumerate([pieces[0], *reversed(pieces[1:])]):
         if done == _SAMPLED_PIECES and not keep:
             sizes = [(largest(torch.cat(m).double()), dtypes[name]) for name, m in marks.items()]
@@ -71,6 +73,7 @@ def survey_of(problem: Problem, probe: Probe, axis: Axis) -> Survey:
         reused = piece == pieces[0] and (len(pieces) == 1 or not probe.backward)
         clean = first if reused else _clean_run(problem, parts[piece])
         peak, work = max(peak, clean.peak), work + clean.work
+        backward_peak = max(backward_peak, clean.backward_peak)
         for name, y in clean.expected.items():
             if name in kept:
                 axis.cut(kept[name], axis.results.get(name), piece).add_(y)
@@ -80,7 +83,7 @@ def survey_of(problem: Problem, probe: Probe, axis: Axis) -> Survey:
         name: y.to(working_dtype(dtypes[name])) if y.is_floating_point() else y
         for name, y in kept.items()
     }
-    summary = replace(first, expected=extremes, peak=peak, work=work)
+    summary = replace(first, expected=extremes, peak=peak, backward_peak=backward_peak, work=work)
     return replace(found, extremes=summary, expected=expected if keep else None)
 
 

@@ -15,7 +15,9 @@ from torch._ops import OpOverload
 from torch.autograd.function import BackwardCFunction
 from torch.utils._mode_utils import no_dispatch
 
+from benchsys.check.dtypes import Written
 from benchsys.check.operators import Rule, facts
+from benchsys.check.origins import Origin, of_input
 from benchsys.check.problem import Tensors
 from benchsys.check.promotion import Float64, tensors_in
 
@@ -48,16 +50,14 @@ class Call(NamedTuple):
     func: OpOverload
     args: tuple[Any, ...]
     kwargs: tuple[tuple[str, Any], ...]
-    cast: torch.dtype | None
+    written: Written
     types: tuple[type, ...]
     """Those of the arguments, because 1, 1.0 and True are equal."""
 
     @staticmethod
-    def of(
-        func: OpOverload, args: list[Any], kwargs: dict[str, Any], cast: torch.dtype | None = None
-    ) -> "Call":
+    def of(func: OpOverload, args: list[Any], kwargs: dict[str, Any], written: Written) -> "Call":
         options = tuple(zip(kwargs, _blanked(kwargs.values()), strict=True)) if kwargs else ()
-        return Call(func, _blanked(args), options, cast, tuple(map(type, args)))
+        return Call(func, _blanked(args), options, written, tuple(map(type, args)))
 
     def filled(self, tensors: Sequence[Tensor]) -> tuple[list[Any], dict[str, Any]]:
         return _filled(self.args, iter(tensors)), dict(self.kwargs)
@@ -108,7 +108,7 @@ class Tape:
     """Each storage's number of elements, and their type."""
     constants: dict[int, Tensor] = field(default_factory=dict)
     """What the storages that no step creates held at first."""
-    inputs: list[int] = field(default_factory=list)
+    inputs: dict[int, Origin] = field(default_factory=dict)
     results: dict[str, View] = field(default_factory=dict)
     expected: Tensors = field(default_factory=dict)
     """The results as the oracle gave them."""
@@ -144,7 +144,7 @@ class Recorder(Float64):
     def admit(self, tensor: Tensor) -> None:
         views = self._views([tensor])
         if self._tape is not None:
-            self._tape.inputs.append(views[0].slot)
+            self._tape.inputs[views[0].slot] = of_input(tensor)
 
     def read(self, tensors: list[Tensor]) -> None:
         if not tensors:
@@ -189,7 +189,7 @@ class Recorder(Float64):
     ) -> None:
         if self._tape is not None:
             pinned = _values(tensors, _shaping(func, tensors))
-            call = Call.of(func, args, kwargs, self.cast)
+            call = Call.of(func, args, kwargs, self.written)
             self._tape.steps.append(Step(call, operands, results, pinned))
 
     def _views(self, tensors: Sequence[Tensor], new: bool = False) -> list[View]:

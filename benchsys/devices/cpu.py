@@ -1,5 +1,7 @@
 """The host's processor."""
 
+import contextlib
+import mmap
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
@@ -10,11 +12,15 @@ from benchsys.measure.clocks import Call, Clock, WallClock
 from benchsys.measure.heap import steady_allocator
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from benchsys.measure.trace import Trace
+
+_MAP_NORESERVE = 0x4000  # Python names it only from 3.13
 
 
 class Cpu(Device):
-    name = "cpu"
+    name, reserves = "cpu", True
 
     def timer(self, replayed: bool = False) -> str:
         return "wall"
@@ -24,6 +30,14 @@ class Cpu(Device):
 
     def arrange_memory(self, layout: int) -> None:
         steady_allocator(layout)
+
+    def reserve(self, nbytes: int) -> "Tensor":
+        import torch
+
+        pages = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
+        with contextlib.suppress(OSError):  # a Linux without huge pages
+            pages.madvise(mmap.MADV_NOHUGEPAGE)
+        return torch.frombuffer(pages, dtype=torch.uint8)
 
     def synchronize(self) -> None:
         """A call has finished when it returns."""

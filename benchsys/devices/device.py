@@ -21,6 +21,8 @@ class Device(ABC):
     name: str
     asynchronous = False
     """Whether its own time for a call differs from the time that the caller waits."""
+    reserves = False
+    """Whether the untouched part of what `reserve` gives costs no memory."""
 
     @abstractmethod
     def timer(self, replayed: bool = False) -> str:
@@ -51,6 +53,10 @@ class Device(ABC):
         import torch
 
         return torch.empty(nbytes, dtype=torch.uint8, device=self.name)
+
+    def reserve(self, nbytes: int) -> "Tensor":
+        """Like `allocate`, for gigabytes of which only a few pages are used."""
+        return self.allocate(nbytes)
 
     def put(self, tensor: "Tensor", copy: bool = False) -> "Tensor":
         return tensor.to(self.name, copy=copy)

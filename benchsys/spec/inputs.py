@@ -83,6 +83,10 @@ class Input:
     def resized(self, *shape: int) -> "Input":
         return Input(*shape, **{key: value for key, value in vars(self).items() if key != "shape"})
 
+    def with_grad(self, grad: bool) -> "Input":
+        options = vars(self) | {"grad": grad, "update": self.update and grad}
+        return Input(*options.pop("shape"), **options)
+
 
 def _sizes(shape: Sequence[Any]) -> tuple[int, ...]:
     if len(shape) == 1 and isinstance(shape[0], Sequence):  # Input((2, 3)), as torch allows

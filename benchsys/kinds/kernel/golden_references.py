@@ -5,13 +5,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from benchsys.check.judge import Verdict, distance
+from benchsys.check.judge import distance
 from benchsys.check.plan import ProbePlan
 from benchsys.check.precision import SIGMAS
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
 from benchsys.check.reference import Reference, SecondLook, with_error_scale
 from benchsys.check.references import Cache, References
+from benchsys.check.verdict import Verdict
 from benchsys.kinds.kernel.golden import Golden, fit, read
 from benchsys.spec.result import Status
 
@@ -29,7 +30,7 @@ class GoldenReferences(References):
     def _make_plan(self) -> ProbePlan:
         self.probe(KIND)  # a missing or short file is no implementation's fault
         read(self._job.file(self._number, "out"))
-        return ProbePlan(kinds=[KIND])
+        return ProbePlan(kinds=[KIND], broadcasts=False)
 
     def probe(self, kind: str) -> Probe:
         problem = self.problem
@@ -66,7 +67,7 @@ class GoldenReferences(References):
 def _first_mismatch(reference: Reference, got: Tensor) -> str:
     got, expected = got.double().flatten(), reference.expected["output"].double().flatten()
     allowed = SIGMAS * reference.sigma.get("output", torch.zeros(())).flatten()
-    first = int((distance(got, expected, "output", KIND) > allowed).byte().argmax())
+    first = int((distance(got, expected, "output") > allowed).byte().argmax())
     near = range(max(first - _NEIGHBOURS, 0), min(first + _NEIGHBOURS + 1, len(got)))
 
     def row(values: Tensor) -> str:

@@ -1,6 +1,6 @@
 """Kernel jobs: an oracle, and the implementations that are judged against it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,8 @@ from benchsys.spec.job import F, Impl, Job, Known, Suites, named_after, several
 
 Inputs = Sequence[Input] | Function
 Tolerance = float | tuple[float, float] | Mapping[str, Any]
+NonFinite = Function | bool | str | float | Sequence[str | float]
+_NONFINITE = ("nan", "inf", "-inf")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,11 +24,19 @@ class KernelImpl(Impl):
     backward: Function | bool
     contiguous: bool
     reuses_output: bool
-    in_place: bool
+    in_place: bool | str | Sequence[str]
+    overwrites_gradient: bool = False
 
     @property
     def waived(self) -> list[str]:
-        return [name for name in ("contiguous", "reuses_output", "in_place") if getattr(self, name)]
+        waivers = "contiguous", "reuses_output", "in_place", "overwrites_gradient"
+        return [name for name in waivers if getattr(self, name)]
+
+    @property
+    def changeable(self) -> bool | tuple[str, ...]:
+        """The names of the inputs that it may change, or True for all."""
+        named = isinstance(self.in_place, Iterable)
+        return several(self.in_place) if named else bool(self.in_place)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -41,7 +51,7 @@ class Kernel(Job[KernelImpl]):
     bytes: Function | float | None = None
     out_dtypes: Any = None
     tolerance: Tolerance | None = None
-    nonfinite: Function | bool = False
+    nonfinite: NonFinite = False
     statistics: Function | None = None
     cuda_graph: Function | bool = False
     cpu_oracle: bool = False
@@ -70,7 +80,8 @@ class Kernel(Job[KernelImpl]):
         backward: Function | bool = True,
         contiguous: bool = False,
         reuses_output: bool = False,
-        in_place: bool = False,
+        in_place: bool | str | Sequence[str] = False,
+        overwrites_gradient: bool = False,
     ) -> Callable[[F], F]:
         """Declare an implementation; see docs/kernels.md."""
         return self.declaring(KernelImpl, dict(locals()))
@@ -84,6 +95,19 @@ class Kernel(Job[KernelImpl]):
         if not all(isinstance(item, Input) for item in inputs):
             raise UsageError(f"{self.name}: inputs must be a list of Input(...)")
         return inputs
+
+    def nonfinite_for(self, values: Mapping[str, Any]) -> bool | tuple[float, ...]:
+        """The non-finite values that it promises to handle, or True for all."""
+        promised = evaluate(self.nonfinite, values)
+        if not (promised and isinstance(promised, str | float | list | tuple | set)):
+            return bool(promised)
+        names = {str(value).removeprefix("+") for value in several(promised)}
+        if not names <= set(_NONFINITE):
+            raise UsageError(
+                f"{self.name}: nonfinite takes True, or any of {', '.join(map(repr, _NONFINITE))}: "
+                f"got {promised!r}"
+            )
+        return tuple(float(name) for name in _NONFINITE if name in names)
 
     def replays(self, values: Mapping[str, Any]) -> bool:
         """Whether it is timed as a recorded graph, on a device that can record one."""
@@ -129,7 +153,7 @@ def kernel(
     out_dtypes: Any = None,
     tolerance: Tolerance | None = None,
     sampler: Function | None = None,
-    nonfinite: Function | bool = False,
+    nonfinite: NonFinite = False,
     statistics: Function | None = None,
     cuda_graph: Function | bool = False,
     threshold: float | None = None,

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from benchsys.check.candidate import Candidate, cotangent_for, differentiable
 from benchsys.check.outputs import named
+from benchsys.check.problem import Tensors
 from benchsys.check.references import References
 from benchsys.measure.clocks import Call
 from benchsys.measure.heap import shift_heap
@@ -24,15 +25,16 @@ class Passes:
         candidate.device.prepare(candidate.tf32)
         self.probe = references.probe(references.plan.kinds[0])
         self.has_backward = self.probe.backward and candidate.backward
+        self._in_place = bool(candidate.in_place or self.probe.state.written)
         self._tensors = self._copies()
         self._forward: functools.partial[Any] | None = None
-        self._training: tuple[functools.partial[Any], list[Tensor]] | None = None
+        self._training: tuple[functools.partial[Any], list[Tensor], list[Tensor]] | None = None
         self._cotangents: list[Tensor] = []
 
     def blocks(self, replayed: bool) -> dict[str, list[Block]]:
         """By metric. A call that works in place needs its inputs restored each time."""
         device = self.candidate.device
-        if self.candidate.in_place:
+        if self._in_place:
             passes = {"": (self.forward, functools.partial(Block.preparing, prepare=self.forward))}
         else:
             call = device.replayed(self.forward()) if replayed else self.forward()
@@ -47,6 +49,10 @@ class Passes:
                 blocks[prefix + END_TO_END] = [block(device.clock())]
         return blocks
 
+    def results(self, returned: Any) -> Tensors:
+        """Those of the last forward call, with the inputs that the oracle writes to."""
+        return self.probe.state.results(self.candidate.outputs(returned), self._tensors)
+
     def _copies(self) -> list[Tensor]:
         copies = []
         for x in self.probe.inputs:
@@ -55,35 +61,38 @@ class Passes:
         return copies
 
     def _inputs(self) -> list[Tensor]:
-        if self.candidate.in_place:
+        if self._in_place:
             for tensor, values in zip(self._tensors, self.probe.inputs, strict=True):
                 tensor.copy_(values)
         return [tensor.detach() for tensor in self._tensors]
 
     def forward(self) -> Call:
         """To be called without gradients."""
-        if self._forward is None or self.candidate.in_place:
+        if self._forward is None or self._in_place:
             self._forward = self.candidate.prepare(self._inputs())
         return self._forward
 
     @torch.enable_grad()
     def backward(self) -> Call:
         """Runs a forward pass first: a compiled graph cannot be differentiated twice."""
-        if self._training is None or self.candidate.in_place:
+        if self._training is None or self._in_place:
             inputs = self._inputs()
             leaves = [
                 inputs[i].requires_grad_() for i in self.references.problem.differentiated.values()
             ]
-            self._training = self.candidate.prepare(inputs), leaves
-        call, leaves = self._training
-        outputs = named(call())
+            inputs = self.candidate.writable(inputs, self.probe.state)
+            self._training = self.candidate.prepare(inputs), leaves, inputs
+        call, leaves, inputs = self._training
+        outputs = self.probe.state.results(named(call()), inputs)
+        if self.candidate.overwrites_gradient:
+            self._cotangents = []
         names = differentiable(outputs, self.references.plan.differentiable)
         self._cotangents = self._cotangents or [
             cotangent_for(name, outputs[name], self.probe.cotangent) for name in names
         ]
         # Stopping at what the setup returned keeps its conversions out of the time.
         prepared = _with_gradient(call.args)
-        through_setup = len(prepared) != len(leaves)
+        through_setup = len(prepared) != len(leaves) or bool(self.probe.state.written)
         return functools.partial(
             torch.autograd.grad,
             [outputs[name] for name in names],

@@ -30,7 +30,7 @@ def problem_of(job: Kernel, case: Case, values: Mapping[str, Any], run_seed: int
         values,
         job.out_dtypes,
         job.pinned_tolerance(case.dtype),
-        bool(evaluate(job.nonfinite, values)),
+        job.nonfinite_for(values),
         job.statistics,
         device=CPU if job.cpu_oracle or isinstance(job, Golden) else DEVICES[values["device"]],
     )
@@ -50,7 +50,10 @@ def candidate_of(impl: KernelImpl, values: Mapping[str, Any]) -> Candidate:
         impl.setup,
         backward=bool(evaluate(impl.backward, values)),
         tf32=impl.tf32,
-        **dict.fromkeys(impl.waived, True),
+        contiguous=bool(impl.contiguous),
+        reuses_output=bool(impl.reuses_output),
+        in_place=impl.changeable,
+        overwrites_gradient=bool(impl.overwrites_gradient),
     )
 
 

@@ -15,10 +15,11 @@ from typing import Any
 
 import torch
 
-from benchsys.check.checker import REPEATED, Checker
+from benchsys.check.checker import Checker
 from benchsys.check.precision import SIGMAS
 from benchsys.check.problem import GRADIENT, Tensors
-from benchsys.check.session import Step, repeats
+from benchsys.check.session import repeats
+from benchsys.check.steps import REPEATED, Step
 from benchsys.devices.host import memory
 from benchsys.errors import UsageError
 from benchsys.kinds.kernel.memory import for_whole_oracle

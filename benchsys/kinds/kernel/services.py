@@ -118,13 +118,17 @@ class Check(_KernelService):
             notes.append("TF32 declared")
         if reason := checker.references.why_on_cpu:
             notes.append(f"the oracle ran on the CPU: {reason}")
+        notes += [*checker.references.plan.notes, *verdict.notes, *verdict.blind]
+        power = {"power": max(verdict.power.values())} if verdict.power else {}
         return Result(
             self.case,
             verdict.status,
             verdict.message,
-            metrics=verdict.errors,
+            metrics=verdict.errors | power,
+            power=verdict.power,
+            blind=verdict.blind,
             tried=tuple(map(str, checker.tried)),
-            notes=(*notes, *checker.references.plan.notes, *verdict.caveats),
+            notes=(*notes, *verdict.caveats),
             caveats=verdict.caveats,
             cause=verdict.cause,
             step=verdict.step,
@@ -174,7 +178,7 @@ class KernelTiming(_KernelService, Timing):
 
     def verify(self) -> str:
         passes, (forward,) = self._passes, self._blocks["seconds"]
-        got = {name: y.detach().cpu() for name, y in passes.candidate.outputs(forward.last).items()}
+        got = {name: y.detach().cpu() for name, y in passes.results(forward.last).items()}
         bits = fingerprint({name: digest_of(y) for name, y in got.items()}, self.impl.tf32)
         if (accepted := self.folder / f"accepted-{bits}").exists():  # in an earlier round
             return ""
