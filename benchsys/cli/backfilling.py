@@ -1,5 +1,6 @@
 """`benchsys run --commits`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -19,6 +20,7 @@ def run_commits(
     db: str | None,
     address: str | None,
     as_json: bool,
+    strict: bool,
 ) -> int:
     """The exit code. A commit that does not build is skipped, unless all are."""
     from benchsys.pipeline.backfill import NotRun, backfill, commits_in
@@ -33,8 +35,8 @@ def run_commits(
                 said = skipped[commit.sha] = outcome.reason
                 stored |= outcome.stored
             else:
-                outcomes.append(outcome)
-                said = wording.tally_text(wording.count_statuses(outcome.results))
+                outcomes.append(replace(outcome, strict=strict))
+                said = wording.results_text(outcome.results, strict)
             lines.append(numbers.printable(f"{commit.short}  {said}"))
             view.note(f"commit {len(lines)} of {len(commits)} is done")
     if as_json:

@@ -19,7 +19,9 @@ comparing = shared.together(
     shared.jobs,
     shared.narrowing,
     shared.threshold,
-    click.option("--strict", is_flag=True, help="Count an inconclusive case as a finding."),
+    click.option(
+        "--strict", is_flag=True, help="Count an inconclusive or blind case as a finding."
+    ),
     click.option("--changed", is_flag=True, help="Skip the cases that use nothing that differs."),
     shared.db,
     shared.placing,

@@ -214,4 +214,5 @@ logged = click.option(
     expose_value=False,
     help="Log what is going on.",
 )
+strict = click.option("--strict", is_flag=True, help="Count a blind pass as a finding.")
 reporting = together(as_json, output_file("--junit", help="Write JUnit XML too."), verbose)

@@ -22,10 +22,13 @@ if TYPE_CHECKING:
 @shared.paths
 @shared.replaying
 @shared.output_file("--script", help="Write a script that fails alike and needs only torch.")
+@shared.strict
 @shared.db
 @shared.as_json
 @shared.logged
-def repro(name: str, script: Path | None, db: str | None, as_json: bool, **given: Any) -> NoReturn:
+def repro(
+    name: str, script: Path | None, strict: bool, db: str | None, as_json: bool, **given: Any
+) -> NoReturn:
     """Replay one result: by its id in the store, or by a case id and --seed."""
     from benchsys.pipeline.repro import replay
     from benchsys.pipeline.sweep import Sweep
@@ -35,7 +38,7 @@ def repro(name: str, script: Path | None, db: str | None, as_json: bool, **given
     project = project_here()
     case_id, options = _to_replay(project, db, name, given)
     with ProgressView() as view:
-        outcome = replay(Sweep(project, options, view), case_id, script)
+        outcome = replace(replay(Sweep(project, options, view), case_id, script), strict=strict)
     if as_json:
         documents.print_outcome(outcome)
     else:

@@ -50,6 +50,7 @@ def on_command_line(*names: str) -> list[str]:
 @shared.latest_or_id("--resume", "[RUN]", "Finish the latest run, or this one.")
 @click.option("--commits", metavar="A..B", help="Backfill: run each of these past commits.")
 @click.option("--every", type=shared.COUNT, metavar="N", help="With --commits: only every Nth.")
+@shared.strict
 @shared.db
 @shared.placing
 @shared.reporting
@@ -57,6 +58,7 @@ def run(
     resume: int | None,
     commits: str | None,
     every: int | None,
+    strict: bool,
     db: str | None,
     address: str | None,
     as_json: bool,
@@ -76,9 +78,8 @@ def run(
     if (every and not commits) or (commits and (resume is not None or junit)):
         raise UsageError("--every needs --commits, which takes neither --resume nor --junit")
     if commits:
-        sys.exit(
-            run_commits(project, options_from(given), commits, every or 1, db, address, as_json)
-        )
+        options = options_from(given)
+        sys.exit(run_commits(project, options, commits, every or 1, db, address, as_json, strict))
     if resume is None:
         sweep = Sweep(project, options_from(given), view)
         database = database_for(project, db, create=True)
@@ -88,7 +89,7 @@ def run(
             project, database, resume or None, view, {n: given[n] for n in on_command_line(*given)}
         )
     with view:
-        outcome = run_and_store(sweep, database, address)
+        outcome = replace(run_and_store(sweep, database, address), strict=strict)
     print_outcome(outcome, as_json, junit, verbose)
     sys.exit(outcome.exit_code)
 
@@ -104,8 +105,9 @@ def _checking_options(project: "Project", given: dict[str, Any]) -> "Options":
 
 @click.command()
 @shared.choosing
+@shared.strict
 @shared.reporting
-def check(as_json: bool, junit: Path | None, verbose: bool, **given: Any) -> NoReturn:
+def check(strict: bool, as_json: bool, junit: Path | None, verbose: bool, **given: Any) -> NoReturn:
     """Check correctness alone: here, with no Ray and no store."""
     from benchsys.cluster.local_pool import local_pool
 
@@ -117,6 +119,6 @@ def check(as_json: bool, junit: Path | None, verbose: bool, **given: Any) -> NoR
             project = project_here()
             sweep = Sweep(project, _checking_options(project, given), view)
             sweep.connect(pool)
-            outcome = sweep.execute(sweep.plan())
+            outcome = replace(sweep.execute(sweep.plan()), strict=strict)
     print_outcome(outcome, as_json, junit, verbose)
     sys.exit(outcome.exit_code)

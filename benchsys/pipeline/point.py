@@ -87,7 +87,7 @@ def run_point(
 def _summarised(result: Result, timed: Timed) -> Result:
     """With estimates, intervals and rates. A result that is not right keeps no time."""
     if timed.failure:
-        result = replace(result, **vars(timed.failure))
+        result = replace(result, power={}, blind=(), **vars(timed.failure))
     samples = timed.samples if result.status.timed else {}
     estimates = {name: estimate(values) for name, values in samples.items()}
     metrics, rates = {}, dict[str, float]()

@@ -3,8 +3,9 @@
 import bisect
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from benchsys.report import markdown, numbers, verdicts
+from benchsys.report import markdown, numbers, verdicts, wording
 from benchsys.spec.comparison import Comparison, Row
 
 _TITLES = {
@@ -28,6 +29,13 @@ _PLAIN_HEADER = "| Case | Note |\n|---|---|"
 _PROBLEMS = 5
 
 
+class _Entry(NamedTuple):
+    section: str
+    """A `Row.word`, or "blind"."""
+    row: Row
+    text: str
+
+
 def marker(name: str) -> str:
     """The first line of a comment, by which it is found again."""
     return f"<!-- {name} -->"
@@ -37,26 +45,39 @@ def comment(
     comparison: Comparison, name: str, limit: int, link: str | None, accept_label: str
 ) -> str:
     """At most `limit` bytes. Whole rows are cut to fit, the least important first."""
-    rows = verdicts.by_importance(comparison)
-    entries = [(row, _entry(row, comparison)) for row in rows]
+    entries = _entries(comparison)
 
     def page(count: int) -> str:
         parts = [
             f"{marker(name)}\n## {_icon(comparison)} {name}: {verdicts.tally(comparison)}",
             *(markdown.block(p.splitlines()) for p in comparison.problems[:_PROBLEMS]),
             *_sections(entries[:count], comparison),
-            *_footer(comparison, len(rows) - count, link, accept_label),
+            *_footer(comparison, len(entries) - count, link, accept_label),
         ]
         return "\n\n".join(parts) + "\n"
 
-    if len((whole := page(len(rows))).encode()) <= limit:
+    if len((whole := page(len(entries))).encode()) <= limit:
         return whole
-    fitting = bisect.bisect(range(len(rows)), limit, key=lambda count: len(page(count).encode()))
+    fitting = bisect.bisect(range(len(entries)), limit, key=lambda n: len(page(n).encode()))
     return page(max(fitting - 1, 0))
 
 
 def _icon(comparison: Comparison) -> str:
-    return {0: "✅", 1: "❌"}.get(comparison.exit_code, "⚠️")
+    passed = "⚠️" if comparison.blind_count else "✅"
+    return {0: passed, 1: "❌"}.get(comparison.exit_code, "⚠️")
+
+
+def _entries(comparison: Comparison) -> list[_Entry]:
+    """A blind case keeps its verdicts, and is listed once more, right after the findings."""
+    entries = [_Entry(r.word, r, _entry(r, comparison)) for r in verdicts.by_importance(comparison)]
+    blind = [_Entry("blind", row, _blind_entry(row, comparison)) for row in comparison.blind_rows]
+    findings = sum(entry.section in _IN_FULL for entry in entries)
+    return [*entries[:findings], *blind, *entries[findings:]]
+
+
+def _blind_entry(row: Row, comparison: Comparison) -> str:
+    detail = markdown.block(row.blind, verdicts.command(row, comparison))
+    return f"- {markdown.code(verdicts.label(row, comparison))}\n\n{detail}"
 
 
 def _entry(row: Row, comparison: Comparison) -> str:
@@ -72,15 +93,19 @@ def _entry(row: Row, comparison: Comparison) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _sections(entries: Sequence[tuple[Row, str]], comparison: Comparison) -> Iterator[str]:
+def _sections(entries: Sequence[_Entry], comparison: Comparison) -> Iterator[str]:
     counts = comparison.counts
-    for word, group in itertools.groupby(entries, lambda entry: entry[0].word):
+    for word, group in itertools.groupby(entries, lambda entry: entry.section):
+        if word == "blind":
+            heading = f"### Blind ({comparison.blind_count:,})\n\n{wording.BLIND}."
+            yield "\n\n".join([heading, *(entry.text for entry in group)])
+            continue
         own, title = list(group), f"{_TITLES[word]} ({counts[word]:,})"
         if word in _IN_FULL:
-            body = "\n\n".join(text for _, text in own)
+            body = "\n\n".join(entry.text for entry in own)
         else:
             tables = {
-                header: [text for row, text in own if (row.metric is None) == plain]
+                header: [text for _, row, text in own if (row.metric is None) == plain]
                 for header, plain in ((_HEADER, False), (_PLAIN_HEADER, True))
             }
             body = "\n\n".join("\n".join([head, *rows]) for head, rows in tables.items() if rows)

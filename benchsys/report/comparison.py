@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.text import Text
 
-from benchsys.report import documents, verdicts
+from benchsys.report import documents, verdicts, wording
 from benchsys.report.terminal import text
 from benchsys.spec.comparison import Comparison, Row
 
@@ -26,6 +26,7 @@ def lines(comparison: Comparison, verbose: bool) -> Iterator[Text]:
             yield Text(f"{len(rows) - limit:,} more {word}; -v lists them", "dim")
         if not rows[0].fails(False):
             yield Text()
+    yield from _blind(comparison, verbose)
     for problem in comparison.problems:
         yield text(f"warning: {problem}", "yellow")
     if versions := list(verdicts.environment_changes(comparison)):
@@ -37,6 +38,18 @@ def lines(comparison: Comparison, verbose: bool) -> Iterator[Text]:
     yield text(f"{stored}{sides}, seed {comparison.head.seed}", "dim")
     if comparison.counts["inconclusive"]:
         yield Text("`benchsys doctor` tells how small a change this machine can resolve", "dim")
+
+
+def _blind(comparison: Comparison, verbose: bool) -> Iterator[Text]:
+    if not (rows := comparison.blind_rows):
+        return
+    yield Text(f"Blind. {wording.BLIND}", "bold yellow")
+    for row in rows if verbose else rows[:_LISTED]:
+        yield text(verdicts.label(row, comparison), indent="  ")
+        yield from (text(cause, indent=_INDENT) for cause in row.blind)
+    if not verbose and len(rows) > _LISTED:
+        yield Text(f"  {len(rows) - _LISTED:,} more blind; -v lists them", "dim")
+    yield Text()
 
 
 def _row(row: Row, comparison: Comparison, verbose: bool) -> Iterator[Text]:

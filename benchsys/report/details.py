@@ -27,7 +27,8 @@ def result_in_full(result: Result, outcome: Outcome) -> Iterator[Text]:
         "shapes": " ".join(map(str, result.case.shapes)),
         "ran": ", ".join(result.ran) + (" (a fall-back)" if result.fallback else ""),
         "tried": "; ".join(result.tried),
-        "notes": "; ".join(result.notes),
+        "power": wording.power_text(result),
+        "notes": "; ".join(wording.other_notes(result)),
     }
     yield from (text(f"{name}: {value}") for name, value in facts.items() if value)
     width = max(map(len, result.metrics), default=0)

@@ -38,6 +38,8 @@ def result_fields(result: Result) -> dict[str, Any]:
         "fallback": result.fallback,
         "tried": result.tried,
         "notes": result.notes,
+        "power": result.power,
+        "blind": result.blind,
         "shrunk": result.shrunk and asdict(result.shrunk),
         "attempts": [asdict(attempt) for attempt in result.attempts],
         "disagreement": result.disagreement,

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from benchsys.report import wording
 from benchsys.report.numbers import printable
-from benchsys.spec.result import Outcome, Result, Run, Status
+from benchsys.spec.result import Outcome, Result, Status
 
 
 def write_junit(outcome: Outcome, path: Path) -> None:
@@ -18,7 +18,7 @@ def write_junit(outcome: Outcome, path: Path) -> None:
         if job not in suites:
             suites[job] = SubElement(root, "testsuite", name=job)
             _properties(suites[job], [("seed", outcome.run.seed)])
-        suites[job].append(_testcase(result, outcome.run, len(classes) > 1))
+        suites[job].append(_testcase(result, outcome, len(classes) > 1))
     if outcome.exit_code == 3:  # or a run that stopped early would read as green
         suite = SubElement(root, "testsuite", name="benchsys")
         case = SubElement(suite, "testcase", classname="benchsys", name="the run finishes")
@@ -33,23 +33,29 @@ def write_junit(outcome: Outcome, path: Path) -> None:
     ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
 
 
-def _testcase(result: Result, run: Run, with_hardware: bool) -> Element:
+def _testcase(result: Result, outcome: Outcome, with_hardware: bool) -> Element:
     name = result.case.label + (f" on {result.hardware}" if with_hardware else "")
     case = Element("testcase", classname=printable(result.case.job), name=printable(name))
     case.set("time", f"{result.duration:.3f}")
-    _properties(case, [("case_id", result.case.id), *result.metrics.items()])
+    power = [(f"power of {name}", value) for name, value in result.power.items()]
+    causes = [("blind", printable(cause)) for cause in result.blind]
+    _properties(case, [("case_id", result.case.id), *result.metrics.items(), *power, *causes])
+    blind = [f"blind: {cause}" for cause in result.blind]
     if result.finding:
         tag = "failure" if result.status in (Status.WRONG, Status.IMPRECISE) else "error"
         headline = printable(result.message.partition("\n")[0])
-        lines = [*wording.account(result), wording.repro_command(result, run)]
+        lines = [*wording.account(result), wording.repro_command(result, outcome.run)]
         SubElement(case, tag, type=result.status, message=headline).text = printable(
             "\n".join(lines)
         )
+    elif outcome.fails(result):
+        failure = SubElement(case, "failure", type="blind", message="a blind pass fails --strict")
+        failure.text = printable("\n".join([*blind, wording.repro_command(result, outcome.run)]))
     elif result.status is not Status.PASS:
         reason = f"known: {result.excuse}" if result.excuse else result.message
         SubElement(case, "skipped", message=printable(reason))
-    if result.log:
-        SubElement(case, "system-out").text = printable(result.log)
+    if output := "\n".join(filter(None, [*blind, result.log])):  # few hosts show properties
+        SubElement(case, "system-out").text = printable(output)
     return case
 
 

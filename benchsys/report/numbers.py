@@ -45,5 +45,12 @@ def with_unit(value: float, unit: str) -> str:
     return f"{value:.5g}" + ("" if unit in ("", "ratio", "fraction") else f" {unit}")
 
 
+def power(fraction: float) -> str:
+    """The smallest relative error that a check would have caught."""
+    if fraction < 0.001:
+        return f"{fraction:.1e}" if fraction else "exact"
+    return f"{100 * fraction:.{2 if fraction < 0.1 else 3}g}%"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -12,6 +12,7 @@ from benchsys.report.terminal import text
 from benchsys.spec.result import Outcome, Result, Run, Status
 
 _FAILURES_PER_IMPL = 5
+_CAUSES_PER_JOB = 5
 _INDENT = " " * 4
 
 
@@ -40,6 +41,7 @@ def report(outcome: Outcome, verbose: bool = False) -> Iterator[Text]:
         [result for result in results if result.case.choices is None],
         lambda result: result.case.known if result.now_passes else "",
     )
+    yield from _blind(results, verbose)
     yield from summary(outcome, verbose)
 
 
@@ -66,6 +68,28 @@ def _grouped(
         yield Text()
 
 
+def _blind(results: Sequence[Result], verbose: bool) -> Iterator[Text]:
+    """The cases of a job that are blind for the same causes share them."""
+    jobs: dict[str, dict[tuple[str, ...], list[Result]]] = {}
+    for result in results:
+        if result.blind:
+            jobs.setdefault(result.case.job, {}).setdefault(result.blind, []).append(result)
+    if not jobs:
+        return
+    yield Text(f"Blind. {wording.BLIND}", "bold yellow")
+    for job, groups in jobs.items():
+        shown = list(groups.items())[: None if verbose else _CAUSES_PER_JOB]
+        for causes, members in shown:
+            named = members if verbose else members[:2]
+            yield from (text(result.case.label, indent="  ") for result in named)
+            if len(members) > len(named):
+                yield Text(f"  and {len(members) - len(named):,} more")
+            yield from (text(cause, indent=_INDENT) for cause in causes)
+        if left := sum(map(len, list(groups.values())[len(shown) :])):
+            yield text(f"{left:,} more blind in {job}; -v lists them", "dim", "  ")
+    yield Text()
+
+
 def _findings(outcome: Outcome, verbose: bool) -> Iterator[Text]:
     counts: Counter[tuple[str, str, Status]] = Counter()
     notable = [result for result in outcome.results if result.finding or result.disagreement]
@@ -90,6 +114,9 @@ def failure(result: Result, outcome: Outcome, log: bool) -> Iterator[Text]:
         styled(wording.status_word(result)), "  ", text(result.case.label + where, "bold")
     )
     yield from (text(line, indent=_INDENT) for line in wording.account(result))
+    yield from (text(f"blind: {cause}", "yellow", _INDENT) for cause in result.blind)
+    if outcome.strict and result.blind:
+        yield text("a blind pass fails --strict", "bold red", _INDENT)
     if log and result.log:
         lines = textwrap.indent(result.log.rstrip(), _INDENT + "| ").splitlines()
         yield from (text(line, "dim") for line in lines)
@@ -106,7 +133,7 @@ def _closing(outcome: Outcome) -> Iterator[Text]:
     )
     lasted = run.finished and run.finished - run.started
     took = f" in {lasted.total_seconds():.0f} s" if lasted else ""
-    tally = wording.tally_text(wording.count_statuses(outcome.results))
+    tally = wording.results_text(outcome.results, outcome.strict)
     style = "bold red" if outcome.exit_code else "bold green"
     yield Text(f"{cases}{took}" + (f": {tally}" if tally else ""), style)
     yield Text(heading(run), "dim")

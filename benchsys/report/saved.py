@@ -74,7 +74,8 @@ def read(path: Path) -> Saved:
         raise UsageError(f"{path} is no report of `benchsys pr`: {place} {first['msg']}") from None
     results = [result for row in found.rows for result in (row.base, row.head) if result]
     figures = [x for row in found.rows for x in (row.ratio, row.low, row.high) if x is not None]
-    if not all(map(math.isfinite, [*figures, *(x for r in results for x in r.metrics.values())])):
+    figures += [x for r in results for x in (*r.metrics.values(), *r.power.values())]
+    if not all(map(math.isfinite, figures)):
         raise UsageError(f"{path} is no report of `benchsys pr`: a figure is not finite")
     if not all(way in list(Direction) for r in results for _, way in r.case.directions):
         raise UsageError(f"{path} is no report of `benchsys pr`: a metric has no direction")

@@ -16,7 +16,7 @@ from benchsys.spec.metrics import END_TO_END
 from benchsys.spec.result import Result, Status
 
 STYLES = {"pass": "green", "known": "yellow", "skipped": "dim", "imprecise": "bold yellow"}
-_NAME_WIDTH = 14
+_NAME_WIDTH, _WIDTH = 14, 80
 
 
 def styled(word: str, width: int = 0) -> Text:
@@ -59,8 +59,7 @@ def _rate(result: Result) -> str:
 def _ran(result: Result) -> str:
     forward = [name for name in result.ran if not name.startswith("backward:")]
     library = [name for name in forward if not name.startswith("aten::")]
-    text = ", ".join(name.removeprefix("aten::") for name in library or forward)
-    return text if len(text) <= 33 else f"{text[:30]}..."
+    return ", ".join(name.removeprefix("aten::") for name in library or forward)
 
 
 _COLUMNS = {
@@ -72,6 +71,7 @@ _COLUMNS = {
     "peak_memory_bytes": Column("memory", 9, _metric("peak_memory_bytes", numbers.size)),
     "error": Column("error", 8, _metric("error", lambda error: f"{error:.1e}" if error else "0")),
     "error_sigmas": Column("sigmas", 9, _metric("error_sigmas", "{:.2g}".format)),
+    "power": Column("power", 8, _metric("power", numbers.power)),
     "ran": Column("ran", 0, _ran, left=True),
     "accuracy": Column("accuracy", 9, _metric("accuracy", "{:.2%}".format)),
     "loss": Column("loss", 8, _metric("loss", "{:.4g}".format)),
@@ -138,7 +138,7 @@ def _job(results: list[Result], columns: Sequence[Column]) -> Iterator[Text]:
         for result in point:
             yield from _row(result, columns)
     if drawn := [result for result in results if result.case.choices is not None]:
-        yield Text(f"  random: {wording.tally_text(wording.count_statuses(drawn))}", "cyan")
+        yield Text(f"  random: {wording.results_text(drawn)}", "cyan")
 
 
 def _heading(point: list[Result]) -> str:
@@ -161,6 +161,10 @@ def _row(result: Result, columns: Sequence[Column]) -> Iterator[Text]:
     cells = "".join(column.fit(column.cell(result)) for column in columns)
     row = Text.assemble(f"    {name:{_NAME_WIDTH}} ", styled(wording.status_word(result), 9), cells)
     row.rstrip()
+    if len(row) > _WIDTH and columns[-1].left:  # words may be cut, unlike figures
+        row = row[: _WIDTH - 3].append("...")
     yield row
+    if result.blind:
+        yield Text("      blind: a large error would have passed too; see below", "yellow")
     if result.fallback:
         yield Text(f"      {numbers.printable(wording.fallback_text(result))}", "yellow")

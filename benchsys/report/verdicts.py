@@ -30,6 +30,7 @@ def tally(comparison: Comparison) -> str:
     counts, finished = comparison.counts, comparison.head.state == "finished"
     parts = [f"{counts[word]:,} {word}" for word in WORDS if counts[word]]
     counted = ", ".join(filter(None, [*parts, unaffected(comparison)]))
+    counted += wording.blind_suffix(comparison.blind_count, comparison.strict)
     if finished and comparison.unaffected and not parts:
         return f"{counted}, and none is left to measure"
     if finished and (comparison.measured or comparison.unaffected):

@@ -3,14 +3,16 @@
 import json
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from benchsys.report import numbers
 from benchsys.spec.case import Case, describe
 from benchsys.spec.result import Result, Run, Status
 
 LIBRARIES = ("torch", "nvidia-driver", "cuda", "triton", "mkl", "onednn")
 """The packages whose version most often explains a change."""
+BLIND = "These cases passed, but their check would have missed a large error"
 
 
 def status_word(result: Result) -> str:
@@ -28,6 +30,29 @@ def tally_text(counts: Mapping[str, int]) -> str:
         "skipped",
     ]
     return ", ".join(f"{counts[word]:,} {word}" for word in order if counts.get(word))
+
+
+def results_text(results: Sequence[Result], strict: bool = False) -> str:
+    """The count of each status, and of the passes that are blind."""
+    blind = sum(bool(result.blind) for result in results)
+    return tally_text(count_statuses(results)) + blind_suffix(blind, strict)
+
+
+def blind_suffix(count: int, strict: bool) -> str:
+    """What follows a tally."""
+    if not count:
+        return ""
+    cases = "1 case is" if count == 1 else f"{count:,} cases are"
+    return f"; {cases} blind" + (", which fails --strict" if strict else "")
+
+
+def power_text(result: Result) -> str:
+    return ", ".join(f"{name} {numbers.power(value)}" for name, value in result.power.items())
+
+
+def other_notes(result: Result) -> list[str]:
+    """For a report that shows the causes of blindness apart."""
+    return [note for note in result.notes if note not in result.blind]
 
 
 def repro_command(result: Result, run: Run) -> str:

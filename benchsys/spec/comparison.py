@@ -69,8 +69,14 @@ class Row:
             return excused.get(self.verdict, "already broken")
         return self.verdict.value
 
+    @property
+    def blind(self) -> tuple[str, ...]:
+        """What the head's check could not have seen a fault in."""
+        return self.head.blind if self.head else ()
+
     def fails(self, strict: bool) -> bool:
-        return self.word in ("broken", "slower") or (strict and self.word == "inconclusive")
+        doubtful = self.word == "inconclusive" or bool(self.blind)
+        return self.word in ("broken", "slower") or (strict and doubtful)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +98,15 @@ class Comparison:
     @property
     def counts(self) -> Counter[str]:
         return Counter(row.word for row in self.rows)
+
+    @property
+    def blind_rows(self) -> list[Row]:
+        """One row of each case whose head is blind."""
+        return [*{(r.result.case.id, r.result.hardware): r for r in self.rows if r.blind}.values()]
+
+    @property
+    def blind_count(self) -> int:
+        return len(self.blind_rows)
 
     @property
     def measured(self) -> bool:

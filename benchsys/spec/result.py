@@ -194,9 +194,14 @@ class Outcome:
     """Hardware and package versions, by node."""
     problems: list[str] = field(default_factory=list)
     """What went wrong around the cases: with nodes, or with the database."""
+    strict: bool = False
+    """Whether a blind pass fails the run."""
+
+    def fails(self, result: Result) -> bool:
+        return result.finding or (self.strict and bool(result.blind))
 
     @property
     def exit_code(self) -> int:
         if self.run.state != "finished" or all(r.status is Status.SKIPPED for r in self.results):
             return 3
-        return int(any(result.finding for result in self.results))
+        return int(any(map(self.fails, self.results)))

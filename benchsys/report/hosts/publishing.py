@@ -52,7 +52,9 @@ class Publication:
     def post(self, host: Host, warn: Callable[[str], None], with_comment: bool = True) -> bool:
         """False if the host failed. A token that may not write is no failure: forks have such."""
         comparison = self.comparison
-        noteworthy = bool(comparison.exit_code or comparison.counts["accepted"])
+        noteworthy = bool(
+            comparison.exit_code or comparison.counts["accepted"] or comparison.blind_count
+        )
 
         def status() -> None:
             host.set_status(self.name, comparison.exit_code, verdicts.tally(comparison), self.link)

@@ -26,6 +26,11 @@ class Counted(Comparison):
 
     totals: Counter[str]
     judged: bool
+    blind_heads: int
+
+    @property
+    def blind_count(self) -> int:
+        return self.blind_heads
 
     @property
     def counts(self) -> Counter[str]:
@@ -38,7 +43,8 @@ class Counted(Comparison):
     @property
     def exit_code(self) -> int:
         failing = ("broken", "slower", *(["inconclusive"] if self.strict else []))
-        return super().exit_code or int(any(self.totals[word] for word in failing))
+        blind = self.strict and self.blind_heads > 0
+        return super().exit_code or int(blind or any(self.totals[word] for word in failing))
 
 
 def _word() -> ColumnElement[str]:
@@ -69,7 +75,10 @@ def _totals(connection: Connection, ids: Collection[int]) -> dict[int, Counter[s
 def _counted(database: Database, ids: Collection[int], with_nodes: bool) -> list[Counted]:
     table, result = tables.Comparison, tables.Result
     judged = exists().where(result.run_id == table.head_run_id, result.status.in_(JUDGED))
-    query = select(table, judged.label("judged")).where(table.id.in_(ids))
+    is_blind = result.details["blind"].as_string().is_not(None)  # an empty list is not stored
+    blind = select(func.count()).where(result.run_id == table.head_run_id, is_blind)
+    query = select(table, judged.label("judged"), blind.scalar_subquery().label("blind"))
+    query = query.where(table.id.in_(ids))
     with database.transaction() as connection:
         found = connection.execute(query.order_by(table.id.desc())).all()
         totals = _totals(connection, ids)
@@ -86,6 +95,7 @@ def _counted(database: Database, ids: Collection[int], with_nodes: bool) -> list
             purpose=row.purpose,
             totals=totals[row.id],
             judged=bool(row.judged),
+            blind_heads=row.blind,
             **row.details,
         )
 
