@@ -29,6 +29,13 @@ from perf import (
 )
 from support.project import REPOSITORY, Project
 
+
+def mutants(project, folder):
+    from perf import kernelbench  # it imports torch, which most benchmarks do without
+
+    return kernelbench.mutants(project, folder)
+
+
 BENCHMARKS = {
     "startup": commands.startup,
     "quick": commands.quick_suite,
@@ -37,6 +44,7 @@ BENCHMARKS = {
     "sharing": commands.short_run_during_a_long_one,
     "zoo": checker.zoo,
     "assert_close": checker.assert_close_on_the_zoo,
+    "mutants": mutants,
     "import_counts": libraries.import_counts,
     "transformers": libraries.transformers_job,
     "looping": looping.looping_oracles,
@@ -65,6 +73,7 @@ BENCHMARKS = {
 DATA = {
     "zoo": "zoo",
     "assert_close": "zoo",
+    "mutants": "kernelbench",
     "detect_scores": "histories",
     "imports": "imports",
     "distilbert": "sst2",
@@ -94,6 +103,7 @@ def make_parser():
         default=REPOSITORY / "tests/zoo",
         help="job files with implementations named right_* and wrong_*; by default tests/zoo",
     )
+    add("--kernelbench", type=folder, metavar="DIR", help="KernelBench's problems, as level*/*.py")
     add("--histories", type=folder, metavar="DIR", help="real timings, with their score.py")
     add("--imports", type=folder, metavar="DIR", help="other tools' files, with */EXPECTED.tsv")
     add("--sst2", type=file, metavar="FILE", help="SST-2's validation set, dev.tsv")
