@@ -156,7 +156,7 @@ narrowing = together(
         "--random",
         type=click.IntRange(min=0),
         metavar="N",
-        help="Add N draws from each job's sampler.",
+        help="Add N draws for each job: from its sampler, or else of sizes near its grid's.",
     ),
     replaying,
 )

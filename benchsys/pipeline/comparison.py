@@ -10,7 +10,7 @@ from benchsys.devices.registry import accelerators
 from benchsys.errors import UnfinishedError
 from benchsys.pipeline.on_worker import PointTask
 from benchsys.pipeline.pairing import Match, matches
-from benchsys.pipeline.plan import Plan, refuse_empty
+from benchsys.pipeline.plan import Plan, nothing_to_draw, refuse_empty
 from benchsys.pipeline.point import Measured, run_point
 from benchsys.pipeline.runner import AbandonedError, Runner, Steps
 from benchsys.pipeline.sides import Side, load_side
@@ -53,6 +53,8 @@ def compare_revisions(
     watched = changed and base.python == head.python
     second = load_side(runner, head, request, options.paths, confined=confined, watched=watched)
     first = load_side(runner, base, request, options.paths, second.borrowed, confined)
+    if note := nothing_to_draw(second.listings, selected):
+        runner.observer.note(note)
     if not second.unbuilt and not any(selected(m.case) for m in matches(first.plan, second.plan)):
         broken = [result for result in second.plan.settled if result.case.is_file]
         refuse_empty(Plan(settled=broken), second.listings, request, options.select)

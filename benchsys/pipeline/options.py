@@ -57,6 +57,7 @@ class Options:
             suite=suite,
             seed=self.seed,
             random=usual if self.random is None else self.random,
+            near_grid=self.random is not None or suite == RANDOM_SUITE,
             threads=tuple(self.threads),
             overrides=self.overrides,
             known=self.known,

@@ -98,6 +98,8 @@ def _add_point(
 
 
 def _not_loaded(case: Case, message: str, hardware: HardwareClass) -> Result:
+    if case.drawn_sizes:
+        return Result(case, Status.SKIPPED, message, cause=Cause.REFUSED, hardware=hardware.name)
     return Result(case, Status.ERROR, message, cause=Cause.NOT_LOADED, hardware=hardware.name)
 
 
@@ -112,6 +114,22 @@ def _broken_files(listings: Listings) -> Iterator[Result]:
             if listing.error and (needed or not (elsewhere or position)):
                 case = Case(file=file, job=file, kind=FILE)
                 yield _not_loaded(case, listing.error, hardware)
+
+
+def nothing_to_draw(listings: Listings, wanted: Matcher) -> str:
+    """A sentence on the selected jobs that get no random case, if there are any."""
+    names: dict[str, None] = {}
+    for listing in (listing for found in listings.values() for listing in found.values()):
+        for job in listing.undrawn:
+            own = [case for case in listing.cases if case.job == job]
+            if any(map(wanted, own or [Case(file=listing.file, job=job)])):
+                names[job] = None
+    if not names:
+        return ""
+    return (
+        f"nothing to draw for {', '.join(names)}: no integer parameter decides the shapes of the "
+        "inputs; put the sizes in the grid, or give a sampler"
+    )
 
 
 def refuse_empty(plan: Plan, listings: Listings, request: Request, select: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ from benchsys.cluster.pool import Pool
 from benchsys.errors import UnfinishedError
 from benchsys.pipeline.discovery import discover_all
 from benchsys.pipeline.options import Options
-from benchsys.pipeline.plan import Plan, make_plan, refuse_empty
+from benchsys.pipeline.plan import Plan, make_plan, nothing_to_draw, refuse_empty
 from benchsys.pipeline.runner import Observer, Runner
 from benchsys.revisions.checkouts import Revision, check_out
 from benchsys.revisions.job_files import job_files, workspace_for
@@ -66,6 +66,8 @@ class Sweep:
         past = self.workspace if self._past else None  # it may not build
         listings = discover_all(self.runner.scheduler, self.files, request, past)
         plan = make_plan(listings, self.runner.active, self._selected)
+        if note := nothing_to_draw(listings, self._selected):
+            self.observer.note(note)
         if not (self.unattended and plan.settled):
             refuse_empty(plan, listings, request, self.options.select)
         self.run = replace(self.run, planned=plan.size)

@@ -29,6 +29,7 @@ def result_fields(result: Result) -> dict[str, Any]:
         "known": bool(result.excuse),
         "known_reason": result.excuse or result.case.known or None,
         "now_passes": result.now_passes,
+        "refused": result.refused,
         "message": result.message,
         "metrics": result.metrics,
         "intervals": result.intervals,

@@ -13,6 +13,7 @@ from benchsys.spec.result import Outcome, Result, Run, Status
 
 _FAILURES_PER_IMPL = 5
 _CAUSES_PER_JOB = 5
+_REFUSALS_PER_IMPL = 10
 _INDENT = " " * 4
 
 
@@ -31,9 +32,9 @@ def report(outcome: Outcome, verbose: bool = False) -> Iterator[Text]:
     results = outcome.results
     timed = outcome.run.id is not None
     yield from table(results, timed)
-    yield from _grouped(
-        "Skipped", results, lambda r: r.message if r.status is Status.SKIPPED else ""
-    )
+    skipped = [r for r in results if r.status is Status.SKIPPED and not r.refused]
+    yield from _grouped("Skipped", skipped, lambda result: result.message)
+    yield from _refused(results, verbose)
     yield from _grouped("Checked less strictly", results, lambda r: "; ".join(r.caveats))
     yield from _grouped("Known defects", results, lambda result: result.excuse)
     yield from _grouped(
@@ -66,6 +67,20 @@ def _grouped(
             which = ", ".join(names[:2]) + (f" and {len(names) - 2} more" if len(names) > 2 else "")
             yield text(f"{why} ({numbers.plural(len(members), 'case')}: {which})", indent="  ")
         yield Text()
+
+
+def _refused(results: Sequence[Result], verbose: bool) -> Iterator[Text]:
+    """The first few of each implementation, which are those that change one size at a time."""
+    counts: Counter[tuple[str, str]] = Counter()
+    shown = []
+    for result in (result for result in results if result.refused):
+        counts[key := (result.case.job, result.case.impl)] += 1
+        if verbose or counts[key] <= _REFUSALS_PER_IMPL:
+            shown.append(result)
+    left = counts.total() - len(shown)
+    title = "Refused sizes, which are no findings"
+    title += f" (-v lists {left:,} more)" if left else ""
+    yield from _grouped(title, shown, lambda result: result.message.partition("\n")[0])
 
 
 def _blind(results: Sequence[Result], verbose: bool) -> Iterator[Text]:

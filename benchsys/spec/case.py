@@ -46,7 +46,9 @@ class Case:
     timer: str = "wall"
     baseline: str = ""
     choices: tuple[int, ...] | None = None
-    """For a case drawn from a sampler, the draws that rebuild it. Such a case is not timed."""
+    """For a drawn case, the draws that rebuild it. Such a case is not timed."""
+    drawn_sizes: tuple[str, ...] = ()
+    """For a case drawn near the grid, the parameters that hold its sizes. They may be refused."""
     known: str = ""
     """The reason of the known-defect mark that covers this case."""
     accepted: str = ""
@@ -82,6 +84,10 @@ class Case:
     @property
     def is_file(self) -> bool:
         return self.kind == FILE
+
+    def refusal(self, who: str, why: str) -> str:
+        """The message for drawn sizes that were refused."""
+        return f"{who} refuses {describe({n: self.params[n] for n in self.drawn_sizes})}: {why}"
 
     def unmarked(self) -> "Case":
         """For a failure that is not the implementation's, and that its marks must not excuse."""

@@ -79,6 +79,8 @@ def importing_file() -> Path:
 class Job(Generic[ImplT]):
     kind: ClassVar[str]
     """The name of its `JobKind`."""
+    resizable: ClassVar[bool] = False
+    """Whether sizes may be drawn near its grid. They are what decides `shapes` in its `traits`."""
 
     name: str
     former_names: str | Sequence[str] = ()

@@ -13,8 +13,10 @@ class Request:
     seed: int = 0
     random: int = 0
     """How many cases to draw from each sampler."""
+    near_grid: bool = False
+    """Whether a job without a sampler gets as many, with sizes near those of its grid."""
     choices: tuple[int, ...] | None = None
-    """Recorded draws to replay on each sampler."""
+    """Recorded draws to replay on each job."""
     threads: tuple[int, ...] = ()
     """Thread counts in place of each job's own."""
     overrides: dict[str, list[Any]] = field(default_factory=dict)
@@ -32,4 +34,6 @@ class Listing:
     origins: list[tuple[str, str]] = field(default_factory=list)
     """For each job, its name and the file that declares it."""
     suites: tuple[str, ...] = ()
+    undrawn: tuple[str, ...] = ()
+    """The jobs that were to get sizes near their grid's, but have no size to change."""
     error: str = ""

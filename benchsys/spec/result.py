@@ -37,6 +37,8 @@ class Cause(StrEnum):
     NO_REFERENCE = "no reference"
     NOT_RUN = "not run"
     """A comparison had nothing to hold it against."""
+    REFUSED = "refused"
+    """The job's code raised an exception at sizes that were drawn near its grid."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +109,10 @@ class Result:
     @property
     def finding(self) -> bool:
         return self.status.failed and not self.excuse
+
+    @property
+    def refused(self) -> bool:
+        return self.cause == Cause.REFUSED
 
     @property
     def disagreement(self) -> bool:

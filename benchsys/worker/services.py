@@ -22,8 +22,8 @@ from benchsys.devices.registry import DEVICES, accelerators
 from benchsys.errors import SkipError, UsageError
 from benchsys.measure.timer import Timer
 from benchsys.spec.case import Case
-from benchsys.spec.expansion import Site, build, draw, expand, values_of
-from benchsys.spec.job import RANDOM_SUITE, Job
+from benchsys.spec.expansion import Site, build, expand, has_no_sizes, redraw, values_of
+from benchsys.spec.job import Job
 from benchsys.spec.loading import load_jobs
 from benchsys.spec.request import Listing, Request
 from benchsys.version import __version__
@@ -115,13 +115,15 @@ class Discovery:
             cases=[case for job in self._jobs for case in expand(job, file, request)],
             origins=[(job.name, str(job.origin)) for job in self._jobs],
             suites=tuple({suite: None for job in self._jobs for suite in job.points}),
+            undrawn=tuple(job.name for job in self._jobs if has_no_sizes(job, request)),
         )
 
     def redrawn(self, case: Case, choices: tuple[int, ...]) -> Case:
         """The case's sibling that these draws give."""
         job = next(job for job in self._jobs if job.name == case.job)
-        params, used = draw(job, choices)
-        site = Site(params, case.dtype, case.threads, [RANDOM_SUITE], used)
+        if (drawn := redraw(job, choices)) is None:
+            raise SkipError("these draws give no case")
+        site = Site.of(drawn, case.dtype, case.threads)
         return build(job, job.impls[case.impl], case.file, site, known=True)
 
 

@@ -24,6 +24,8 @@ _SUFFIXES = (".arr", ".f32", ".npy")
 class Golden(Kernel):
     """A kernel job with one case per numbered folder."""
 
+    resizable = False
+
     folder: Path
 
     def read_inputs(self, case: int, inputs: Sequence[Input]) -> list["NDArray[Any]"]:

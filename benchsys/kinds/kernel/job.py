@@ -44,6 +44,7 @@ class Kernel(Job[KernelImpl]):
     """What `@kernel` returns. Calling it calls the oracle."""
 
     kind = "kernel"
+    resizable = True
 
     oracle: Function
     inputs: Inputs

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from benchsys.kinds.kernel import refusals
 from benchsys.kinds.kernel.shrink import Choices, shrink
 from benchsys.kinds.kind import CheckOptions, JobKind
 from benchsys.spec.case import Case
@@ -101,10 +102,10 @@ def _check(
     try:
         _prepare_references(slot, cases, folder, brief, only)
     except ChildError as error:
-        return [error.failure.of_reference(case) for case in cases]
+        return [refusals.of_oracle(error.failure, case) for case in cases]
     if only:  # the smallest failure that this leads to is confirmed
-        return [_check_one(slot, case, folder, trace=False) for case in cases]
-    return [_check_and_confirm(slot, case, folder) for case in cases]
+        return [refusals.of_implementation(_check_one(slot, c, folder, trace=False)) for c in cases]
+    return [refusals.of_implementation(_check_and_confirm(slot, case, folder)) for case in cases]
 
 
 def _prepare_references(
