@@ -26,7 +26,7 @@ from benchsys.kinds.kernel.problems import candidate_of, problem_of, references_
 from benchsys.spec.expansion import expand, values_of
 from benchsys.spec.request import Request
 
-from perf.mutants import MUTANTS, SOUND, cast, job_of
+from perf.mutants import MUTANTS, SOUND, cast, job_of, stock
 from perf.shrinking import LIMITS, LeftOut, shrink
 
 DTYPES, SEEDS, IMPLS = ("float32", "bfloat16"), (1, 2, 3), SOUND + MUTANTS
@@ -152,8 +152,8 @@ def _verdicts(job, seed):
 def _other_rules(job, shrunk, dtype, seed):
     precision, tolerance = getattr(torch, dtype), TOLERANCES[dtype]
     trials = [cast(shrunk.inputs(seed * TRIALS + trial), precision) for trial in range(TRIALS)]
-    stock = shrunk.model(seed, precision)
-    outputs = [stock(*cast(xs, precision)) for xs in trials]
+    module = stock(shrunk, precision, seed)
+    outputs = [module(*cast(xs, precision)) for xs in trials]
     [exact] = cast([job.oracle(*cast(trials[0], torch.float64))], precision)
 
     def flags(function):

@@ -7,14 +7,13 @@ from functools import partial
 from itertools import islice
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from benchsys import Input, kernel
 
-from support.checking import in_float32
-
 SOUND = ("eager", "fused")
 ATTEMPTS = 6
-"""How many of a module's weights, constants or biases are tried for one that has an effect."""
+"""How many axes, weights, constants or biases are tried for one that has an effect."""
 
 
 def _gain(factor, module):
@@ -25,10 +24,10 @@ def _gain(factor, module):
     return scaled
 
 
-def _dropped_tail(module):
+def _dropped_tail(axis, module):
     def dropped(x, *others):
         x = x.clone()
-        x[..., -1] = 0
+        x.select(axis, -1).zero_()
         return module(x, *others)
 
     return dropped
@@ -52,13 +51,13 @@ def _scaled_attribute(layer, name, module):
     return module
 
 
-def _mutations(module, y):
+def _mutations(module, x, y):
     """Each mutant's possible mutations, of which the first that has an effect is taken."""
     parameters = [name for name, values in module.named_parameters() if values.any()]
     return {
         "gain_2": [partial(_gain, 1.02)] * y.is_floating_point(),
         "gain_10": [partial(_gain, 1.1)] * y.is_floating_point(),
-        "dropped_tail": [_dropped_tail],
+        "dropped_tail": [partial(_dropped_tail, axis) for axis in reversed(range(x.dim()))],
         "shifted_index": [
             *(partial(_rolled_output, axis) for axis in reversed(range(y.dim()))),
             _rolled_input,
@@ -78,11 +77,38 @@ def _mutations(module, y):
     }
 
 
-MUTANTS = tuple(_mutations(torch.nn.Identity(), torch.ones(1)))
+MUTANTS = tuple(_mutations(torch.nn.Identity(), torch.ones(1), torch.ones(1)))
 
 
 def cast(tensors, dtype):
     return [x.to(dtype if x.is_floating_point() else x.dtype, copy=True) for x in tensors]
+
+
+class _Widening(TorchFunctionMode):
+    """Runs in float32, and rounds once, what PyTorch lacks for the dtype on a CPU."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        try:
+            return function(*args, **kwargs or {})
+        except NotImplementedError:
+            wide = [cast([x], torch.float32)[0] if torch.is_tensor(x) else x for x in args]
+            return function(*wide, **kwargs or {}).to(args[0].dtype)
+
+
+def stock(shrunk, dtype, seed):
+    """A new module that runs in the dtype."""
+    module = shrunk.model(seed, dtype)
+    forward = module.forward
+
+    def widening(*xs):
+        with _Widening():
+            return forward(*xs)
+
+    try:
+        module(*cast(shrunk.inputs(seed), dtype))
+    except NotImplementedError:
+        module.forward = widening
+    return module
 
 
 def _normal(examples, scale=1.0, positive=False):
@@ -99,6 +125,15 @@ def _described(x, positive):
     return Input(*x.shape, values=x, dtype=x.dtype)
 
 
+def _needs_contiguous(module, xs):
+    """As a module does that calls `view` on its input."""
+    try:
+        module(*(x.transpose(0, -1).contiguous().transpose(0, -1) for x in xs))
+    except RuntimeError:
+        return True
+    return False
+
+
 def _same(actual, expected):
     """Whether they differ by no more than float64's rounding could explain."""
     actual, expected = (y.double().nan_to_num(0, 0, 0) for y in (actual, expected))
@@ -110,35 +145,40 @@ def _of_tensors(function):
     return lambda *xs: function(*xs)
 
 
+def _fused(module, dtype):
+    return lambda *xs: cast([module(*cast(xs, torch.float32))], dtype)[0]
+
+
 def job_of(shrunk, dtype, seed=1, impls=SOUND + MUTANTS):
     """The job, and a dict that says why it lacks a mutant: `inapplicable` or `equivalent`."""
 
-    def module(precision=None):
-        rounded = shrunk.model(seed, getattr(torch, dtype))
-        return rounded.to(precision) if precision else rounded
+    precision = getattr(torch, dtype)
+    eager = partial(stock, shrunk, precision, seed)
 
-    oracle, own = module(torch.float64), cast(shrunk.inputs(seed), torch.float64)
+    def widened(to):
+        return shrunk.model(seed, precision).to(to)
+
+    oracle, own = widened(torch.float64), cast(shrunk.inputs(seed), torch.float64)
     positive = bool(oracle(*_normal(own)).isnan().any())
     varied = [own, *(_normal(own, scale, positive) for scale in (1, 64, 1 / 512))]
     expected = [oracle(*cast(xs, torch.float64)) for xs in varied]
 
     def has_effect(mutation):
-        mutant = mutation(module(torch.float64))
+        mutant = mutation(widened(torch.float64))
         pairs = zip(varied, expected, strict=True)
         return not all(_same(mutant(*cast(xs, torch.float64)), y) for xs, y in pairs)
 
     inputs = [_described(x, positive) for x in own]
     job = kernel(name="problem", inputs=inputs, dtypes=[dtype])(_of_tensors(oracle))
-    mutations, absent = _mutations(oracle, expected[0]), {}
+    mutations, absent = _mutations(oracle, own[0], expected[0]), {}
+    impl = partial(job.impl, contiguous=_needs_contiguous(oracle, cast(own, torch.float64)))
     for name in impls:
         if name == "eager":
-            job.impl(name)(_of_tensors(module()))
-        elif name == "fused" and expected[0].is_floating_point():
-            job.impl(name)(in_float32(module(torch.float32)))
+            impl(name)(_of_tensors(eager()))
         elif name == "fused":
-            job.impl(name)(lambda *xs: module(torch.float32)(*cast(xs, torch.float32)))
+            impl(name)(_fused(widened(torch.float32), precision))
         elif mutation := next(filter(has_effect, islice(mutations[name], ATTEMPTS)), None):
-            job.impl(name)(_of_tensors(mutation(module())))
+            impl(name)(_of_tensors(mutation(eager())))
         else:
             absent[name] = "equivalent" if mutations[name] else "inapplicable"
     return job, absent
