@@ -93,7 +93,9 @@ class LargeReferences(References):
             plan.kinds.append(probe.name)
             plan.screened.append(probe.name)
             planning.note_scale(plan, probe)
-            self._cache[f"{probe.name}-survey"] = replace(surveys.pop(probe.name), exact=exact)
+            self._cache[f"{probe.name}-survey"] = replace(
+                surveys.pop(probe.name), exact=exact, noise=noise
+            )
 
         plan.screened = []
         if "normal" in wanted:
@@ -113,6 +115,7 @@ class LargeReferences(References):
             probe, scaled = self._pair("normal")
             normal = clean_run(problem, probe)
         exact = frozenset(scaled.expected.keys() - scaled.sigma.keys())
+        noise = scaled.noise
         if "normal" in wanted:
             accept(probe)
         del probe, scaled

@@ -79,7 +79,7 @@ class Screen:
 
     def gain(self, name: str) -> float:
         """Over all elements. The slices with the largest errors would overstate it."""
-        product, square = self._moments[name].tolist()
+        product, square = self._moments.get(name, torch.zeros(2)).tolist()
         return float(product / square) if square else 0.0
 
     def _excess(self, name: str, error: Tensor, size: Tensor, dtype: torch.dtype) -> Tensor:

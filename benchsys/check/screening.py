@@ -57,14 +57,17 @@ class Screening:
         if verdict.status is Status.WRONG:
             return replace(verdict, errors=errors), []
         undecided = self._beyond_pieces(screen)
-        if self.kind == "normal" and not briefly:
-            self._estimate_sums(screen, undecided)
         return self._together(replace(verdict, errors=errors), screen), undecided
 
     def _together(self, verdict: Verdict, screen: Screen) -> Verdict:
-        """The gain of all elements, against the noise of those whose σ is known."""
+        """The gain of all elements, against the noise of those whose σ was simulated.
+
+        If none needed that, the errors are those of the last rounding, and normal input's will do.
+        """
         leans, sensitivity = {}, {}
-        for name, noise in self._noise.items():
+        for name, noise in (self.survey.noise | self._noise).items():
+            if name not in self.got:
+                continue
             least, gain = (
                 least_gain(self.problem, self.got[name].dtype, self.tf32),
                 screen.gain(name),
@@ -80,12 +83,6 @@ class Screening:
         size, sigma = size.double().nan_to_num(0, 0, 0), sigma.nan_to_num(0, 0, 0)
         square = size.square().sum().item()
         self._noise[name] = (size * sigma).sum().item() / square if square else math.inf
-
-    def _estimate_sums(self, screen: Screen, undecided: list[str]) -> None:
-        """The noise of the sums that passed before the σ of any piece was needed."""
-        self._noise |= dict.fromkeys(screen.sizes.keys() & self.survey.exact, 0.0)
-        if unknown := screen.sizes.keys() - self._noise.keys() - set(undecided):
-            self._of_piece(self.axis.pieces()[-1], screen, unknown)
 
     def _of_piece(self, piece: range, screen: Screen, names: Collection[str]) -> Spread:
         """The σ of one piece's share of these sums."""

@@ -18,11 +18,15 @@ from torch import Tensor
 from benchsys.check.precision import SIGMAS, TF32_ROUNDOFF, roundoff
 from benchsys.check.problem import Problem
 
-LIMITS = ((1, 3.0), (3, 1.0), (6, 0.5))
-"""A result fails if it leans the same way on this many inputs, by this many σ on each."""
-_SLICE_LIMITS = ((1, 3.5), (3, 1.75))  # a result may have a million slices
+LIMITS = ((2, 2.0), (3, 1.0), (6, 0.5))
+"""A result fails if it leans the same way on this many inputs, by this many σ on each.
+
+One input is never enough: its elements may share one error, whose σ a few runs can understate.
+"""
+_SLICE_LIMITS = ((2, 3.5), (3, 1.75))  # a result may have a million slices
 _SHORTEST_SLICE = 8
 _USUAL_SPREAD = 0.5
+_NOISIEST = 0.25  # beyond this share of the true values, errors are far from Gaussian
 _LARGEST_RATIO = 1e8
 
 
@@ -129,7 +133,7 @@ class Structure:
     def _add(self, kind: str, name: str, leans: Leans) -> str:
         for slicing, lean in leans.by_slicing.items():
             limits = _SLICE_LIMITS if slicing.axes else LIMITS
-            counts = (lean.sigmas * lean.unit).abs() > leans.least
+            counts = ((lean.sigmas * lean.unit).abs() > leans.least) & (lean.unit < _NOISIEST)
             sigmas = lean.sigmas.masked_fill(~counts, 0.0)
             if not (sigmas.abs() > limits[-1][1]).any():
                 continue
@@ -161,7 +165,7 @@ def _described(slicing: Slicing, where: tuple[int, ...], found: list[tuple[str, 
         str(positions.get(axis, ":")) for axis in range(max(positions, default=-1) + 1)
     )
     subject = f"the slice [{index}] is" if positions else "it is"
-    size = percentage(abs(share)) if math.isfinite(share) else "more than rounding"
+    size = percentage(abs(share))
     if slicing.gain:
         fault = f"too {'large' if share > 0 else 'small'} by {size}"
     else:
@@ -177,7 +181,9 @@ def smallest_gain(seen: list[tuple[float, float]], least: float | None) -> float
     """
     found = [SIGMAS * noise + abs(gain) for noise, gain in seen]
     for inputs, limit in LIMITS if least is not None else ():
-        gains = sorted(max(least or 0.0, limit * noise) + abs(gain) for noise, gain in seen)
+        gains = sorted(
+            max(least or 0.0, limit * n) + abs(gain) for n, gain in seen if n < _NOISIEST
+        )
         found += gains[inputs - 1 : inputs]
     return min(found, default=math.inf)
 

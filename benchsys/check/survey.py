@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 
@@ -34,6 +34,8 @@ class Survey:
     state: State
     exact: frozenset[str] = frozenset()
     """The results that no rounding reaches."""
+    noise: dict[str, float] = field(default_factory=dict)
+    """σ as a share of each result, in the first slices of normal input."""
 
 
 def working_dtype(dtype: torch.dtype) -> torch.dtype:

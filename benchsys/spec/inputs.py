@@ -84,7 +84,7 @@ class Input:
         return Input(*shape, **{key: value for key, value in vars(self).items() if key != "shape"})
 
     def with_grad(self, grad: bool) -> "Input":
-        options = vars(self) | {"grad": grad, "update": self.update and grad}
+        options: dict[str, Any] = vars(self) | {"grad": grad, "update": self.update and grad}
         return Input(*options.pop("shape"), **options)
 
 
