@@ -110,7 +110,6 @@ class LargeReferences(References):
             shapes = surveys["normal"].shapes
             plan.output_shapes = [tuple(shapes[name]) for name in normal.differentiable]
             plan.broadcasts = False
-            plan.notes.append("not tried at this size: broadcast input")
         else:
             probe, scaled = self._pair("normal")
             normal = clean_run(problem, probe)
@@ -143,6 +142,8 @@ class LargeReferences(References):
         if problem.elements > LAYOUT_LIMIT:
             plan.layouts = False
             plan.notes.append("not tried at this size: other layouts, frozen inputs, other orders")
+        elif not plan.broadcasts:
+            plan.notes.append("not tried at this size: broadcast input")
 
     def probe(self, kind: str) -> Probe:
         if f"{kind}-survey" not in self._cache:

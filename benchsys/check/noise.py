@@ -20,6 +20,7 @@ from benchsys.check.promotion import Float64, NeedsCpuError, inexact, map_inexac
 
 _SLOPPY_FUNCTION = 8  # in the worst case a library function is this many roundings off
 _PUSH = 3  # roundings by which the operand of a step function may well be off
+_LARGEST_SHIFT_ERROR = 1.0
 _STEPS = frozenset({"round", "floor", "ceil", "trunc"})
 _ONE = torch.ones((), dtype=torch.float64)
 
@@ -221,7 +222,7 @@ class Noise(Float64):
         apart, as flash attention and the closed form of batch norm's gradient do.
         """
         pair = [x for x in tensors_in(args[:2]) if x.is_floating_point() and self.origins[x].noisy]
-        if self._operands is None or len(pair) < 2:
+        if self._operands is None or len(pair) < 2 or not all(x.numel() for x in pair):
             return None
         self._additions_met += 1
         if not self.amplitude:
@@ -232,7 +233,12 @@ class Noise(Float64):
             return None
         p, q = (noisy - x for noisy, x in zip(pair, clean, strict=True))
         opposed = (p * q < 0) if operators.name_of(func) == "add" else (p * q > 0)
-        return torch.where(opposed, p.abs().minimum(q.abs()) / self.amplitude, 0.0)
+        cancelled = torch.where(opposed, p.abs().minimum(q.abs()) / self.amplitude, 0.0)
+        # x − max(x) is about to be exponentiated: more would overflow, and nothing be judged.
+        shifts = (
+            operators.name_of(func) == "sub" and (clean[0] - clean[1]).nan_to_num_(0).max() == 0
+        )
+        return cancelled.clamp_max_(_LARGEST_SHIFT_ERROR) if shifts else cancelled
 
     def _regroup(self, y: Tensor, args: list[Any], u: float) -> None:
         """p ± q may be regrouped in the accumulator; a constant is first rounded to the dtype."""

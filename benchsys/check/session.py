@@ -53,6 +53,7 @@ class Session:
         """The names of the inputs that it has changed, and that the oracle does not write to."""
         self.wrote_state = False
         self._first: list[Buffer] | None = None
+        self._first_step: Step | None = None
         self._earlier: EarlierOutputs | None = None
         self._guard: Callable[[], AbstractContextManager[Any]] = contextlib.nullcontext
 
@@ -183,8 +184,8 @@ class Session:
             return self._first
         device = self.candidate.device
         buffers = [Buffer(x, device, step.how, i) for i, x in enumerate(probe.inputs)]
-        if self._first is None:
-            self._first = buffers
+        if self._first is None or step == self._first_step:
+            self._first, self._first_step = buffers, step
         return buffers
 
     def broadcast(self, probe: Probe) -> Probe:

@@ -92,17 +92,14 @@ SHAPES = {
 def test_a_sound_kernel_passes_on_every_kind_and_a_wrong_last_element_does_not(name):
     oracle, inputs, cut = SHAPES[name]
 
-    def sound(*tensors):
-        return oracle(*(x.clone() for x in tensors))
-
-    found, checker = checked(oracle, sound, inputs)
+    found, checker = checked(oracle, oracle, inputs)
     assert found.status == "pass", found
     left_out = set(probes.KINDS) - {step.kind for step in checker.tried}
     assert left_out == ({"offset"} if name == "attention" else set())  # no digit would be right
     assert checker.references._cache["pieces"].inputs == cut
 
     def wrong(*tensors):
-        y = sound(*tensors)
+        y = oracle(*tensors)
         return y * (1 + (torch.arange(y.numel()) == y.numel() - 1).view(y.shape))
 
     assert Checker(checker.references, Candidate(wrong)).run().status == "wrong"
@@ -126,7 +123,7 @@ def test_the_notes_and_the_message_say_what_was_sampled_and_where():
     assert "worst at [5,217]" in found.message
     assert "worst of 400 slices" in found.message
     assert "σ was simulated only for the slices with the largest errors" in found.notes[0]
-    assert found.notes[1:] == ["not tried at this size: transposed and strided input"]
+    assert found.notes[1:] == ["not tried at this size: other layouts, frozen inputs, other orders"]
 
 
 def test_a_gradient_that_sums_over_the_pieces_is_judged():
@@ -142,14 +139,16 @@ def test_a_gradient_that_sums_over_the_pieces_is_judged():
 def test_an_imprecise_sum_is_not_simulated_whole_for_every_kind(monkeypatch):
     monkeypatch.setattr(axes, "PIECE_WORK", 1000)
 
-    def a_little_high(x):
-        return (x.float().sum() * 1.04).to(x.dtype)
+    def a_little_off(x):
+        return (x.float().sum() * (1.04 if x.min() >= 0 else 0.96 if x.max() <= 0 else 1)).to(
+            x.dtype
+        )
 
     looks, second_look = [], large.second_look
     monkeypatch.setattr(large, "second_look", lambda *a: looks.append(a[1].kind) or second_look(*a))
-    found = verdict(lambda x: x.sum(), a_little_high, [Input(2000, 2)], "bfloat16")
+    found = verdict(lambda x: x.sum(), a_little_off, [Input(2000, 2)], "bfloat16")
     assert found.status == "imprecise"
-    assert looks == ["positive"]  # though it is as far off on offset and negative input
+    assert looks == ["positive"]  # though it is as far off on negative input
 
 
 def test_a_result_without_rounding_must_be_exact():
@@ -252,7 +251,7 @@ def test_large_inputs_repeat_with_the_seed_and_resemble_small_ones(kind, monkeyp
     monkeypatch.setattr(probes, "MANY_VALUES", 1 << 30)
     (usual,) = probes.draw(problem, kind).inputs
     assert torch.equal(x, again)
-    assert len(x.unique(dim=0)) == len(x)
+    assert len(x.unique(dim=0)) == len(usual.unique(dim=0))
     assert abs(x.std() / usual.std() - 1) < 0.03
     assert abs(x.mean() - usual.mean()) < 0.02 * usual.std()
     assert abs(x.count_nonzero() / usual.count_nonzero() - 1) < 0.05

@@ -282,5 +282,5 @@ def test_past_the_work_budget_fewer_inputs_are_tried_and_named(monkeypatch):
     assert found.status == "pass"
     assert found.notes == [
         "not tried, to stay within the work budget: "
-        "positive, integers, large, tiny, offset, spikes, negative input"
+        "positive, integers, zeros, large, tiny, offset, spikes, negative, uneven input"
     ]

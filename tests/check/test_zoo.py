@@ -27,42 +27,14 @@ def filled(shape, *values, dtype=torch.float32):
 
 
 MISSED = {
-    ("softmax", "wrong_maximum_starts_at_zero"): Miss(
-        "it takes a row whose scores are all below -100", filled((6, 300), -120)
-    ),
-    ("softmax", "wrong_maximum_of_the_tensor"): Miss(
-        "it takes rows whose maxima are about 100 apart, which only some seeds draw",
-        [200 * torch.arange(6.0)[:, None].expand(6, 300)],
-    ),
-    ("causal_attention", "wrong_finite_mask"): Miss(
-        "it takes a query whose visible scores are all below -10,000",
-        [
-            *filled((2, 40, 16), 64, -64, dtype=torch.bfloat16),
-            torch.arange(40, dtype=torch.bfloat16)[:, None].expand(2, 40, 16),
-        ],
-    ),
     ("rms_norm", "wrong_squares_in_half"): Miss(
-        "it takes a float16 element of 256 or more",
+        "the oracle squares in float16 too, so its inputs are kept below 256",
         filled((8, 384), 300, dtype=torch.float16) + filled((384,), 1, dtype=torch.float16),
-    ),
-    ("frozen_batch_norm", "wrong_no_eps"): Miss(
-        "it takes a variance near epsilon, which only some seeds draw",
-        filled((4, 6, 7, 7), 1e-3, dtype=torch.bfloat16)
-        + filled((6,), 0, 1e-6, dtype=torch.bfloat16),
-    ),
-    ("row_mean", "wrong_sum_stored_in_half"): Miss(
-        "it takes a float16 row whose sum exceeds 65,504",
-        filled((4, 3000), 25, dtype=torch.float16),
-    ),
-    ("linear_recurrence", "wrong_one_level_short"): Miss(
-        "it takes 64 decays in a row that are near the top of their range",
-        filled((4, 70), 0.999, 1),
     ),
 }
 MAY_BE_IMPRECISE = {
     ("linear", "wrong_bfloat16_accumulator"),
     ("soft_cap", "wrong_ratio_of_exponentials"),
-    ("softmax", "wrong_maximum_of_the_tensor"),
 }
 
 
