@@ -18,7 +18,7 @@ class Block:
     """A number of calls that lasts about `_BLOCK_SECONDS`."""
 
     def __init__(self, run: Callable[[int], tuple[float, Any]], clock: Clock) -> None:
-        self._run, self._clock = run, clock
+        self._run, self.clock = run, clock
         run(1)  # compiles, packs weights and touches pages
         self.each = math.inf
         """Roughly the seconds of a call. It decides the shape of the block."""
@@ -35,7 +35,7 @@ class Block:
         return Block(functools.partial(clock.each, prepare), clock)
 
     def warm_up(self) -> float:
-        wanted = self._clock.warm_up_seconds()
+        wanted = self.clock.warm_up_seconds()
         start, calls, elapsed = time.perf_counter(), 0, 0.0
         while elapsed < wanted:
             self._run(calls + 1)

@@ -32,7 +32,8 @@ def in_this_process(root, arguments, env=None):
 @contextlib.contextmanager
 def plugged_in(module, folder, **variables):
     """This process and those that it starts load the plug-in from the folder, for a while."""
-    variables |= {"BENCHSYS_PLUGINS": module, "PYTHONPATH": f"{folder}:{REPOSITORY / 'tests'}"}
+    path = f"{folder}:{REPOSITORY / 'tests'}:{REPOSITORY}"  # another checkout may be installed
+    variables |= {"BENCHSYS_PLUGINS": module, "PYTHONPATH": path}
     with (
         mock.patch.dict(KINDS.all()),
         mock.patch.dict(DEVICES.all()),

@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from benchsys.kinds.kernel import refusals
+from benchsys.kinds.kernel import call_order, refusals
 from benchsys.kinds.kernel.shrink import Choices, shrink
 from benchsys.kinds.kind import CheckOptions, JobKind
 from benchsys.spec.case import Case
@@ -21,7 +22,7 @@ from benchsys.spec.metrics import (
     Direction,
     MetricSpec,
 )
-from benchsys.spec.result import Result, Shrunk, Status
+from benchsys.spec.result import Failure, Result, Shrunk, Status
 from benchsys.worker import workspaces
 from benchsys.worker.calls import InChild
 from benchsys.worker.child import ChildError
@@ -82,6 +83,9 @@ class KernelKind(JobKind[Result]):
             return False
 
     def write_script(self, slot: Slot, failure: Result, target: Path) -> None:
+        if call_order.AFTER_OTHERS in failure.step:
+            reason = "a script calls one shape, and this failure needs calls on others first"
+            raise ChildError(Failure(Status.ERROR, reason))
         with (
             slot.folder() as folder,
             slot.case_child(services.Check, failure.case, folder) as child,
@@ -100,33 +104,39 @@ def _check(
 ) -> list[Result]:
     """`only` is the one kind of input to try, when looking for a failure that showed on it."""
     try:
-        _prepare_references(slot, cases, folder, brief, only)
+        others = _prepare_references(slot, cases, folder, brief, only)
     except ChildError as error:
         return [refusals.of_oracle(error.failure, case) for case in cases]
     if only:  # the smallest failure that this leads to is confirmed
         return [refusals.of_implementation(_check_one(slot, c, folder, trace=False)) for c in cases]
-    return [refusals.of_implementation(_check_and_confirm(slot, case, folder)) for case in cases]
+    results = []
+    for case in cases:
+        check = partial(_check_and_confirm, slot, case, folder)
+        results.append(call_order.checked(slot, case, others[case.impl], folder, check))
+    return list(map(refusals.of_implementation, results))
 
 
 def _prepare_references(
     slot: Slot, cases: Sequence[Case], folder: Path, brief: bool, only: str
-) -> None:
-    case = cases[0]
+) -> dict[str, list[Case]]:
+    """Returns, by implementation, its cases at other shapes to call before this one."""
+    case, others = cases[0], dict[str, list[Case]]()
 
     def on_cpu(reason: str) -> bool:
         """Without a reason to, it leaves an oracle that is meant for the card."""
-        with slot.host_child(services.Oracle, case, folder) as child:
+        with slot.host_child(services.PointOracle, case, folder) as child:
             child.allow(slot.setup_seconds)
             with slot.phases.during(Phase.CHECKING):
                 child.service.require_memory(len(cases))
-                if slot.card and not reason and child.service.on_card():
-                    return False
-                if outcome := child.service.prepare(brief, only, _cache(slot, case), reason):
+                here = bool(reason) or not (slot.card and child.service.on_card())
+                cache = _cache(slot, case)
+                if here and (outcome := child.service.prepare(brief, only, cache, reason)):
                     _log.info("the references of %s are %s", case.label, outcome)
-        return True
+                others.update(child.service.other_shapes(cases))
+        return here
 
     if on_cpu(""):
-        return
+        return others
     try:
         with slot.case_child(services.Oracle, case, folder) as child:
             child.allow(slot.setup_seconds)
@@ -137,16 +147,15 @@ def _prepare_references(
     if reason:
         _log.info("the oracle of %s runs on the CPU: %s", case.label, reason)
         on_cpu(reason)
+    return others
 
 
-def _check_and_confirm(slot: Slot, case: Case, folder: Path) -> Result:
-    result, note = confirmed(
+def _check_and_confirm(slot: Slot, case: Case, folder: Path) -> tuple[Result, str]:
+    return confirmed(
         slot,
         lambda: _check_one(slot, case, folder, trace=True),
         lambda result: result.message if result.finding else "",
     )
-    added = (note,) if note else ()
-    return replace(result, notes=result.notes + added, caveats=result.caveats + added)
 
 
 def _cache(slot: Slot, case: Case) -> tuple[Path, int] | None:

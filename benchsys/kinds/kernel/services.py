@@ -1,5 +1,6 @@
 """What children do for a kernel case: run its oracle, check it, time it."""
 
+from collections.abc import Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
@@ -15,16 +16,21 @@ from benchsys.devices.cpu import CPU
 from benchsys.kinds.kernel import memory
 from benchsys.kinds.kernel.golden import Golden
 from benchsys.kinds.kernel.job import Kernel
+from benchsys.kinds.kernel.new_values import NewValues
+from benchsys.kinds.kernel.other_shapes import other_shapes
 from benchsys.kinds.kernel.passes import Passes
 from benchsys.kinds.kernel.problems import FolderCache, candidate_of, problem_of, references_of
+from benchsys.kinds.kernel.real_work import false_time
 from benchsys.kinds.kernel.reference_cache import ReferenceCache
 from benchsys.kinds.kernel.script import write_script
+from benchsys.kinds.kernel.shape_calls import ShapeCalls
 from benchsys.measure.clocks import Call
 from benchsys.measure.heap import shift_heap
 from benchsys.measure.timer import Timer
 from benchsys.measure.trace import Trace
 from benchsys.spec.binding import evaluate
-from benchsys.spec.case import fingerprint
+from benchsys.spec.case import Case, fingerprint
+from benchsys.spec.metrics import END_TO_END, SECONDS
 from benchsys.spec.result import Result
 from benchsys.worker.calls import CaseSetup
 from benchsys.worker.services import CaseService, Timing
@@ -177,6 +183,21 @@ class KernelTiming(_KernelService, Timing):
         return Timer(self._blocks)
 
     def verify(self) -> str:
+        return self._wrong_output() or self._false_time()
+
+    def _false_time(self) -> str:
+        """Once for each case and side: the two sides of a comparison may share the folder."""
+        side = fingerprint(self.case.id, str(Path.cwd()), str(self.job.origin))
+        if (honest := self.folder / f"honest-{side}").exists():
+            return ""
+        forward = [self._blocks[name][0] for name in (SECONDS, END_TO_END) if name in self._blocks]
+        with self.mode():
+            message = false_time(NewValues(self._passes, isinstance(self.job, Golden)), forward)
+        if not message:
+            honest.touch()
+        return message
+
+    def _wrong_output(self) -> str:
         passes, (forward,) = self._passes, self._blocks["seconds"]
         got = {name: y.detach().cpu() for name, y in passes.results(forward.last).items()}
         bits = fingerprint({name: digest_of(y) for name, y in got.items()}, self.impl.tf32)
@@ -190,3 +211,25 @@ class KernelTiming(_KernelService, Timing):
             return f"{verdict.message}; after many timed calls"
         accepted.touch()
         return ""
+
+
+class PointOracle(Oracle):
+    """Its child also looks for other shapes, which spares a child where there are none."""
+
+    def other_shapes(self, cases: Sequence[Case]) -> dict[str, list[Case]]:
+        return other_shapes(self.job, cases)
+
+
+class AfterOtherShapes(_KernelService):
+    def __init__(self, setup: CaseSetup) -> None:
+        super().__init__(setup)
+        self._calls = ShapeCalls(self.job, self.case, self.seed)
+
+    def call_other(self, other: Case) -> str:
+        return self._calls.other(other)
+
+    def call_own(self) -> Result:
+        return self._calls.own(Checker(self.references(), candidate_of(self.impl, self.values)))
+
+    def wrote_astray(self) -> bool:
+        return self._calls.wrote_astray
