@@ -4,7 +4,7 @@ It imports only torch, so that a script that repeats a failure can hold a copy.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -23,10 +23,17 @@ _ALLOCATING = frozenset(
 _BELOW_MODES = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.Python)
 
 
+class _Held(NamedTuple):
+    name: str
+    address: int
+    raw: Tensor
+    lead: int
+
+
 class GuardedAllocations(TorchDispatchMode):
     def __init__(self) -> None:
         TorchDispatchMode.__init__(self)
-        self._held: list[tuple[Tensor, torch.Size, Tensor, int]] = []
+        self._held: list[_Held] = []
         self._fault = ""
 
     @classmethod
@@ -45,7 +52,12 @@ class GuardedAllocations(TorchDispatchMode):
             with self:  # an extension's operator allocates its outputs inside
                 keys = torch._C._dispatch_keys(first) & _BELOW_MODES
                 return func.redispatch(keys, *args, **kwargs or {})
+        written = [*args[:1], *(kwargs or {}).values()] if func._schema.is_mutable else []
+        shapes = [(x, x.shape, x.data_ptr()) for x in written if _plain(x)]
         result = func(*args, **kwargs or {})
+        for x, shape, address in shapes:
+            if x.numel() > shape.numel():  # it was resized, and may have grown into its band
+                self._held = [held for held in self._held if held.address != address]
         if func._schema.name in _ALLOCATING and not func._schema.is_mutable and _plain(result):
             return self._guarded(result)
         return result
@@ -59,25 +71,23 @@ class GuardedAllocations(TorchDispatchMode):
         raw[lead + size :].fill_(_FILL)
         storage = raw.untyped_storage()[lead:] if lead else raw.untyped_storage()
         guarded = tensor.new_empty(0).set_(storage, 0, tensor.shape, tensor.stride()).copy_(tensor)
-        self._held.append((guarded, tensor.shape, raw, lead))
+        name = f"{str(tensor.dtype).removeprefix('torch.')} buffer of {list(tensor.shape)}"
+        self._held.append(_Held(name, guarded.data_ptr(), raw, lead))
         while len(self._held) > _HELD_BUFFERS or (
-            sum(len(raw) for _, _, raw, _ in self._held[:-8]) > _HELD_BYTES
+            sum(len(held.raw) for held in self._held[:-8]) > _HELD_BYTES
         ):
-            self._inspect(*self._held.pop(0))
+            self._inspect(self._held.pop(0))
         return guarded
 
-    def _inspect(self, tensor: Tensor, shape: torch.Size, raw: Tensor, lead: int) -> None:
-        if tensor.shape != shape:  # it was resized, and may have grown into its band
-            return
-        for band, where in ((raw[:lead], "before"), (raw[-_BAND_BYTES:], "past")):
+    def _inspect(self, held: _Held) -> None:
+        for band, where in ((held.raw[: held.lead], "before"), (held.raw[-_BAND_BYTES:], "past")):
             if not (self._fault or (band == _FILL).all()):
-                buffer = f"{str(tensor.dtype).removeprefix('torch.')} buffer of {list(shape)}"
-                self._fault = f"it wrote {where} a {buffer} that it had allocated"
+                self._fault = f"it wrote {where} a {held.name} that it had allocated"
 
     def fault(self) -> str:
         """What it wrote outside those buffers, if anything."""
         while self._held:
-            self._inspect(*self._held.pop())
+            self._inspect(self._held.pop())
         return self._fault
 
 

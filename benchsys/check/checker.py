@@ -47,6 +47,13 @@ class Checker:
     def steps(self) -> list[Step]:
         return steps_of(self.references.problem, self._plan, self.candidate)
 
+    def between(self, step: Step) -> Probe | None:
+        """That of the forward pass which comes between this step's two passes, if any does."""
+        if step.how != "interleaved":
+            return None
+        others = (kind for kind in self._plan.kinds[1:] if ":" not in kind)
+        return self.references.probe(next(others, step.kind))
+
     def run(self, announce: Callable[[Step], None] = lambda step: None) -> Verdict:
         """`announce` is told each step before it runs, so that a crash can be placed."""
         session, power = self.session(), Power(self.references.problem)
@@ -119,17 +126,13 @@ class Checker:
 
     def _call(self, session: Session, step: Step, probe: Probe) -> Tensors | None:
         """None if the step does not apply, or if the implementation clearly refuses it."""
-        if step.how == "twice" and (session.changed or session.wrote_state):
+        if step.how == "twice" and session.changed:
             self.tried.pop()  # it has declared that it overwrites what it may have saved
             return None
         if self._like_a_timed_call(step, session):
             return session.call(step, probe, self.watch)
-        other = None
-        if step.how == "interleaved":
-            others = [kind for kind in self._plan.kinds[1:] if ":" not in kind]
-            other = self.references.probe(next(iter(others), step.kind))
         try:
-            return session.call(step, probe, other=other)
+            return session.call(step, probe, other=self.between(step))
         except Exception as error:
             if isinstance(error, BrokenRuleError) or not step.may_be_refused:
                 raise

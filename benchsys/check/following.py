@@ -23,6 +23,10 @@ from benchsys.check.promotion import Float64, tensors_in
 class InvalidChoiceError(Exception):
     """No rounding and no tie explains these indices."""
 
+    def __init__(self, name: str, fault: str) -> None:
+        super().__init__(f"{name}: {fault}")
+        self.name = name
+
 
 def following(problem: Problem, probe: Probe, expected: Tensors, got: Tensors) -> Probe | None:
     """The probe on which the oracle chooses as the implementation did, if that is another one."""
@@ -94,9 +98,7 @@ def _at(flat: Tensor, tensor: Tensor) -> Tensor:
 
 def _refuse_out_of_range(name: str, indices: Tensor, count: int) -> None:
     if len(outside := indices[(indices.long() < 0) | (indices.long() >= count)]):
-        raise InvalidChoiceError(
-            f"{name}: the index {outside[0]} is none of the {count:,} to choose"
-        )
+        raise InvalidChoiceError(name, f"the index {outside[0]} is none of the {count:,} to choose")
 
 
 def _refuse_repeated(name: str, rows: Tensor) -> None:
@@ -105,7 +107,7 @@ def _refuse_repeated(name: str, rows: Tensor) -> None:
     if repeated.any():
         *row, place = repeated.nonzero()[0].tolist()
         where = f" in row [{','.join(map(str, row))}]" if row else ""
-        raise InvalidChoiceError(f"{name}: the index {ordered[*row, place]} is chosen twice{where}")
+        raise InvalidChoiceError(name, f"the index {ordered[*row, place]} is chosen twice{where}")
 
 
 def _refuse_unstable(name: str, rows: Tensor, scores: Tensor) -> None:
@@ -113,5 +115,5 @@ def _refuse_unstable(name: str, rows: Tensor, scores: Tensor) -> None:
     swapped = (rows[..., 1:] < rows[..., :-1]) & (rows[..., 1:] >= 0)
     if (swapped & (chosen[..., 1:] == chosen[..., :-1])).any():
         raise InvalidChoiceError(
-            f"{name}: equal values change places, and the oracle's sort is stable"
+            name, "equal values change places, and the oracle's sort is stable"
         )

@@ -55,8 +55,8 @@ class _OnGrid(Float64):
         for y in () if exact or u <= roundoff(torch.float32) else tensors_in(result):
             if y.dtype is torch.float64 and y.layout is torch.strided and y.numel():
                 self.rounded, step = True, u * self._coarseness
+                whole = (y == y.round()) & (y.abs() <= 1 / u)  # every dtype's grid holds these
                 fraction, exponent = torch.frexp(y * self._shift)
-                y.copy_(
-                    fraction.div_(step).round_().mul_(step / self._shift) * exponent.double().exp2()
-                )
+                rounded = fraction.div_(step).round_().mul_(step / self._shift)
+                y.copy_(torch.where(whole, y, rounded * exponent.double().exp2()))
         return result

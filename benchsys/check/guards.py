@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import torch
 from torch import Tensor
 
-from benchsys.check.layouts import FAR_REACH, layout_of
+from benchsys.check.layouts import FAR_REACH, layout_for
 from benchsys.check.state import same_values
 from benchsys.devices.device import Device
 
@@ -71,10 +71,7 @@ class Buffer:
     def __init__(
         self, values: Tensor, device: Device, layout: str = "contiguous", position: int = 0
     ) -> None:
-        """The layout "broadcast" keeps those strides of the values that are 0."""
-        strides, start, size = layout_of(values.shape, layout, position)
-        if layout == "broadcast":
-            strides = tuple(s * bool(t) for s, t in zip(strides, values.stride(), strict=True))
+        strides, start, size = layout_for(values, layout, position)
         self._device, self._far = device, start == FAR_REACH
         self._dense = size == values.numel() and all(strides)
         nbytes = size * values.itemsize + 2 * _BAND_BYTES

@@ -20,6 +20,7 @@ from benchsys.check.structure import WHOLE_GAIN, leans_of, least_gain, relative_
 from benchsys.check.verdict import Verdict, worst_of
 from benchsys.spec.result import Status
 
+_GROSS = 0.15
 _MEDIANS = 30
 """If errors are of one size throughout a tensor, the largest is within this many of the median."""
 
@@ -50,7 +51,7 @@ class Judge:
         try:
             probe = following(problem, self.probe, self.reference.expected, got)
         except InvalidChoiceError as error:
-            return Verdict(Status.WRONG, str(error))
+            return Verdict(Status.WRONG, str(error), invalid=error.name)
         if probe is None:
             return self._compared(got)
         reference = with_error_scale(problem, probe, clean_run(problem, probe), tf32)
@@ -115,9 +116,10 @@ class _Comparison:
         verdict = Verdict(errors=self._errors(sigma))
         if off.any():
             beyond = off & self._off(self._at_worst(worst))
-            status = Status.WRONG if beyond.any() else Status.IMPRECISE
+            status = Status.WRONG if beyond.any() or self._gross(off) else Status.IMPRECISE
             message = self._describe(off, beyond if beyond.any() else off, sigma)
-            verdict, sigma = replace(verdict, status=status, message=message), worst
+            invalid = self.name.removeprefix(CHOICE) if self.name.startswith(CHOICE) else ""
+            verdict, sigma = Verdict(status, message, verdict.errors, invalid=invalid), worst
         if status is Status.WRONG:
             return verdict
         if sigma is not None:
@@ -135,8 +137,15 @@ class _Comparison:
             return None
         precision = Precision(self.problem.dtype)
         spread_out = _MEDIANS * self.error.median().item() / SIGMAS
-        overall = largest(worst)
-        return worst.clamp_min(max(overall * precision.a / precision.u, min(overall, spread_out)))
+        typical = worst.nan_to_num(0.0, 0.0, 0.0).square_().mean().sqrt().item()
+        in_float32 = largest(worst) * precision.a / precision.u
+        return worst.clamp_min(max(in_float32, min(typical, spread_out)))
+
+    def _gross(self, off: Tensor) -> bool:
+        """On ordinary input, no way of rounding leaves so little of the result."""
+        size = self.expected.nan_to_num(0.0, 0.0, 0.0).norm()
+        ordinary = self.probe.kind == "normal" and SIGMAS * (self.noise or math.inf) < _GROSS
+        return ordinary and bool(self.error[off].norm() > _GROSS * size > 0)
 
     def _together(self, verdict: Verdict, sigma: Tensor | None) -> Verdict:
         """The verdict with what the errors have in common, and with what could have been seen."""

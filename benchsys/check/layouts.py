@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from torch import Tensor
+
 DESCRIPTIONS = {
     "transposed": "transposed",
     "strided": "strided",
@@ -55,6 +57,15 @@ def layout_of(shape: Sequence[int], name: str, position: int = 0) -> Layout:
         strides[outer] = max(-(-reach // (shape[outer] - 1) // 64) * 64, strides[outer])
         return Layout(tuple(strides), FAR_REACH, FAR_REACH + strides[outer] * shape[outer])
     return Layout(tuple(strides), 0, size)
+
+
+def layout_for(values: Tensor, name: str, position: int) -> Layout:
+    """The layout "broadcast" keeps those strides of the values that are 0."""
+    layout = layout_of(values.shape, name, position)
+    if name != "broadcast":
+        return layout
+    pairs = zip(layout.strides, values.stride(), strict=True)
+    return layout._replace(strides=tuple(ours * bool(theirs) for ours, theirs in pairs))
 
 
 def outer_axis(shape: Sequence[int]) -> int:

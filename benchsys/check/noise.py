@@ -80,6 +80,8 @@ class Noise(Float64):
             return self._narrowed(u, origin, func, args, kwargs)
         if rule not in (Rule.ROUNDED, Rule.FUNCTION) and not any(map(inexact, operands)):
             rule = Rule.EXACT  # arithmetic on integers, or a factory
+        if origin.whole and rule is Rule.ADDITION and all(_small_whole(x, u) for x in args):
+            rule = Rule.EXACT  # a zero point
         if rule is Rule.OTHER and (result := self._decomposed(func, args, kwargs)) is not None:
             return result
         if rule in SUMMING:
@@ -89,13 +91,15 @@ class Noise(Float64):
         if origin.derived and any(_unrepresentable(item, u) for item in args):
             result = self._with_rounded_scalars(func, args, kwargs, u)
             origin = origin._replace(noisy=True)
-        elif self._pushes(origin) and _steps(func, args, kwargs):
+        elif self._pushes(origin) and not origin.whole and _steps(func, args, kwargs):
             # Every element near a step must cross it in some run, and there may be millions.
             push = _PUSH * u * (1 if self.amplitude == 1 else -1)
             first = args[0] if operators.facts(func).mutable else args[0].clone()
             result = func(first.mul_(1 + push), *args[1:], **kwargs)
         else:
             result = func(*args, **kwargs)
+        if operators.name_of(func) in _STEPS:
+            origin = origin._replace(whole=True)
         for y in tensors_in(result):
             if not operands and u > self.precision.a and inexact(y):  # arange in bfloat16, say
                 origin = self._round_to_fit(y, u, origin)
@@ -123,7 +127,7 @@ class Noise(Float64):
         y: Tensor = func(*args, **kwargs)
         if not origin.noisy:
             origin = self._round_to_fit(y, u, origin)
-        elif self.amplitude:
+        elif self.amplitude and not (origin.whole and _small_whole(y, u)):
             self._underflow(self._scale(y, u), u)
         self.origins[y] = origin._replace(terms=0.0, shift=None)
         return y
@@ -181,7 +185,7 @@ class Noise(Float64):
                 self._reorder(y, name, origin, cancelled)
             noisy = origin.noisy or inexact(y) or rule is Rule.OTHER
             shift = shift_after(name, args, origin.shift, y)
-            self.origins[y] = Origin(origin.derived, noisy, 0.0, origin.roundoff, shift)
+            self.origins[y] = Origin(origin.derived, noisy, 0.0, origin.roundoff, shift=shift)
         return result
 
     def _round(self, y: Tensor, rule: Rule, name: str, u: float, args: list[Any]) -> None:
@@ -337,6 +341,11 @@ class Noise(Float64):
 def _unrepresentable(item: Any, u: float) -> bool:
     """A threshold such as 0.3, which a kernel may or may not round to the dtype."""
     return isinstance(item, float) and math.isfinite(item) and bool(math.frexp(item)[0] % u)
+
+
+def _small_whole(item: Any, u: float) -> bool:
+    values = torch.as_tensor(item).double()
+    return bool(((values == values.round()) & (values.abs() <= 1 / u)).all())
 
 
 def _steps(func: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> bool:

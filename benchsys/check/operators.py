@@ -178,9 +178,10 @@ def _logsumexp(x: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
 
 def _through_the_shift(gradient: Tensor, shares: Tensor, dim: int) -> Tensor:
     """A textbook softmax subtracts the row's maximum, and autograd sends the sum of the row's
-    gradient back there. That sum is zero but for rounding, which lands on the largest element."""
+    gradient back there. That sum is zero but for rounding, which lands on the largest element.
+    A fused one leaves that sum in the row. Sending back twice as much has the effect of both."""
     near_the_top = shares >= 0.9 * shares.amax(dim, keepdim=True)  # noise may reorder these
-    return gradient - torch.where(near_the_top, gradient.sum(dim, keepdim=True), 0.0)
+    return gradient - torch.where(near_the_top, 2 * gradient.sum(dim, keepdim=True), 0.0)
 
 
 def _softmax_backward(g: Tensor, y: Tensor, dim: int, dtype: torch.dtype) -> Tensor:

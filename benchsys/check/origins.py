@@ -27,6 +27,8 @@ class Origin(NamedTuple):
     """If it holds sums, how many terms the longest has."""
     roundoff: float = 0.0
     """That of the coarsest floating-point dtype on its way from the inputs."""
+    whole: bool = False
+    """It was rounded to whole numbers, and since then only moved or added to."""
     shift: Shift | None = None
 
 
@@ -63,6 +65,7 @@ class Origins:
                 joined.noisy or other.noisy,
                 max(joined.terms, other.terms),
                 max(joined.roundoff, other.roundoff),
+                joined.whole or other.whole,
                 joined.shift,
             )
         return joined

@@ -137,7 +137,7 @@ class Session:
             grad(earlier, retain_graph=True)
         values = {name: probe.cotangent(name, y.shape, y.dtype) for name, y in sources.items()}
         buffers = {
-            name: Buffer(x, self.candidate.device, self._gradient_layout(step), position)
+            name: Buffer(x, self.candidate.device, self.gradient_layout(step), position)
             for position, (name, x) in enumerate(values.items(), len(probe.inputs))
             if step.how in DESCRIPTIONS
         }
@@ -157,7 +157,7 @@ class Session:
                 )
         return {name: comparable(tensor) for name, tensor in zip(leaves, found, strict=True)}
 
-    def _gradient_layout(self, step: Step) -> str:
+    def gradient_layout(self, step: Step) -> str:
         """A broadcast gradient, as `sum` sends back, cannot be written to."""
         overwritten = step.how == BROADCAST and self.candidate.overwrites_gradient
         return "contiguous" if overwritten else step.how

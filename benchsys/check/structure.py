@@ -133,8 +133,7 @@ class Structure:
     def _add(self, kind: str, name: str, leans: Leans) -> str:
         for slicing, lean in leans.by_slicing.items():
             limits = _SLICE_LIMITS if slicing.axes else LIMITS
-            counts = ((lean.sigmas * lean.unit).abs() > leans.least) & (lean.unit < _NOISIEST)
-            sigmas = lean.sigmas.masked_fill(~counts, 0.0)
+            sigmas = _counted(lean, leans.least)
             if not (sigmas.abs() > limits[-1][1]).any():
                 continue
             seen = self._seen[name, slicing, sigmas.shape]
@@ -172,6 +171,32 @@ def _described(slicing: Slicing, where: tuple[int, ...], found: list[tuple[str, 
         fault = f"shifted {'up' if share > 0 else 'down'}wards by {size} of its size"
     also = f", as on {', '.join(kind for kind, _ in found[:-1])} input" if found[1:] else ""
     return f"{subject} {fault} on average, where rounding errors would cancel{also}"
+
+
+def strongest(
+    leans: Leans, got: Tensor, expected: Tensor, sigma: Tensor
+) -> tuple[Tensor, float] | None:
+    """For a script: weights that sum the errors to the clearest lean, and a limit for that sum."""
+    margins = {
+        slicing: _counted(lean, leans.least).abs()
+        / (_SLICE_LIMITS if slicing.axes else LIMITS)[-1][1]
+        for slicing, lean in leans.by_slicing.items()
+    }
+    slicing = max(margins, key=lambda slicing: margins[slicing].max().item())
+    if (margin := margins[slicing]).max() <= 1:
+        return None
+    where = dict(zip(slicing.axes, torch.unravel_index(margin.argmax(), margin.shape), strict=True))
+    part = tuple(where.get(axis, slice(None)) for axis in range(expected.dim()))
+    direction = torch.zeros_like(expected)
+    direction[part] = _in_sigmas(expected, sigma)[part].double() if slicing.gain else 1.0
+    weights = (direction / sigma).nan_to_num_(0.0, 0.0, 0.0) / direction.abs().sum()
+    mean = ((got - expected) * weights).nan_to_num_(0.0, 0.0, 0.0).sum()
+    return weights * mean.sign(), 0.75 * mean.abs().item()
+
+
+def _counted(lean: Lean, least: float) -> Tensor:
+    counts = ((lean.sigmas * lean.unit).abs() > least) & (lean.unit < _NOISIEST)
+    return lean.sigmas.masked_fill(~counts, 0.0)
 
 
 def smallest_gain(seen: list[tuple[float, float]], least: float | None) -> float:

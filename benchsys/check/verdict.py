@@ -24,6 +24,8 @@ class Verdict:
     """The type of the exception, if the implementation raised one."""
     stray_write: bool = False
     """Whether the implementation wrote to memory that is not its own."""
+    invalid: str = ""
+    """The output whose choices are invalid, or worse than rounding allows."""
     notes: tuple[str, ...] = ()
     """What was not tried on this implementation, and what it did that it is allowed to."""
     power: dict[str, float] = field(default_factory=dict)

@@ -82,7 +82,7 @@ SHAPES = {
     "attention": (attention, [Input(1, 8, 40, 16), *[Input(1, 4, 40, 16)] * 2], {0: 1, 1: 1, 2: 1}),
     "embedding": (F.embedding, [Input(3, 9, indices=50), Input(50, 600)], {1: 1}),
     "convolution": (F.conv2d, [Input(40, 3, 12, 12), leaf(5, 3, 3, 3)], {0: 0}),
-    "in place": (lambda x, w: x @ w.mul_(2).T, [Input(300, 64), Input(8, 64)], {0: 0}),
+    "in place": (lambda x, w: x @ w.mul_(2).T, [Input(300, 64), Input(8, 64)], {0: 1, 1: 1}),
     "mean loss": (F.cross_entropy, [leaf(90, 200), Input(90, indices=200)], {0: 0, 1: 0}),
     "no axis": (standardised, [Input(100, 200)], {}),
 }
@@ -140,9 +140,8 @@ def test_an_imprecise_sum_is_not_simulated_whole_for_every_kind(monkeypatch):
     monkeypatch.setattr(axes, "PIECE_WORK", 1000)
 
     def a_little_off(x):
-        return (x.float().sum() * (1.04 if x.min() >= 0 else 0.96 if x.max() <= 0 else 1)).to(
-            x.dtype
-        )
+        gain = 1.04 if 0 <= x.min() < 0.1 else 0.96 if x.max() <= 0 else 1
+        return (x.float().sum() * gain).to(x.dtype)
 
     looks, second_look = [], large.second_look
     monkeypatch.setattr(large, "second_look", lambda *a: looks.append(a[1].kind) or second_look(*a))

@@ -16,7 +16,7 @@ def verdict_on(job, impl="candidate", seed=0, suite="quick", **params):
     values = values_of(job, case)
     references = references_of(job, problem_of(job, case, values, seed), {})
     verdict = Checker(references, candidate_of(job.impls[impl], values)).run()
-    object.__setattr__(verdict, "notes", references.plan.notes)
+    object.__setattr__(verdict, "notes", [*references.plan.notes, *verdict.notes])
     return verdict
 
 
