@@ -95,7 +95,8 @@ def test_unsupported_and_marked_shapes_are_not_called(one_shape, impl):
 
 def test_repro_repeats_it_and_says_why_it_writes_no_script(one_shape):
     project, done = one_shape
-    again = InProcess(project).cli("repro", done.one(impl="keeps")["case_id"], "--script", "a.py")
+    case = done.one(impl="keeps")["case_id"]
+    again = InProcess(project).cli("repro", case, "--seed", 1, "--script", "a.py")
     assert "needs calls on others first" in again.err
     assert not (project.root / "a.py").exists()
 

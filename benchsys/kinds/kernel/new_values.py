@@ -18,7 +18,7 @@ from benchsys.measure.clocks import Call
 
 _SHRINK = 31 / 32  # half such a step still changes every bfloat16 value
 _REDRAWN = 16  # one in so many whole numbers, so that the rest take the branches that they took
-_SNAPSHOT_BYTES = 1 << 24
+_SNAPSHOT_BYTES = 1 << 22
 
 
 class NewValues:

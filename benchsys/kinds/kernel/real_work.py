@@ -15,8 +15,9 @@ from benchsys.kinds.kernel.new_values import NewValues, plain_copy, snapshot
 from benchsys.measure.clocks import Clock
 from benchsys.measure.timer import Block
 
-_SUSPECT_TRIES, _HONEST_TRIES = 7, 2  # whichever count is reached first decides
+_SUSPECT_TRIES = 11  # if noise makes 15 % of honest tries suspect, a few cases in a million fail
 _RATIO = 2.0
+_RATIO_IF_REDRAWN = 4.0  # a sort of redrawn whole numbers takes branches that were not learnt
 _REPLAY_SECONDS = 15e-6  # smaller differences come from caches and the clock
 _READ_SECONDS = 50e-6  # the same for a read, which may go through Python
 _SUBCLASS_SECONDS, _SUBCLASS_PASSES = 200e-6, 4  # what an honest subclass may spend on any read
@@ -59,6 +60,9 @@ class _Tests:
     def replay(self, clock: Clock, positions: Sequence[int]) -> str:
         """Keeping something of one input, such as packed weights, is no replay."""
         values, found = self._values, dict[str, _Times]()
+        ratio = (
+            _RATIO if any(x.is_floating_point() for x in values.originals) else _RATIO_IF_REDRAWN
+        )
 
         def attempt(position: int) -> _Times:
             if not values.choose(position):
@@ -71,7 +75,7 @@ class _Tests:
         for position in positions:
             if position and not values.choose(position):  # without the first, all may be weights
                 continue
-            times = self._consistently(functools.partial(attempt, position), _REPLAY_SECONDS)
+            times = self._consistently(functools.partial(attempt, position), _REPLAY_SECONDS, ratio)
             if times is None:
                 return ""
             found[values.problem.names[position]] = times
@@ -128,14 +132,18 @@ class _Tests:
                 break
         return ""
 
-    def _consistently(self, attempt: Callable[[], _Times], least: float) -> _Times | None:
-        """The median times, if nearly every try hides much time."""
+    def _consistently(
+        self, attempt: Callable[[], _Times], least: float, ratio: float = _RATIO
+    ) -> _Times | None:
+        """The median times, if about two tries in three hide much time."""
         suspect, honest = list[_Times](), 0
         while len(suspect) < _SUSPECT_TRIES:
             times = attempt()
-            if times.hidden > max((_RATIO - 1) * times.timed, least):
+            if times.hidden > max((ratio - 1) * times.timed, least):
                 suspect.append(times)
-            elif (honest := honest + 1) == _HONEST_TRIES or self._long:
+                continue
+            honest += 1
+            if honest >= 2 + len(suspect) // 2 or (self._long and times.timed >= _LONG_SECONDS):
                 return None
         return _Times(*map(statistics.median, zip(*suspect, strict=True)))
 
