@@ -104,7 +104,7 @@ class NewValues:
         if x.is_floating_point():
             if item.values is not None and position:  # a constant, unless it is the main input
                 return None
-            factor = _SHRINK ** (next(self._steps[position]) + self._random.random() / 2)
+            factor: float = _SHRINK ** (next(self._steps[position]) + self._random.random() / 2)
             if item.range is None:
                 return x * factor
             return (x * factor).add_(sum(item.range) / 2 * (1 - factor)).clamp_(*x.aminmax())
