@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -25,7 +26,8 @@ class Passes:
         candidate.device.prepare(candidate.tf32)
         self.probe = references.probe(references.plan.kinds[0])
         self.has_backward = self.probe.backward and candidate.backward
-        self._in_place = bool(candidate.in_place or self.probe.state.written)
+        if self.probe.state.written:
+            self.candidate = replace(candidate, in_place=True)
         self._tensors = self._copies()
         self._forward: functools.partial[Any] | None = None
         self._training: tuple[functools.partial[Any], list[Tensor], list[Tensor]] | None = None
@@ -34,7 +36,7 @@ class Passes:
     def blocks(self, replayed: bool) -> dict[str, list[Block]]:
         """By metric. A call that works in place needs its inputs restored each time."""
         device = self.candidate.device
-        if self._in_place:
+        if self.candidate.in_place:
             passes = {"": (self.forward, functools.partial(Block.preparing, prepare=self.forward))}
         else:
             call = device.replayed(self.forward()) if replayed else self.forward()
@@ -61,21 +63,21 @@ class Passes:
         return copies
 
     def _inputs(self) -> list[Tensor]:
-        if self._in_place:
+        if self.candidate.in_place:
             for tensor, values in zip(self._tensors, self.probe.inputs, strict=True):
                 tensor.copy_(values)
         return [tensor.detach() for tensor in self._tensors]
 
     def forward(self) -> Call:
         """To be called without gradients."""
-        if self._forward is None or self._in_place:
+        if self._forward is None or self.candidate.in_place:
             self._forward = self.candidate.prepare(self._inputs())
         return self._forward
 
     @torch.enable_grad()
     def backward(self) -> Call:
         """Runs a forward pass first: a compiled graph cannot be differentiated twice."""
-        if self._training is None or self._in_place:
+        if self._training is None or self.candidate.in_place:
             inputs = self._inputs()
             leaves = [
                 inputs[i].requires_grad_() for i in self.references.problem.differentiated.values()

@@ -1,11 +1,13 @@
 """Calling an implementation on other shapes of its job, and then on a case's own."""
 
+from dataclasses import replace
+
 import torch
 
 from benchsys.check import probes
 from benchsys.check.checker import Checker
 from benchsys.check.guards import BrokenRuleError, Buffer, StrayWriteError
-from benchsys.check.session import Step
+from benchsys.check.steps import Step
 from benchsys.kinds.kernel.golden import Golden
 from benchsys.kinds.kernel.job import Kernel
 from benchsys.kinds.kernel.problems import candidate_of, problem_of, references_of
@@ -34,7 +36,8 @@ class ShapeCalls:
     def _call(self, case: Case) -> None:
         job, values = self._job, values_of(self._job, case)
         problem = problem_of(job, case, values, self._seed)
-        candidate = candidate_of(job.impls[case.impl], values)
+        # Without the oracle, nothing is known of the inputs that it may write to.
+        candidate = replace(candidate_of(job.impls[case.impl], values), in_place=True)
         if isinstance(job, Golden):
             references = references_of(job, problem, {})
             probe = references.probe(references.plan.kinds[0])
@@ -54,7 +57,7 @@ class ShapeCalls:
         finally:
             candidate.device.synchronize()
             for name, buffer in zip(problem.names, buffers, strict=True):
-                buffer.verify(name, in_place=True)
+                buffer.verify(f"its input {name}")
 
     def own(self, checker: Checker) -> Result:
         """An exception is the status `error`. The result's `step` holds the kind of input."""
