@@ -18,6 +18,7 @@ from benchsys.check.session import Session, Through, repeat_and_test
 from benchsys.check.state import same_values
 from benchsys.check.steps import REPEATED, Step, steps_of
 from benchsys.check.structure import Structure
+from benchsys.check.systematic import repeating_result
 from benchsys.check.verdict import Verdict, worst_of
 from benchsys.spec.result import Status
 from benchsys.spec.tracebacks import explain
@@ -93,9 +94,25 @@ class Checker:
                     power.add(verdict.sensitivity)
                     if message := structure.add(step.kind.partition(":")[0], verdict.leans):
                         verdict = replace(verdict, status=Status.WRONG, message=message)
+                if verdict.status is Status.IMPRECISE:
+                    verdict = self._imprecise_or_wrong(session, step, verdict)
                 self._failed |= verdict.status.failed
                 verdict = replace(verdict, leans={})
                 yield self._placed(verdict) if verdict.status.failed else verdict
+
+    def _imprecise_or_wrong(self, session: Session, step: Step, verdict: Verdict) -> Verdict:
+        references, problem = self.references, self.references.problem
+        if problem.observes or step.kind in self._plan.screened or step.how != "contiguous":
+            return verdict
+        probe, call = references.probe(step.kind), functools.partial(session.call, step)
+        got = call(probe)
+        reference = references.reference(probe, got, self.candidate.tf32)
+        if name := references.or_on_cpu(
+            lambda: repeating_result(references.problem, probe, reference, got, call)
+        ):
+            cause = f"the errors of {name} repeat on nearby input, as rounding errors would not"
+            return replace(verdict, status=Status.WRONG, message=f"{verdict.message}; {cause}")
+        return verdict
 
     def _of_step(self, session: Session, step: Step, guarded: bool) -> Iterator[Verdict]:
         probe = self.references.probe(step.kind)

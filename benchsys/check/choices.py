@@ -9,6 +9,8 @@ from torch import Tensor
 from torch._ops import OpOverload
 
 CHOICE = "choice of "
+NEARLY_EQUAL = 2.0**-21
+"""A softmax or a sigmoid in float32, which a kernel may choose by, makes such scores equal."""
 _ATEN = torch.ops.aten
 CHOOSING = frozenset(
     {_ATEN.topk.default, _ATEN.sort.default, _ATEN.sort.stable, _ATEN.kthvalue.default}
@@ -78,7 +80,7 @@ class Followed:
         best, chosen = (choice.scores.gather(-1, i).double() for i in (self.best.to(device), taken))
         if not choice.ordered:
             best, chosen = best.sort().values, chosen.sort().values
-        alike = (best == chosen) | (best.isnan() & chosen.isnan()) | ~shown.to(device)
+        alike = torch.isclose(best, chosen, 0.0, NEARLY_EQUAL, equal_nan=True) | ~shown.to(device)
         return choice.results(taken, usual), choice.as_returned(
             (best - chosen).masked_fill(alike, 0)
         )
@@ -103,8 +105,8 @@ def with_ties_broken(
     A negative `turn` ranks them in reverse. `choose` calls the operator on other scores.
     """
     count, scores = choice.scores.shape[-1], choice.scores.double()
-    rank = (torch.arange(count, device=scores.device) - int(turn * count)) % count
+    rank = (torch.arange(count, device=scores.device) - round(turn * count)) % count
     rank = rank.double() / count * (-1 if turn < 0 else 1)
-    nudged = scores + rank * (scores.abs().nan_to_num(0, 0, 0) * 2.0**-36 + 2.0**-1000)
+    nudged = scores + rank * (scores.abs().nan_to_num(0, 0, 0) * 2.0**-36 + NEARLY_EQUAL)
     indices = choice.in_rows(indices_in(choose(nudged.movedim(-1, choice.dim))))
     return choice.results(indices, usual)

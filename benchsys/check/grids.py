@@ -17,6 +17,7 @@ from benchsys.check.precision import roundoff
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
 from benchsys.check.promotion import Float64, tensors_in
+from benchsys.check.spread import diverged
 
 _COARSENESS = (1.0, 2.0, 2.0, 3.0)
 """A kernel that rounds in other places makes other values equal, as a coarser grid does."""
@@ -38,8 +39,14 @@ def farthest(
         for name, y in expected.items():
             if results[name].shape == y.shape:
                 change = (results[name].double() - y.double()).abs_().nan_to_num_(0.0, 0.0, 0.0)
-                found[name] = change.maximum(found.get(name, change))
+                if coarseness == 1 or not diverged(change, y):
+                    found[name] = change.maximum(found.get(name, change))
     return found
+
+
+def as_written(problem: Problem, probe: Probe) -> Tensors:
+    """What the oracle's own code would give, nearly bit for bit."""
+    return evaluate(problem, probe, _OnGrid(problem.dtype, 1.0, 1.0)).results
 
 
 class _OnGrid(Float64):

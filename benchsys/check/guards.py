@@ -84,6 +84,8 @@ class Buffer:
 
     def fill(self, values: Tensor) -> None:
         first = tuple(slice(None if stride else 1) for stride in self._place[1])
+        if not self.tensor.is_leaf:  # it is state, and was given values that have a gradient
+            self.tensor = self.tensor.detach()
         with torch.no_grad():
             self.tensor[first].copy_(values[first])
         alike = self._dense and self.tensor.is_contiguous() and values.is_contiguous()

@@ -11,6 +11,7 @@ from torch import Tensor
 from benchsys.check.choices import CHOICE
 from benchsys.check.clean_run import largest
 from benchsys.check.following import InvalidChoiceError, following
+from benchsys.check.grids import as_written
 from benchsys.check.power import Sensitivity
 from benchsys.check.precision import SIGMAS, Precision
 from benchsys.check.probes import Probe
@@ -21,6 +22,8 @@ from benchsys.check.verdict import Verdict, worst_of
 from benchsys.spec.result import Status
 
 _GROSS = 0.15
+_MANY = 32
+_NORMWISE = 256  # roundings of the largest element; Winograd's larger tiles lose that many
 _MEDIANS = 30
 """If errors are of one size throughout a tensor, the largest is within this many of the median."""
 
@@ -64,6 +67,17 @@ class Judge:
         judge = replace(self, probe=probe, reference=reference, second_look=look)
         return judge._compared(shortfalls | got)
 
+    @functools.cached_property
+    def own_results(self) -> Tensors:
+        """Those of the oracle's own code, which must pass however its errors lean."""
+        if self.problem.observes:
+            return {}
+        try:
+            results = as_written(self.problem, self.probe)
+        except Exception:  # rounding took it out of its domain, so it sets no example
+            return {}
+        return {n: y for n, y in results.items() if y.shape == self.reference.expected[n].shape}
+
     def _compared(self, got: Tensors) -> Verdict:
         look = functools.cache(self.second_look)
         verdict = worst_of(_Comparison(self, name, y).verdict(look) for name, y in got.items())
@@ -97,49 +111,55 @@ class _Comparison:
         self.got = got.double()
         self.error = distance(self.got, self.expected, name, promises_nan(problem, self.probe.kind))
         self.least_gain = least_gain(problem, got.dtype, judge.tf32)
+        self.upcasts, self.judge = reference.upcasts, judge
         self.miscounted = None
         if reference.integral:  # no rounding turns one such whole number into another
             self.miscounted = (self.got == self.got.round()) & (self.error >= 1)
 
     def verdict(self, second_look: Callable[[], SecondLook]) -> Verdict:
         if not self._off(self.sigma).any():
-            return self._together(Verdict(errors=self._errors(self.sigma)), self.sigma)
+            return self._together(Verdict(errors=self._errors(self.sigma)), self.sigma, self.sigma)
         look = second_look()
         sigma, worst = look.sigma.get(self.name), look.worst.get(self.name)
         excused = torch.zeros_like(self.error, dtype=torch.bool)
         if (tied := look.ties.get(self.name)) is not None:
-            excused |= tied & self.got.isfinite()
+            excused |= tied & ~self.got.isnan()
         if (lost := look.out_of_range.get(self.name)) is not None:
             excused |= lost
         self.error = self.error.masked_fill(excused, 0.0)
-        off, status = self._off(sigma), Status.PASS
-        verdict = Verdict(errors=self._errors(sigma))
+        off, verdict = self._off(sigma), Verdict(errors=self._errors(sigma))
         if off.any():
             beyond = off & self._off(self._at_worst(worst))
             status = Status.WRONG if beyond.any() or self._gross(off) else Status.IMPRECISE
             message = self._describe(off, beyond if beyond.any() else off, sigma)
+            if status is Status.IMPRECISE and self.upcasts and self.problem.dtype.itemsize == 2:
+                message += " (the oracle's steps in float32 set this limit)"
             invalid = self.name.removeprefix(CHOICE) if self.name.startswith(CHOICE) else ""
-            verdict, sigma = Verdict(status, message, verdict.errors, invalid=invalid), worst
-        if status is Status.WRONG:
-            return verdict
-        if sigma is not None:
-            sigma = sigma.masked_fill(excused, math.inf)
+            verdict = Verdict(status, message, verdict.errors, invalid=invalid)
+        if verdict.status is Status.WRONG or sigma is None or self.sigma is None:
+            return self._together(verdict, None, None)
+        # The closer look allows for rare jumps of single elements. They hardly move a mean.
+        usual = self.sigma if self.error.numel() >= _MANY or worst is None else sigma
+        if off.any() and self.error.numel() < _MANY and worst is not None:
+            usual = worst
+        usual = usual.masked_fill(excused, math.inf)
         if self.noise is not None:
-            self.noise = math.inf if excused.all() else relative_noise(self.expected, sigma)
-        return self._together(verdict, sigma)
+            self.noise = math.inf if excused.all() else relative_noise(self.expected, usual)
+        sliced = None if off.any() else sigma.masked_fill(excused, math.inf)
+        return self._together(verdict, usual, sliced)
 
     def _at_worst(self, worst: Tensor | None) -> Tensor | None:
         """Algorithms such as the FFT are accurate relative to the whole tensor only.
 
         That excuses errors of float32's size, or errors that are as large all over the tensor.
         """
-        if worst is None:
-            return None
-        precision = Precision(self.problem.dtype)
-        spread_out = _MEDIANS * self.error.median().item() / SIGMAS
+        if worst is None or self.least_gain is None:
+            return worst
+        precision, top = Precision(self.problem.dtype), largest(self.expected) * _NORMWISE
         typical = worst.nan_to_num(0.0, 0.0, 0.0).square_().mean().sqrt().item()
-        in_float32 = largest(worst) * precision.a / precision.u
-        return worst.clamp_min(max(in_float32, min(typical, spread_out)))
+        spread_out = min(_MEDIANS * self.error.median().item() / SIGMAS, typical, top * precision.u)
+        in_float32 = min(largest(worst) / precision.u, top) * precision.a
+        return worst.clamp_min(max(in_float32, spread_out))
 
     def _gross(self, off: Tensor) -> bool:
         """On ordinary input, no way of rounding leaves so little of the result."""
@@ -147,17 +167,22 @@ class _Comparison:
         ordinary = self.probe.kind == "normal" and SIGMAS * (self.noise or math.inf) < _GROSS
         return ordinary and bool(self.error[off].norm() > _GROSS * size > 0)
 
-    def _together(self, verdict: Verdict, sigma: Tensor | None) -> Verdict:
-        """The verdict with what the errors have in common, and with what could have been seen."""
+    def _together(self, verdict: Verdict, whole: Tensor | None, sliced: Tensor | None) -> Verdict:
+        """The verdict with what the errors have in common, and with what could have been seen.
+
+        The whole result is judged by one σ, and its slices by the other.
+        """
         if self.noise is None:
             return verdict
         least, leans, gain = self.least_gain, {}, 0.0
-        # Where σ is that small, single elements show any lean that counts.
-        if least and sigma is not None and least < SIGMAS * self.noise:
-            sliced = verdict.status is Status.PASS
-            found = leans[self.name] = leans_of(self.got, self.expected, sigma, least, sliced)
-            whole = found.by_slicing[WHOLE_GAIN]
-            gain = (whole.sigmas * whole.unit).nan_to_num().item()
+        # Where σ is that small, a lean that counts would have failed the elements.
+        if least and whole is not None and (verdict.status.failed or least < SIGMAS * self.noise):
+            found = leans_of(self.got, self.expected, whole, sliced, least)
+            lean = found.by_slicing[WHOLE_GAIN]
+            gain = (lean.sigmas * lean.unit).nan_to_num().item()
+            if found.notable and (own := self.judge.own_results.get(self.name)) is not None:
+                found = found.beyond(leans_of(own, self.expected, whole, sliced, least))
+            leans[self.name] = found
         sensitivity = {self.name: Sensitivity(self.noise, least, gain)}
         return replace(verdict, leans=leans, sensitivity=sensitivity)
 
@@ -182,6 +207,7 @@ class _Comparison:
         flat = self._in_sigmas(sigma).masked_fill(~candidates, -1.0).argmax()
         where = tuple(int(i) for i in torch.unravel_index(flat, off.shape))
         exact = sigma is None or (self.miscounted is not None and self.miscounted[where])
+        exact = exact or not self.expected[where].isfinite()
         allowed = "exactly" if sigma is None or exact else f"± {SIGMAS * sigma[where].item():.2g}"
         got, expected = tell_apart(self.got[where].item(), self.expected[where].item())
         if self.name.startswith(CHOICE):

@@ -200,6 +200,8 @@ class Noise(Float64):
             self._scale(y, u + self.precision.a)
         if rule is Rule.ADDITION:
             self._regroup(y, args, u)
+            if u > self.precision.a:
+                self._share(y, args, u)
         self._underflow(y, u)
 
     def _reorder(self, y: Tensor, name: str, origin: Origin, cancelled: Tensor | None) -> None:
@@ -254,6 +256,18 @@ class Noise(Float64):
             self._add(y, operand.abs().double().nan_to_num_(0.0, 0.0, 0.0), level)
         elif math.isfinite(abs(operand)):
             self._add(y, abs(operand), level)
+
+    def _share(self, y: Tensor, args: list[Any], u: float) -> None:
+        """Values on a grid all round the same way when one number is added to them."""
+        if not y.numel() or y.is_complex():
+            return
+        operands = tensors_in(args[:2])
+        small = min(operands, key=Tensor.numel) if len(operands) > 1 else self._one_per_run(y)
+        if small.numel() < y.numel():
+            y.mul_(torch.add(_ONE, self._gaussians.like(small), alpha=u * self.amplitude))
+
+    def _one_per_run(self, y: Tensor) -> Tensor:
+        return y[(0,) * y.dim()]
 
     def _sum(
         self,

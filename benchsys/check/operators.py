@@ -176,6 +176,10 @@ def _logsumexp(x: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
     return total.log() + top.view(total.shape)
 
 
+def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
+    return _logsumexp(torch.stack(torch.broadcast_tensors(x, y)), 0)
+
+
 def _through_the_shift(gradient: Tensor, shares: Tensor, dim: int) -> Tensor:
     """A textbook softmax subtracts the row's maximum, and autograd sends the sum of the row's
     gradient back there. That sum is zero but for rounding, which lands on the largest element.
@@ -196,6 +200,7 @@ _OWN: dict[str, Callable[..., Any]] = {
     "_softmax_backward_data": _softmax_backward,
     "_log_softmax_backward_data": _log_softmax_backward,
     "logsumexp": _logsumexp,  # torch's own imports torch._dynamo, which takes seconds
+    "logaddexp": _logaddexp,  # as kernels write it; torch's own is more precise near 0
     # torch decomposes these only as far as a fused primitive:
     "mean": _mean,
     "var_mean": _var_mean,

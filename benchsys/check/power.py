@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from benchsys.check.precision import SIGMAS
 from benchsys.check.probes import Probe
 from benchsys.check.problem import GRADIENT, Problem
 from benchsys.check.reference import Reference
@@ -76,7 +77,7 @@ def lost_updates(problem: Problem, probe: Probe, reference: Reference) -> dict[s
             if name.startswith(GRADIENT) or x.shape != y.shape or not x.is_floating_point():
                 continue
             change = (y - x).abs_()
-            changed, lost = (change > 0).sum(), ((change > 0) & (change < sigma)).sum()
+            changed, lost = (change > 0).sum(), ((change > 0) & (change < SIGMAS / 2 * sigma)).sum()
             if lost > 0.75 * changed:
                 dtype = str(problem.dtype).removeprefix("torch.")
                 found[name] = (

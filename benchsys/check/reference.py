@@ -44,6 +44,8 @@ class Reference:
     """The clean run, if it is worth replaying, until the error scale is known."""
     replayable: bool = False
     backward_peak: float = 0.0
+    upcasts: bool = False
+    """Whether the oracle asks for float32."""
     noise: dict[str, float] = field(default_factory=dict)
     """For each result that has elements, σ as a share of its true values."""
 
@@ -80,6 +82,7 @@ def clean_run(problem: Problem, probe: Probe, observed: Any = None) -> Reference
         integral=run.integral and small and not (problem.tolerance or probe.followed),
         peak=run.peak(problem.dtype, backward=False),
         backward_peak=run.peak(problem.dtype, backward=True),
+        upcasts=run.upcasts,
         work=run.work,
         tape=tape,
         replayable=tape is not None,

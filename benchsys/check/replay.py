@@ -149,6 +149,9 @@ class Replay(Noise):
             self.origins[y] = memory.places[view.slot].origin
         return outputs
 
+    def _one_per_run(self, y: Tensor) -> Tensor:
+        return y[(slice(None), *[slice(1)] * (y.dim() - 1))]
+
     def _shapes(self, args: list[Any]) -> list[torch.Size]:
         return []  # a replay takes the same course every time
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from benchsys.check.clean_run import largest
 from benchsys.check.noise import Look, Noise
@@ -28,8 +29,10 @@ _SAME = 2.0**-20  # float64 in another order stays far closer than this, even if
 WITHIN = SIGMAS / 1.1
 """Any change that a run has shown is allowed, so it lies within this many σ."""
 
-_Run = tuple[float, Tensors]
-"""The results of one noisy run, after their weight in the mean square."""
+_MANY_ELEMENTS = 32  # fewer may all follow from one choice
+
+_Run = tuple[float, float, Tensors]
+"""The results of one noisy run, after its amplitude and its weight in the mean square."""
 
 
 @dataclass(frozen=True)
@@ -119,13 +122,14 @@ def _replayed(problem: Problem, tape: Tape, replay: Replay, amplitudes: Sequence
                 lanes = min(replay.most_runs, count - start)
                 batch = replay.noisy(amplitude, lanes)
                 for lane in range(lanes):
-                    yield _weight(amplitude, amplitudes), {n: y[lane] for n, y in batch.items()}
+                    results = {name: y[lane] for name, y in batch.items()}
+                    yield amplitude, _weight(amplitude, amplitudes), results
 
     return Spread(_rms(noisy, runs(), replay.look is Look.SECOND), replay.work)
 
 
 def _each(run: Callable[[float], Tensors], amplitudes: Sequence[float]) -> Iterator[_Run]:
-    return ((_weight(amplitude, amplitudes), run(amplitude)) for amplitude in amplitudes)
+    return ((size, _weight(size, amplitudes), run(size)) for size in amplitudes)
 
 
 def _weight(amplitude: float, amplitudes: Sequence[float]) -> float:
@@ -136,14 +140,24 @@ def _rms(centre: Tensors, runs: Iterable[_Run], jumps: bool = False) -> Tensors:
     """With `jumps` it is raised where needed, for a choice that went another way in few runs."""
     totals = {name: torch.zeros(y.shape, dtype=torch.float64) for name, y in centre.items()}
     farthest = {name: torch.zeros_like(total) for name, total in totals.items() if jumps}
-    for weight, results in runs if centre else ():
+    infinite = {name: mask for name, y in centre.items() if (mask := ~y.isfinite()).any()}
+    for amplitude, weight, results in runs if centre else ():
         for name, total in totals.items():
             change = results[name].double() - centre[name].double()
+            if name in infinite:  # only a run in which it is finite says that it need not be
+                change.masked_fill_(infinite[name] & ~results[name].isfinite(), 0.0)
+            if amplitude > 1 and diverged(change, centre[name]):
+                continue
             total.addcmul_(change, change, value=weight)
             if jumps:
                 torch.maximum(farthest[name], change.abs_(), out=farthest[name])
     for name, change in farthest.items():
         totals[name].clamp_min_(change.div_(WITHIN).square_())
-    for name, total in totals.items():  # noise that leaves the domain: the element is not judged
-        total.sqrt_().nan_to_num_(math.inf, math.inf).masked_fill_(~centre[name].isfinite(), 0.0)
-    return totals
+    # Noise that leaves the domain: the element is not judged.
+    return {name: total.sqrt_().nan_to_num_(math.inf, math.inf) for name, total in totals.items()}
+
+
+def diverged(change: Tensor, y: Tensor) -> bool:
+    """Whether a run has lost most of a result, as exaggerated noise can make an iteration do."""
+    lost = ~(change.abs() <= y.double().abs() / 4)
+    return y.numel() >= _MANY_ELEMENTS and bool(lost.sum() > y.numel() / 2)

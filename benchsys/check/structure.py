@@ -68,6 +68,26 @@ class Leans:
     least: float
     """The smallest share of the true values that counts."""
 
+    @property
+    def notable(self) -> bool:
+        """Whether any of them would fail if it were the same on other inputs."""
+        return any(
+            (_counted(lean, self.least).abs() > _limits(slicing)[-1][1]).any()
+            for slicing, lean in self.by_slicing.items()
+        )
+
+    def beyond(self, usual: "Leans") -> "Leans":
+        """Without those that are not clearly larger than these of a sound kernel."""
+        found = {}
+        for slicing, lean in self.by_slicing.items():
+            alike = lean.sigmas.abs() <= 1.5 * usual.by_slicing[slicing].sigmas.abs()
+            found[slicing] = lean._replace(sigmas=lean.sigmas.masked_fill(alike, 0.0))
+        return Leans(found, self.least)
+
+
+def _limits(slicing: Slicing) -> tuple[tuple[int, float], ...]:
+    return _SLICE_LIMITS if slicing.axes else LIMITS
+
 
 def relative_noise(expected: Tensor, sigma: Tensor | None) -> float:
     """σ as a share of the true values, on the elements that show a gain best."""
@@ -81,9 +101,20 @@ def relative_noise(expected: Tensor, sigma: Tensor | None) -> float:
     return 0.0 if expected[sigma == 0].nan_to_num(0.0, 0.0, 0.0).any() else math.inf
 
 
-def leans_of(got: Tensor, expected: Tensor, sigma: Tensor, least: float, sliced: bool) -> Leans:
+def leans_of(
+    got: Tensor, expected: Tensor, whole: Tensor, sliced: Tensor | None, least: float
+) -> Leans:
+    """`whole` is σ for the whole result, and `sliced` for its slices if they are judged too."""
+    found = _leans(got, expected, whole, sliced is whole)
+    if sliced is not None and sliced is not whole:
+        found = _leans(got, expected, sliced, True) | found
+    return Leans(found, least)
+
+
+def _leans(got: Tensor, expected: Tensor, sigma: Tensor, sliced: bool) -> dict[Slicing, Lean]:
     """Elements whose σ is 0 or infinite, or whose true value is not finite, are left out."""
-    ratio, error = _in_sigmas(expected, sigma), _in_sigmas(got - expected, sigma)
+    ratio = _in_sigmas(expected, sigma)
+    error = _in_sigmas(got - expected, sigma).clamp_(-SIGMAS, SIGMAS)
     counted = (sigma > 0) & (sigma < math.inf)
     terms = torch.stack([error * ratio, ratio.square(), ratio.abs(), error, counted.float()])
     spread = error.norm().item() / math.sqrt(max(counted.sum().item(), 1))
@@ -96,7 +127,7 @@ def leans_of(got: Tensor, expected: Tensor, sigma: Tensor, least: float, sliced:
         bias = (total / count / scale).nan_to_num_(0.0).masked_fill_(few, 0.0)
         found[Slicing(True, axes)] = Lean(gain, scale * size / square)
         found[Slicing(False, axes)] = Lean(bias, scale * count / size)
-    return Leans(found, least)
+    return found
 
 
 def _in_sigmas(values: Tensor, sigma: Tensor) -> Tensor:
@@ -132,7 +163,7 @@ class Structure:
 
     def _add(self, kind: str, name: str, leans: Leans) -> str:
         for slicing, lean in leans.by_slicing.items():
-            limits = _SLICE_LIMITS if slicing.axes else LIMITS
+            limits = _limits(slicing)
             sigmas = _counted(lean, leans.least)
             if not (sigmas.abs() > limits[-1][1]).any():
                 continue
@@ -158,7 +189,7 @@ def _finding(
 
 
 def _described(slicing: Slicing, where: tuple[int, ...], found: list[tuple[str, Lean]]) -> str:
-    share = min(((lean.sigmas * lean.unit)[where].item() for _, lean in found), key=abs)
+    share = (found[-1][1].sigmas * found[-1][1].unit)[where].item()
     positions = dict(zip(slicing.axes, where, strict=True))
     index = ",".join(
         str(positions.get(axis, ":")) for axis in range(max(positions, default=-1) + 1)
@@ -169,8 +200,8 @@ def _described(slicing: Slicing, where: tuple[int, ...], found: list[tuple[str, 
         fault = f"too {'large' if share > 0 else 'small'} by {size}"
     else:
         fault = f"shifted {'up' if share > 0 else 'down'}wards by {size} of its size"
-    also = f", as on {', '.join(kind for kind, _ in found[:-1])} input" if found[1:] else ""
-    return f"{subject} {fault} on average, where rounding errors would cancel{also}"
+    also = " and ".join(kind for kind, _ in found[:-1])
+    return f"{subject} {fault} or more on average, and leans likewise on {also} input"
 
 
 def strongest(
@@ -178,8 +209,7 @@ def strongest(
 ) -> tuple[Tensor, float] | None:
     """For a script: weights that sum the errors to the clearest lean, and a limit for that sum."""
     margins = {
-        slicing: _counted(lean, leans.least).abs()
-        / (_SLICE_LIMITS if slicing.axes else LIMITS)[-1][1]
+        slicing: _counted(lean, leans.least).abs() / _limits(slicing)[-1][1]
         for slicing, lean in leans.by_slicing.items()
     }
     slicing = max(margins, key=lambda slicing: margins[slicing].max().item())

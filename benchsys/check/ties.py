@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
-from benchsys.check.choices import Choice, indices_in, with_ties_broken
+from benchsys.check.choices import NEARLY_EQUAL, Choice, indices_in, with_ties_broken
 from benchsys.check.clean_run import largest
 from benchsys.check.oracle import evaluate
 from benchsys.check.probes import REPEATING, Probe
@@ -17,7 +17,7 @@ from benchsys.check.promotion import Float64
 
 _JITTER = 2.0**-34  # far below any rounding, and float64 still tells its steps apart
 _JUMP = 2.0**-14  # a change this large from so small a jitter is a discontinuity
-_MOST_TURNS = 32
+_MOST_TURNS = 64
 
 
 def ties(
@@ -97,14 +97,13 @@ class _TieBreaking(Float64):
         if (taken_over := super().chosen(func, args, kwargs, usual)) is not usual or choice.stable:
             return taken_over
         scores = choice.scores.double()
-        best = scores.gather(-1, choice.in_rows(indices_in(usual))).sort().values
+        best = scores.gather(-1, choice.in_rows(indices_in(usual))).contiguous()
         ordered = scores.sort().values.contiguous()
-        equal = (
-            torch.searchsorted(ordered, best + best.abs() * _JITTER, right=True)
-            - torch.searchsorted(ordered, best - best.abs() * _JITTER)
-        ) > 1
-        if not equal.any():
+        reach = best.abs().nan_to_num_(0.0, 0.0, 0.0) * _JITTER + NEARLY_EQUAL
+        above = torch.searchsorted(ordered, best + reach, right=True)
+        equal = above - torch.searchsorted(ordered, best - reach)
+        if not (equal > 1).any():
             return usual
-        count, chosen = scores.shape[-1], best.shape[-1]
-        self.turns = max(self.turns, count if chosen == count else -(-count // chosen))
+        # Of two, each comes first in order or in reverse. Of more, each must be the start once.
+        self.turns = max(self.turns, scores.shape[-1] if (equal > 2).any() else 1)
         return with_ties_broken(choice, usual, lambda x: func(x, *args[1:], **kwargs), self._turn)

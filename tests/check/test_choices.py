@@ -103,3 +103,15 @@ def test_values_near_a_step_of_a_grid_may_round_either_way(dtype):
 
     assert verdict(oracle, kernel(torch.round), [Input(64, 256)], dtype).status == "pass"
     assert verdict(oracle, kernel(torch.trunc), [Input(64, 256)], dtype).status == "wrong"
+
+
+def test_a_filter_may_keep_any_of_the_equal_scores():
+    def keeping(choose, k=4):
+        def kept(x):
+            chosen = choose(x, k)
+            return torch.full_like(x, -torch.inf).scatter(-1, chosen, x.gather(-1, chosen))
+
+        return kept
+
+    assert verdict(keeping(first), keeping(last), [Input(8, 30)]).status == "pass"
+    assert verdict(keeping(first), keeping(last, 5), [Input(8, 30)]).status == "wrong"

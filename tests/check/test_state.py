@@ -101,3 +101,13 @@ def test_an_output_beside_the_state_must_be_returned():
         return torch.tanh(token)
 
     assert "it returned nothing" in verdict(both, push, INPUTS).message
+
+
+def test_state_may_be_filled_from_an_input_that_has_a_gradient():
+    def window(x, recent):
+        both = torch.cat([recent, x])
+        recent.copy_(both[-3:])
+        return both.cumsum(0)
+
+    found = verdict(window, window, [Input(4, 8, grad=True), Input(3, 8)])
+    assert found.status == "pass", found.message

@@ -92,3 +92,35 @@ def test_a_mask_that_is_off_by_one_is_wrong_and_not_imprecise():
 
     inputs = [Input(8, 16), Input(200, 16), Input(200, 16)]
     assert verdict(attention(180), attention(181), inputs, "bfloat16").status == "wrong"
+
+
+def test_an_iteration_that_diverges_under_stronger_noise_is_still_judged():
+    def orthogonalised(g):
+        x = g / (g.norm() + 1e-7)
+        for _ in range(5):
+            gram = x @ x.T
+            x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+        return x
+
+    kernels = orthogonalised, torch.zeros_like, lambda g: 1.3 * orthogonalised(g)
+    found = [verdict(orthogonalised, kernel, [Input(6, 20)], "bfloat16") for kernel in kernels]
+    assert [each.status for each in found] == ["pass", "wrong", "wrong"]
+
+
+def test_a_constant_that_rounds_a_whole_tensor_one_way_is_no_fault():
+    def divergence(a, b):
+        p, q = a.log_softmax(-1), b.log_softmax(-1)
+        mixture = torch.stack([p + math.log(0.3), q + math.log(0.7)]).logsumexp(0)
+        return (0.3 * p.exp() * (p - mixture) + 0.7 * q.exp() * (q - mixture)).sum()
+
+    found = verdict(divergence, divergence, [Input(16, 200)] * 2, "bfloat16")
+    assert found.status == "pass", found.message
+
+
+def test_an_error_that_repeats_on_nearby_input_is_no_rounding():
+    def attention(slope):
+        bias = -slope * torch.arange(24) / 8
+        return lambda q, k, v: (q @ k.mT / 4 + bias.to(q.dtype)).softmax(-1) @ v
+
+    found = verdict(attention(1), attention(1.12), [Input(2, 24, 16)] * 3, "bfloat16")
+    assert found.status == "wrong", found.message

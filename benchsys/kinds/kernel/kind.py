@@ -124,7 +124,7 @@ def _prepare_references(
 
     def on_cpu(reason: str) -> bool:
         """Without a reason to, it leaves an oracle that is meant for the card."""
-        with slot.host_child(services.PointOracle, case, folder) as child:
+        with slot.host_child(services.Oracle, case, folder) as child:
             child.allow(slot.setup_seconds)
             with slot.phases.during(Phase.CHECKING):
                 child.service.require_memory(len(cases))

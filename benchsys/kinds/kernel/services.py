@@ -91,6 +91,10 @@ class Oracle(_KernelService):
             self.references().move_to_cpu(why_on_cpu)
         return outcome
 
+    def other_shapes(self, cases: Sequence[Case]) -> dict[str, list[Case]]:
+        """Asking this child spares another where there are none."""
+        return other_shapes(self.job, cases)
+
     def suited(self) -> bool:
         references = References(self.problem, FolderCache(self.folder))
         try:
@@ -211,13 +215,6 @@ class KernelTiming(_KernelService, Timing):
             return f"{verdict.message}; after many timed calls"
         accepted.touch()
         return ""
-
-
-class PointOracle(Oracle):
-    """Its child also looks for other shapes, which spares a child where there are none."""
-
-    def other_shapes(self, cases: Sequence[Case]) -> dict[str, list[Case]]:
-        return other_shapes(self.job, cases)
 
 
 class AfterOtherShapes(_KernelService):
