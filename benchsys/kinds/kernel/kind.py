@@ -105,6 +105,10 @@ def _check(
     """`only` is the one kind of input to try, when looking for a failure that showed on it."""
     try:
         others = _prepare_references(slot, cases, folder, brief, only)
+        for case in cases:
+            if case.impl not in others:  # another file adds it to the job
+                with slot.host_child(services.PointOracle, case, folder) as child:
+                    others |= child.service.other_shapes([case])
     except ChildError as error:
         return [refusals.of_oracle(error.failure, case) for case in cases]
     if only:  # the smallest failure that this leads to is confirmed

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from benchsys.errors import UsageError
 from benchsys.kinds.kernel.job import Kernel
 from benchsys.spec.case import Case
 from benchsys.spec.expansion import Site, build
@@ -27,16 +28,19 @@ class _Point:
 
 
 def other_shapes(job: Kernel, cases: Sequence[Case]) -> dict[str, list[Case]]:
-    """By implementation, for the cases of one point."""
+    """By implementation, for the cases of one point whose implementations the job has."""
     points = list(_points(job, cases[0])) if cases[0].choices is None else []
-    return {case.impl: _chosen(job, case, points) for case in cases}
+    return {case.impl: _chosen(job, case, points) for case in cases if case.impl in job.impls}
 
 
 def _points(job: Kernel, case: Case) -> Iterator[_Point]:
     for suite, declared in job.points.items():
         found = []
         for params in itertools.islice(declared.expand(), _POINTS):
-            ours, theirs = case.params, plain(params)
+            try:
+                ours, theirs = case.params, plain(params)
+            except UsageError:  # its own suite reports that
+                continue
             names = frozenset(n for n in ours | theirs if ours.get(n) != theirs.get(n))
             found.append((Site(params, case.dtype, case.threads, [suite]), names))
         foreign = len(found) < _POINTS and all(names for _, names in found)

@@ -197,9 +197,10 @@ class KernelTiming(_KernelService, Timing):
         forward = [self._blocks[name][0] for name in (SECONDS, END_TO_END) if name in self._blocks]
         with self.mode():
             message = false_time(NewValues(self._passes, isinstance(self.job, Golden)), forward)
-        if not message:
-            honest.touch()
-        return message
+        if message:
+            return f"{message} (only a timed run shows this)"
+        honest.touch()
+        return ""
 
     def _wrong_output(self) -> str:
         passes, (forward,) = self._passes, self._blocks["seconds"]
