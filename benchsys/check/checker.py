@@ -7,6 +7,7 @@ from dataclasses import astuple, replace
 
 from benchsys.check import layouts
 from benchsys.check.candidate import Candidate
+from benchsys.check.compiling import without_compiling
 from benchsys.check.guards import BrokenRuleError, StrayWriteError, poisoned_heap
 from benchsys.check.heap import reused_heap
 from benchsys.check.large import references_for
@@ -22,6 +23,8 @@ from benchsys.check.systematic import repeating_result
 from benchsys.check.verdict import Verdict, worst_of
 from benchsys.spec.result import Status
 from benchsys.spec.tracebacks import explain
+
+_UNCOMPILED = "not tried: the layouts and frozen inputs for which it would compile again"
 
 
 def check(problem: Problem, candidate: Candidate) -> Verdict:
@@ -126,16 +129,16 @@ class Checker:
         unguarded = ""
         if guarded:  # before any other call, whose stray write would land on something that matters
             try:
-                got = session.call(step, probe, guarded=True)
+                got = without_compiling(functools.partial(session.call, step, probe, guarded=True))
             except BrokenRuleError:
                 raise
             except Exception as error:  # if it is the kernel's own, the next call raises it again
-                unguarded = type(error).__name__
-            else:
+                got, unguarded = None, type(error).__name__
+            if got is not None:
                 yield self._judge(probe, got)
-                del got
                 if not self._plan.layouts:
                     return
+            del got
         if (found := self._call(session, step, probe)) is not None:
             yield self._judge(probe, found)
         if unguarded:
@@ -149,13 +152,21 @@ class Checker:
         if self._like_a_timed_call(step, session):
             return session.call(step, probe, self.watch)
         try:
-            return session.call(step, probe, other=self.between(step))
+            return self._called(session, step, probe)
         except Exception as error:
             if isinstance(error, BrokenRuleError) or not step.may_be_refused:
                 raise
             self.candidate.device.synchronize()  # a card's fault is no refusal
             self._notes.append(f"it refuses {step}: {explain(error).splitlines()[0]}")
             return None
+
+    def _called(self, session: Session, step: Step, probe: Probe) -> Tensors | None:
+        call = functools.partial(session.call, step, probe, other=self.between(step))
+        got = call() if step.may_recompile else without_compiling(call)
+        if got is None:
+            self.tried.pop()
+            self._notes += [] if _UNCOMPILED in self._notes else [_UNCOMPILED]
+        return got
 
     def _judge(self, probe: Probe, got: Tensors) -> Verdict:
         references = self.references
@@ -180,8 +191,8 @@ class Checker:
             self.tried.pop()
             return Verdict()
         copied = {name: y.clone() for name, y in copied.items()}
-        got = session.call(step, probe)
-        if _repeats(got, copied):
+        got = self._called(session, step, probe)
+        if got is None or _repeats(got, copied):
             return Verdict()
         verdict = self._judge(probe, got)
         if verdict.status.failed and not self._judge(probe, copied).status.failed:

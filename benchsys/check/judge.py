@@ -127,6 +127,8 @@ class _Comparison:
         if (lost := look.out_of_range.get(self.name)) is not None:
             excused |= lost
         self.error = self.error.masked_fill(excused, 0.0)
+        if self.miscounted is not None:
+            self.miscounted &= ~excused
         off, verdict = self._off(sigma), Verdict(errors=self._errors(sigma))
         if off.any():
             beyond = off & self._off(self._at_worst(worst))

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -87,8 +86,6 @@ class Session:
             if step.how != "far":  # there it would touch every page of a copy's gaps
                 stack.enter_context(poisoned_heap())
             stack.enter_context(torch.set_grad_enabled(self.differentiates(step, probe)))
-            if (guarded or not step.may_recompile) and "torch._dynamo" in sys.modules:
-                stack.enter_context(torch.compiler.set_stance("eager_on_recompile"))
             results, leaves = self._forward(step, probe, buffers, through)
             if other is not None:
                 later = self._forward(step, other, self._buffers(step, other), through)

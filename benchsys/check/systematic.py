@@ -42,7 +42,9 @@ def repeating_result(
     generator = torch.Generator().manual_seed(probe.seed)
     for _ in range(_DRAWS if errors else 0):
         pairs = zip(problem.inputs, probe.inputs, strict=True)
-        nearby = replace(probe, inputs=[_nearby(item, x, generator) for item, x in pairs])
+        inputs = [_nearby(item, x, generator) for item, x in pairs]
+        cotangents = {name: _nearby(Input(), g, generator) for name, g in probe.cotangents.items()}
+        nearby = replace(probe, inputs=inputs, cotangents=cotangents)
         expected, found = evaluate(problem, nearby, Float64()).results, call(nearby)
         errors = {
             name: (off, first)

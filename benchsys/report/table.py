@@ -49,6 +49,10 @@ def _speedup(result: Result) -> str:
     return text
 
 
+def _power(result: Result) -> str:
+    return numbers.power(max(result.power.values())) if result.power else ""
+
+
 def _rate(result: Result) -> str:
     for name, unit in (("gflops", "FLOP"), ("gbytes_per_second", "B")):
         if name in result.metrics:
@@ -71,7 +75,7 @@ _COLUMNS = {
     "peak_memory_bytes": Column("memory", 9, _metric("peak_memory_bytes", numbers.size)),
     "error": Column("error", 8, _metric("error", lambda error: f"{error:.1e}" if error else "0")),
     "error_sigmas": Column("sigmas", 9, _metric("error_sigmas", "{:.2g}".format)),
-    "power": Column("power", 8, _metric("power", numbers.power)),
+    "power": Column("power", 8, _power),
     "ran": Column("ran", 0, _ran, left=True),
     "accuracy": Column("accuracy", 9, _metric("accuracy", "{:.2%}".format)),
     "loss": Column("loss", 8, _metric("loss", "{:.4g}".format)),

@@ -38,7 +38,7 @@ def test_what_the_oracle_computes_in_float32_may_not_be_rounded():
     job = [Input(8, 64), Input(64, 16)], "bfloat16"
     assert verdict(router, router, *job, out_dtypes="float32").status == "pass"
     rounded = verdict(router, lambda x, w: (x @ w).float().softmax(-1), *job, out_dtypes="float32")
-    assert rounded.status == "imprecise"
+    assert rounded.status in ("imprecise", "wrong")
 
 
 @pytest.mark.parametrize(

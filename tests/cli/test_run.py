@@ -25,7 +25,7 @@ product.impl("stock", expects="mkl")(torch.mm)
 product.impl("by_hand", expects="mkl")(lambda a, b: (a[:, :, None] * b).sum(1))
 product.impl("wrong")(lambda a, b: a @ b + 1)
 calls = iter(range(10**9))
-product.impl("tires")(lambda a, b: a @ b + (next(calls) > 20))
+product.impl("tires")(lambda a, b: a @ b + (next(calls) > 40))
 
 @kernel(inputs=[Input(1000)], threads=2)
 def surroundings(x):

@@ -183,7 +183,7 @@ def test_compiled_code_is_specialised_for_each_of_many_shapes_in_one_context(pro
     done = InProcess(project).json("run", *HERE, "--rounds", 2, "-v")
     assert [r["status"] for r in done.results] == ["pass"] * 10
     notes = {note for r in done.results for note in r["notes"][1:]}
-    assert all(note.startswith(("not tried after", "it refuses this shape")) for note in notes)
+    assert all(note.startswith(("not tried", "it refuses this shape")) for note in notes)
     assert contexts(done) == 1, re.findall("leaves the card.*", done.err)
 
 

@@ -69,7 +69,8 @@ def test_it_runs_in_float64_on_the_card_and_allows_what_the_cpu_does(checked):
     assert on_card.places["attention"] == on_card.places["factory"] == {"stand_in torch.float64"}
     assert on_card.one(job="attention", impl="unmasked")["status"] == "wrong"
     ours, theirs = on_card.one(job="attention", impl="mine"), on_host.one()
-    assert (ours["status"], ours["tried"]) == ("pass", theirs["tried"])
+    on_both = [step for step in theirs["tried"] if "2^31" not in step]
+    assert (ours["status"], ours["tried"]) == ("pass", on_both)
     assert ours["metrics"]["error_sigmas"] == pytest.approx(theirs["metrics"]["error_sigmas"], 1e-3)
 
 

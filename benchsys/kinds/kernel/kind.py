@@ -51,7 +51,6 @@ _METRICS = TIMES | {
     "error": _ERROR,
     "gradient_error": _ERROR,
     "error_sigmas": MetricSpec("sigma", Direction.LOWER, Aggregation.WORST),
-    "power": MetricSpec("ratio", Direction.LOWER, Aggregation.WORST),
 }
 
 
@@ -107,7 +106,7 @@ def _check(
         others = _prepare_references(slot, cases, folder, brief, only)
         for case in cases:
             if case.impl not in others:  # another file adds it to the job
-                with slot.host_child(services.PointOracle, case, folder) as child:
+                with slot.host_child(services.Oracle, case, folder) as child:
                     others |= child.service.other_shapes([case])
     except ChildError as error:
         return [refusals.of_oracle(error.failure, case) for case in cases]

@@ -129,12 +129,11 @@ class Check(_KernelService):
         if reason := checker.references.why_on_cpu:
             notes.append(f"the oracle ran on the CPU: {reason}")
         notes += [*checker.references.plan.notes, *verdict.notes, *verdict.blind]
-        power = {"power": max(verdict.power.values())} if verdict.power else {}
         return Result(
             self.case,
             verdict.status,
             verdict.message,
-            metrics=verdict.errors | power,
+            metrics=verdict.errors,
             power=verdict.power,
             blind=verdict.blind,
             tried=tuple(map(str, checker.tried)),
