@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 from benchsys.errors import BenchsysError
 from benchsys.kinds.kernel.golden import golden
 from benchsys.kinds.kernel.job import Kernel, kernel
+from benchsys.kinds.kernel.module_job import Module, module
 from benchsys.kinds.model.job import Budget, Metric, Model, model
 from benchsys.kinds.model.weights import load_weights
+from benchsys.spec.formats import Format
 from benchsys.spec.inputs import Input
 from benchsys.spec.job import Known
 from benchsys.version import __version__ as __version__
@@ -20,17 +22,20 @@ __all__ = [
     "BenchsysError",
     "Budget",
     "Change",
+    "Format",
     "Input",
     "Kernel",
     "Known",
     "Metric",
     "Model",
+    "Module",
     "detect_changes",
     "golden",
     "history",
     "kernel",
     "load_weights",
     "model",
+    "module",
 ]
 
 # Imported on first use: workers lack what these need, and `benchsys --help` cannot wait for it.

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from benchsys.check.pieces import Axis
 from benchsys.check.problem import Problem
+from benchsys.check.promotion import tensors_in
 
 
 def for_pieces(problem: Problem, axis: Axis) -> Problem:
@@ -25,5 +26,5 @@ class _Weighted:
         self._size = problem.inputs[self._position].shape[self._dim]
 
     def __call__(self, *inputs: Tensor, **values: Any) -> Any:
-        share = inputs[self._position].shape[self._dim] / self._size
+        share = tensors_in(inputs)[self._position].shape[self._dim] / self._size
         return self._oracle(*inputs, **values) * share

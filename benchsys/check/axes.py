@@ -20,6 +20,7 @@ from benchsys.check.pieces import Axis, Parts, Slices
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
 from benchsys.check.promotion import Float64, widen
+from benchsys.check.state import same_values
 
 PIECE_WORK = 1 << 21
 """Elements that the oracle touches in one piece: they should stay in the processor's cache."""
@@ -170,7 +171,7 @@ def _leaves_alone(problem: Problem, probe: Probe) -> bool:
     evaluate(problem, probe, watch, backward=False)
     pairs = zip(watch.inputs, probe.inputs, strict=True)
     # A version also shows a clamp that changed nothing; the values, a write from outside torch.
-    return all(not used._version and torch.equal(used.cpu(), widen(given)) for used, given in pairs)
+    return all(not used._version and same_values(used.cpu(), widen(given)) for used, given in pairs)
 
 
 def _cut_results(more: Tensors, fewer: Tensors) -> Mapping[str, int]:

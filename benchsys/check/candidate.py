@@ -13,6 +13,7 @@ from benchsys.check.outputs import comparable, named
 from benchsys.check.state import State
 from benchsys.devices.cpu import CPU
 from benchsys.devices.device import Device
+from benchsys.spec.arguments import Template, filled
 from benchsys.spec.binding import Function, bind
 
 Cotangents = Callable[[str, torch.Size, torch.dtype], Tensor]
@@ -48,6 +49,9 @@ class Candidate:
     in_place: bool | tuple[str, ...] = False
     overwrites_gradient: bool = False
     tf32: bool = False
+    arguments: Template | None = None
+    adopt: Callable[[Sequence[Tensor]], list[Tensor]] = list
+    """Puts a module's own parameters and buffers in the place of the inputs that stand for them."""
 
     def writable(self, tensors: Sequence[Tensor], state: State) -> list[Tensor]:
         """The tensors to pass, if the oracle writes to this state."""
@@ -61,6 +65,7 @@ class Candidate:
         args: Sequence[Any] = tensors
         if self.in_place:
             args = [_no_leaf(x) if x.requires_grad and x.is_leaf else x for x in tensors]
+        args = filled(self.arguments, args)
         if self.setup is not None:
             prepared = bind(self.setup, self.values, len(args))(*args)
             if prepared is not None:

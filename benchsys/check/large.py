@@ -22,7 +22,7 @@ from benchsys.check.reference import (
     second_look,
     with_error_scale,
 )
-from benchsys.check.references import Cache, ObservingReferences, References, cached
+from benchsys.check.references import Cache, ObservingReferences, Prefixed, References, cached
 from benchsys.check.screening import Screening
 from benchsys.check.survey import KEPT_BYTES, Survey, survey_of, with_cotangents
 from benchsys.check.verdict import Verdict, worst_of
@@ -41,6 +41,8 @@ _FEW_SLICES = 8
 
 
 def references_for(problem: Problem, cache: Cache) -> References:
+    if problem.rounds:
+        cache = Prefixed(cache, f"{fingerprint(repr(problem.rounds))[:16]}-")
     if problem.observes:
         return ObservingReferences(problem, cache)
     if problem.elements <= SMALL_LIMIT or any(item.update for item in problem.inputs):

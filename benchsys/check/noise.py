@@ -1,6 +1,7 @@
 """Runs of the oracle with simulated rounding noise after each operator."""
 
 import math
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -10,13 +11,14 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
-from benchsys.check import operators, sums
+from benchsys.check import lossy, operators, sums
 from benchsys.check.clean_run import FLOPS_PER_ELEMENT, largest
 from benchsys.check.gaussians import Gaussians
 from benchsys.check.operators import SUMMING, Rule
 from benchsys.check.origins import Origin, Origins, of_input, shift_after
 from benchsys.check.precision import TF32_ROUNDOFF, Precision
 from benchsys.check.promotion import Float64, NeedsCpuError, inexact, map_inexact, tensors_in
+from benchsys.spec.formats import Format
 
 _SLOPPY_FUNCTION = 8  # in the worst case a library function is this many roundings off
 _PUSH = 3  # roundings by which the operand of a step function may well be off
@@ -51,7 +53,7 @@ class Noise(Float64):
         self.precision, self.unbiased = precision, unbiased
         self.look, self.worst = look, look is Look.WORST
         self._operands: dict[int, list[Tensor]] | None = None if look is Look.FIRST else {}
-        self._gaussians = Gaussians(seed)
+        self._gaussians, self._shifts = Gaussians(seed), random.Random(seed)
         self._sums: dict[int, _Sum] = {}
         self.start(0.0)
 
@@ -63,6 +65,12 @@ class Noise(Float64):
 
     def admit(self, tensor: Tensor) -> None:
         self.origins[tensor] = of_input(tensor)
+
+    def round_input(self, tensor: Tensor, declared: Format, steps: Tensor) -> None:
+        self.origins[tensor] = self.origins[tensor]._replace(noisy=True)
+        if self.amplitude:
+            x = tensor.data
+            x.copy_(lossy.rounded(x, declared, steps, self.amplitude, self._shifts))
 
     def selected(self, tensor: Tensor, source: Tensor) -> None:
         self.origins[tensor] = self.origins[source]

@@ -17,7 +17,8 @@ def free_inputs(problem: Problem) -> list[int]:
         position
         for position, item in enumerate(problem.inputs)
         if problem.dtype_of(item).is_floating_point and all(item.shape)
-        if not item.mask and item.values is None and item.range is None and item.indices is None
+        if problem.dtype_of(item).itemsize > 1 and position not in problem.fixed
+        if not item.mask and item.range is None and item.indices is None
     ]
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benchsys.check.dtypes import mark
+from benchsys.check.float8 import HOLDERS, held, on_grid
 from benchsys.check.outputs import comparable, named
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
@@ -15,6 +16,7 @@ from benchsys.check.promotion import Float64, NeedsCpuError, map_inexact, widen
 from benchsys.check.rewrites import Rewrites
 from benchsys.devices.cpu import CPU
 from benchsys.errors import UsageError
+from benchsys.spec.arguments import filled
 from benchsys.spec.binding import bind
 from benchsys.spec.tracebacks import explain
 
@@ -50,17 +52,22 @@ def _evaluate(
     leaves = [widen(device.put(tensor)).detach() for tensor in probe.inputs]
     for position in problem.differentiated.values() if backward else ():
         leaves[position].requires_grad_()
-    inputs = leaves if probe.read_only else [leaf.clone() for leaf in leaves]
+    shared = probe.read_only and not problem.rounds
+    inputs = leaves if shared else [leaf.clone() for leaf in leaves]
     mode.begin(probe.followed)
     for tensor, item in zip(inputs, problem.inputs, strict=True):
         mark(tensor, problem.dtype_of(item))
         mode.admit(tensor)
+    for position, declared in problem.rounds:
+        mode.round_input(inputs[position], declared, probe.steps[position])
     values = {**problem.values, "device": device.name}
     if problem.observes:
         values["observed"] = map_inexact(device.put, observed)
-    oracle = bind(problem.oracle, values, len(inputs))
+    args = filled(problem.arguments, inputs)
+    oracle = bind(problem.oracle, values, len(args))
     with device.for_oracle(), sdpa_kernel(SDPBackend.MATH), Rewrites(problem.dtype, mode), mode:
-        outputs = {name: _tensor(value) for name, value in named(oracle(*inputs)).items()}
+        outputs = {name: _tensor(value) for name, value in named(oracle(*args)).items()}
+        outputs = _in_float8(problem, outputs)
     if not (probe.read_only or problem.observes):
         probe.state.learn(problem, leaves, inputs, outputs)
     sources = {name: output for name, output in outputs.items() if output.requires_grad}
@@ -72,7 +79,19 @@ def _evaluate(
     if backward:
         outputs |= _gradients(problem, probe, mode, leaves, outputs, sources)
     computed = {name: value.detach() for name, value in outputs.items()}
-    return Evaluation({name: y.cpu() for name, y in computed.items()}, tuple(sources), computed)
+    results = {name: held(widen(y).cpu()) for name, y in computed.items()}
+    return Evaluation(results, tuple(sources), computed)
+
+
+def _in_float8(problem: Problem, outputs: Tensors) -> Tensors:
+    """Outputs that the job declares as float8 are rounded to it, and then judged as choices."""
+    declared = problem.result_dtypes(outputs) if problem.out_dtypes and outputs else {}
+    for name, y in outputs.items():
+        if y.dtype in HOLDERS:
+            outputs[name] = y.detach()
+        elif declared.get(name) in HOLDERS:
+            outputs[name] = on_grid(y, declared[name])
+    return outputs
 
 
 def _tensor(value: Any) -> Tensor:

@@ -66,7 +66,9 @@ class Parts:
             widen(axis.cut(x, axis.inputs.get(i), slices)).contiguous()
             for i, x in enumerate(probe.inputs)
         ]
-        return replace(probe, inputs=inputs, cotangents=axis.of_results(probe.cotangents, slices))
+        steps = {i: axis.cut(x, axis.inputs.get(i), slices) for i, x in probe.steps.items()}
+        cotangents = axis.of_results(probe.cotangents, slices)
+        return replace(probe, inputs=inputs, cotangents=cotangents, steps=steps)
 
     def __iter__(self) -> Iterator[tuple[range, Probe]]:
         return ((piece, self[piece]) for piece in self.axis.pieces())

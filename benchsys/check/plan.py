@@ -149,7 +149,7 @@ def _unused_nonfinite(
     """
     derived = nonfinite.with_gradients(problem)
     try:
-        asked = Probe("normal", probe.inputs, probe.seed)
+        asked = Probe("normal", probe.inputs, probe.seed, steps=probe.steps)
         gradients = evaluate(derived, asked, Float64()).results
     except Exception:  # it cannot be differentiated, and the blocks have to do
         return None
@@ -272,8 +272,9 @@ def note_scale(plan: ProbePlan, probe: Probe) -> None:
 
 def _overflows(dtypes: dict[str, torch.dtype], clean: Reference) -> bool:
     return any(
-        dtypes[name].is_floating_point and largest(y) > torch.finfo(dtypes[name]).max / 2
+        largest(y) > torch.finfo(dtypes[name]).max / 2
         for name, y in clean.expected.items()
+        if dtypes[name].is_floating_point and dtypes[name].itemsize > 1
     )
 
 

@@ -5,6 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import torch
+
+from benchsys.check.float8 import roundable
 from benchsys.check.precision import SIGMAS
 from benchsys.check.probes import Probe
 from benchsys.check.problem import GRADIENT, Problem
@@ -73,8 +76,10 @@ def lost_updates(problem: Problem, probe: Probe, reference: Reference) -> dict[s
     found = {}
     for name, sigma in reference.sigma.items():
         y = reference.expected[name]
+        if y.dtype is not torch.float64 or problem.rounds:
+            continue
         for input_name, x in zip(problem.names, probe.inputs, strict=True):
-            if name.startswith(GRADIENT) or x.shape != y.shape or not x.is_floating_point():
+            if name.startswith(GRADIENT) or x.shape != y.shape or not roundable(x):
                 continue
             change = (y - x).abs_()
             changed, lost = (change > 0).sum(), ((change > 0) & (change < SIGMAS / 2 * sigma)).sum()

@@ -8,10 +8,14 @@ from torch import Generator, Tensor
 
 from benchsys.check import nonfinite
 from benchsys.check.choices import Followed
+from benchsys.check.float8 import HOLDERS, roundable, saturated
+from benchsys.check.lossy import steps_of
+from benchsys.check.made import made
 from benchsys.check.normal_blocks import normal_blocks
 from benchsys.check.precision import roundoff
 from benchsys.check.problem import Problem, Tensors
 from benchsys.check.state import State
+from benchsys.errors import UsageError
 from benchsys.spec.inputs import Input
 from benchsys.spec.sampling import derive_seed
 
@@ -62,6 +66,8 @@ class Probe:
     state: State = field(default_factory=State)
     followed: dict[int, Followed] = field(default_factory=dict)
     """An implementation's choices, which the oracle takes over."""
+    steps: dict[int, Tensor] = field(default_factory=dict)
+    """For each input that is rounded to a narrow format, the spacing of that format's values."""
 
     @property
     def name(self) -> str:
@@ -81,20 +87,26 @@ def draw(problem: Problem, name: str, scale: float = 1.0) -> Probe:
     kind, _, variant = name.partition(":")
     seed = derive_seed(problem.seed, kind)
     generator = Generator().manual_seed(seed)
-    inputs = [
-        _fill(item, problem.dtype_of(item), kind, scale, generator, position)
+    drawn = {
+        position: _fill(item, problem.dtype_of(item), kind, scale, generator, position)
         for position, item in enumerate(problem.inputs)
-    ]
+        if item.make is None
+    }
+    for position in sorted(set(range(len(problem.inputs))) - drawn.keys()):
+        others = {problem.names[i]: x for i, x in drawn.items()}
+        drawn[position] = made(problem, position, others, seed)
+    inputs = [drawn[position] for position in sorted(drawn)]
     if kind == "nonfinite" and not variant:
         nonfinite.put_spots(problem, inputs, generator)
     elif kind == "nonfinite" and variant.isdecimal():
         nonfinite.put_blocks(problem, inputs, nonfinite.groups(problem)[int(variant)])
     if problem.observes:
-        for tensor in filter(torch.is_floating_point, inputs):
+        for tensor in filter(roundable, inputs):
             least = torch.finfo(tensor.dtype).smallest_normal
             tensor.masked_fill_(tensor.abs() < least, least)
     backward = bool(problem.differentiated) and kind != "nonfinite" and variant != FORWARD
-    return Probe(kind, inputs, seed, scale, backward, variant=variant)
+    steps = {position: steps_of(inputs[position], narrow) for position, narrow in problem.rounds}
+    return Probe(kind, inputs, seed, scale, backward, variant=variant, steps=steps)
 
 
 def _fill(
@@ -102,7 +114,19 @@ def _fill(
 ) -> Tensor:
     shape = torch.Size(item.shape)
     if item.values is not None:
-        return torch.as_tensor(item.values, dtype=torch.float64).reshape(shape).to(dtype)
+        exact = torch.float64 if dtype.is_floating_point else dtype
+        own = (
+            item.values
+            if isinstance(item.values, Tensor)
+            else torch.tensor(item.values, dtype=exact)
+        )
+        if own.numel() != shape.numel():
+            raise UsageError(f"an Input of {list(shape)} has {own.numel():,} values")
+        return own.detach().reshape(shape).to("cpu", dtype, copy=True).contiguous()
+    if dtype in HOLDERS:
+        values = saturated(_fill(item, torch.float16, kind, scale, generator, position), dtype)
+        least = torch.finfo(dtype).smallest_normal
+        return values.float().clamp_min_(least).to(dtype) if item.positive else values
     if item.mask or dtype is torch.bool:
         return (torch.rand(shape, generator=generator) < 0.5).to(dtype)
     if item.indices is not None or not dtype.is_floating_point:
@@ -227,8 +251,10 @@ def _whole_numbers(item: Input, dtype: torch.dtype, kind: str, generator: Genera
         low, high = 0, item.indices - 1
     elif item.range is not None:
         low, high = math.ceil(item.range[0]), math.floor(item.range[1])
+    elif dtype.itemsize == 1:  # every bit counts in a packed weight
+        low, high = 1 if item.positive else torch.iinfo(dtype).min, torch.iinfo(dtype).max
     else:
-        low, high = 1 if item.positive else max(-100, torch.iinfo(dtype).min), 100
+        low, high = 1 if item.positive else -100, 100
     if kind == "offset":  # many collisions
         low = max(low, high - 1)
     x = torch.randint(low, high + 1, item.shape, generator=generator)

@@ -9,10 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from benchsys.check.float8 import HELD, HOLDERS
+from benchsys.check.outputs import digest_of
 from benchsys.devices.cpu import CPU
 from benchsys.devices.device import Device
 from benchsys.errors import UsageError
+from benchsys.spec.arguments import Template, tensor_names
 from benchsys.spec.binding import Function, parameters, positional_names
+from benchsys.spec.formats import Format
 from benchsys.spec.inputs import Input
 from benchsys.spec.job import several
 
@@ -49,6 +53,11 @@ class Problem:
     """If given, just this kind of input is tried after the normal one."""
     device: Device = CPU
     """Where the oracle runs. Its inputs and its results are kept on the host all the same."""
+    arguments: Template | None = None
+    """Where the inputs stand among the oracle's arguments, if not every argument is one."""
+    given_names: tuple[str, ...] = ()
+    rounds: tuple[tuple[int, Format], ...] = ()
+    """By position, the inputs that the implementation rounds to a narrow format."""
 
     @staticmethod
     def like(oracle: Function, *tensors: Tensor) -> "Problem":
@@ -66,7 +75,13 @@ class Problem:
     def signature(self) -> str:
         """All but the oracle that decides its probes and their references."""
         declared = self.out_dtypes, self.nonfinite, self.statistics, self.observes
-        return repr((self.seed, self.dtype, self.inputs, self.tolerance, declared))
+        exact = [digest_of(i.values) for i in self.inputs if isinstance(i.values, Tensor)]
+        inputs = [
+            i.replaced(values=0.0) if isinstance(i.values, Tensor) else i for i in self.inputs
+        ]
+        return repr(
+            (self.seed, self.dtype, inputs, exact, self.arguments, self.tolerance, declared)
+        )
 
     @property
     def elements(self) -> int:
@@ -76,8 +91,19 @@ class Problem:
     @cached_property
     def names(self) -> list[str]:
         """The inputs' names, as the oracle calls them."""
-        known = positional_names(self.oracle)
-        return [known[i] if i < len(known) else f"input {i}" for i in range(len(self.inputs))]
+        template = self.arguments or (...,) * len(self.inputs)
+        return list(self.given_names) or tensor_names(template, positional_names(self.oracle))
+
+    @cached_property
+    def fixed(self) -> frozenset[int]:
+        """The inputs whose values are the user's, or that such values were made for."""
+        makes = [item.make for item in self.inputs if item.make]
+        asked = {parameter.name for make in makes for parameter in parameters(make)}
+        return frozenset(
+            position
+            for position, item in enumerate(self.inputs)
+            if item.values is not None or item.make or self.names[position] in asked
+        )
 
     @property
     def differentiated(self) -> dict[str, int]:
@@ -103,7 +129,7 @@ class Problem:
         outputs = list(filter(is_output, results))
         declared = several(self.out_dtypes)
         if len(declared) == 1:  # one dtype stands for all floating-point outputs
-            floats = [name for name in outputs if results[name].is_floating_point()]
+            floats = [name for name in outputs if results[name].dtype is torch.float64]
             declared = tuple(declared[0] if n in (floats or outputs) else None for n in outputs)
         if len(declared) != len(outputs):
             raise UsageError(f"out_dtypes has {len(declared)} entries for {len(outputs)} outputs")
@@ -117,4 +143,6 @@ class Problem:
         return dict.fromkeys(results, self.dtype) | of_inputs | dtypes
 
     def _usual(self, value: Tensor) -> torch.dtype:
+        if value.dtype in HELD or value.dtype in HOLDERS:
+            return HELD.get(value.dtype, value.dtype)
         return self.dtype if value.is_floating_point() else value.dtype

@@ -11,7 +11,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from benchsys.check import dtypes
 from benchsys.check.choices import CHOICE, CHOOSING, Choice, Followed, indices_in
 from benchsys.check.dtypes import BACKWARD, Written
+from benchsys.check.float8 import HOLDERS, MOVING
 from benchsys.check.operators import facts
+from benchsys.spec.formats import Format
 
 _WIDER = {
     torch.float32: torch.float64,
@@ -112,6 +114,8 @@ class Float64(TorchDispatchMode):
         self.draws |= known.random
         if known.random and not any(map(inexact, tensors_in(args))):
             return widen(func(*args, **kwargs))  # the same seed draws other values in float64
+        if known.name not in MOVING and any(x.dtype in HOLDERS for x in tensors_in(args)):
+            return self._on_float8(func, args, kwargs)
         outermost = not self._nested  # the steps of a decomposition are written as it is
         if outermost and self.backward:
             self.written = BACKWARD
@@ -139,6 +143,17 @@ class Float64(TorchDispatchMode):
             for before, y in zip(outputs, tensors_in(result), strict=True):
                 dtypes.mark(y, self.written.dtype if y is before else dtypes.dtype_of(before))
         return result
+
+    def _on_float8(self, func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        def wider(item: Any) -> Any:
+            if type(item) in _SEQUENCES:
+                return type(item)(map(wider, item))
+            return item.float() if isinstance(item, Tensor) and item.dtype in HOLDERS else item
+
+        with self:
+            result = func(*map(wider, args), **kwargs)
+            written = facts(func).mutable and args[0].dtype in HOLDERS
+            return args[0].copy_(result) if written else result
 
     def chosen(self, func: OpOverload, args: list[Any], kwargs: dict[str, Any], usual: Any) -> Any:
         """The results of a choosing operator, given its usual ones."""
@@ -168,6 +183,9 @@ class Float64(TorchDispatchMode):
 
     def admit(self, tensor: Tensor) -> None:
         """Told of each input and cotangent before it is used."""
+
+    def round_input(self, tensor: Tensor, declared: Format, steps: Tensor) -> None:
+        """Told of an input that the implementation rounds to this format."""
 
     def selected(self, tensor: Tensor, source: Tensor) -> None:
         """Told of a tensor that was made from the values of another, with no operator."""

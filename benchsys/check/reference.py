@@ -66,7 +66,9 @@ def clean_run(problem: Problem, probe: Probe, observed: Any = None) -> Reference
     """A reference that has no error scale yet."""
     integers = probe.kind == "integers" and problem.dtype.itemsize >= 4
     run = CleanRun(
-        integers, record=problem.device is CPU and not (problem.tolerance or probe.followed)
+        integers,
+        record=problem.device is CPU
+        and not (problem.tolerance or problem.rounds or probe.followed),
     )
     evaluation = evaluate(problem, probe, run, observed)
     if run.loops and problem.device is not CPU:
@@ -79,7 +81,9 @@ def clean_run(problem: Problem, probe: Probe, observed: Any = None) -> Reference
         expected=evaluation.results,
         differentiable=evaluation.differentiable,
         sigma={},
-        integral=run.integral and small and not (problem.tolerance or probe.followed),
+        integral=run.integral
+        and small
+        and not (problem.tolerance or problem.rounds or probe.followed),
         peak=run.peak(problem.dtype, backward=False),
         backward_peak=run.peak(problem.dtype, backward=True),
         upcasts=run.upcasts,
@@ -110,7 +114,7 @@ def with_error_scale(
     found = spread(problem, probe, precision, [1.0] * runs, observed, tape=tape)
     dtypes = problem.result_dtypes(clean.expected)
     for name, scale in found.sigma.items():
-        if dtypes[name].is_floating_point:
+        if dtypes[name].is_floating_point and dtypes[name].itemsize > 1:
             y, u = clean.expected[name], roundoff(dtypes[name])
             # So few runs can underestimate by chance, but never below the last rounding. And an
             # element this far below the largest has no digits that anything could depend on.

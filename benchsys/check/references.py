@@ -36,6 +36,22 @@ def cached(cache: Cache, key: str, compute: Callable[[], T]) -> T:
     return value
 
 
+class Prefixed:
+    """A part of a cache, for other references on the same point."""
+
+    def __init__(self, cache: Cache, prefix: str) -> None:
+        self._cache, self._prefix = cache, prefix
+
+    def __contains__(self, key: str) -> bool:
+        return self._prefix + key in self._cache
+
+    def __getitem__(self, key: str) -> Any:
+        return self._cache[self._prefix + key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self._cache[self._prefix + key] = value
+
+
 class References:
     """The usual case: the oracle's work is done once, before any implementation runs."""
 
@@ -79,6 +95,8 @@ class References:
 
         They do if its oracle gives the very same results, which takes a ninth of the work.
         """
+        if any(item.make for item in self.problem.inputs):  # another revision's may differ
+            return False
         if "plan" not in self._cache or self.plan.signature != self.problem.signature:
             return False
         for probe, theirs in map(self._pair, self.plan.kinds):

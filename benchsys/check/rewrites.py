@@ -67,6 +67,8 @@ class Rewrites(TorchFunctionMode):
             self._mode.read(tensors_in(args[1:]))
         elif func is F.rms_norm or func is torch.rms_norm:
             func = self._rms_norm
+        elif func is torch._scaled_mm:
+            func = _scaled_mm
         elif func is torch.logsumexp or func is Tensor.logsumexp:
             func = _logsumexp
         return func(*args, **kwargs)
@@ -138,6 +140,21 @@ def _listed(items: Sequence[Any]) -> list[Tensor]:
         elif type(item) is tuple:
             found += _listed(item)
     return found
+
+
+def _scaled_mm(
+    input: Tensor,
+    mat2: Tensor,
+    scale_a: Tensor,
+    scale_b: Tensor,
+    bias: Tensor | None = None,
+    scale_result: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    use_fast_accum: bool = False,
+) -> Tensor:
+    """With scales for the tensors or their rows. torch's own takes no float64."""
+    product = input.float() @ mat2.float() * scale_a * scale_b
+    return (product if bias is None else product + bias).to(out_dtype or input.dtype)
 
 
 def _logsumexp(input: Tensor, dim: Any, keepdim: bool = False) -> Tensor:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from benchsys.check.float8 import roundable
 from benchsys.check.judge import distance, promises_nan
 from benchsys.check.pieces import Axis
 from benchsys.check.precision import SIGMAS, roundoff, underflow_floor
@@ -41,7 +42,7 @@ class Screen:
     def compare(self, name: str, got: Tensor, expected: Tensor, piece: range) -> None:
         if not got.numel():
             return
-        dtype, exact = got.dtype, name in self._exact or not got.is_floating_point()
+        dtype, exact = got.dtype, name in self._exact or not roundable(got)
         expected = (expected.to(dtype) if exact else expected).to(working_dtype(dtype))
         got = got.to(expected.dtype)
         error = distance(got, expected, name, promises_nan(self._problem, self._kind))
@@ -55,7 +56,8 @@ class Screen:
         if dim is None:
             self.sizes[name] = size
             self.unexplained[name] = error.masked_fill(excess <= 0, 0.0)
-            if self._kind == "integers" and dtype.itemsize >= 4 and not self._problem.tolerance:
+            counts = self._kind == "integers" and dtype.itemsize >= 4
+            if counts and not (self._problem.tolerance or self._problem.rounds):
                 whole = (got == got.round()) & (expected == expected.round()) & (size <= 2.0**20)
                 self.unexplained[name].masked_fill_(whole & (error >= 1), math.inf)
             return

@@ -107,6 +107,8 @@ class Session:
         """The results, and the inputs that take a gradient by that gradient's name."""
         impl, device, trained = self.candidate, self.candidate.device, self.trained(step, probe)
         tensors = [b.tensor.requires_grad_(i in trained.values()) for i, b in enumerate(buffers)]
+        passed, tensors = tensors, impl.adopt(tensors)
+        adopted = {i: x for i, x in enumerate(tensors) if x is not passed[i]}
         leaves = {name: tensors[i] for name, i in trained.items()}
         torch.manual_seed(probe.seed)
         tensors = impl.writable(tensors, probe.state)
@@ -116,6 +118,9 @@ class Session:
         with self._guard():
             returned = through(self._prepared)
         device.synchronize()  # for work on other streams, and for a device-side assert
+        for position, x in adopted.items():  # so that it is judged and guarded as any input is
+            if position not in trained.values():
+                tensors[position] = passed[position].copy_(x.detach())
         results = probe.state.results(impl.outputs(returned), tensors)
         for name, y in results.items():
             if not device.holds(y):
@@ -189,7 +194,7 @@ class Session:
         """With one slice repeated along the outer axis of each input that is free and only read."""
 
         def repeated(position: int, x: Tensor) -> Tensor:
-            fixed = self.problem.inputs[position].values is not None or not x.numel()
+            fixed = position in self.problem.fixed or not x.numel()
             written = position in probe.state.written.values()
             axis = outer_axis(x.shape)
             if fixed or written or self.problem.names[position] in self.changed or axis == x.dim():

@@ -11,13 +11,14 @@ import torch
 from torch import Tensor
 
 from benchsys.check.clean_run import largest
+from benchsys.check.float8 import roundable
 from benchsys.check.noise import Look, Noise
 from benchsys.check.oracle import evaluate
 from benchsys.check.origins import Origin
 from benchsys.check.precision import SIGMAS, Precision
 from benchsys.check.probes import Probe
 from benchsys.check.problem import Problem, Tensors
-from benchsys.check.promotion import Float64, NeedsCpuError
+from benchsys.check.promotion import Float64, NeedsCpuError, inexact
 from benchsys.check.replay import Replay
 from benchsys.check.tape import NotReplayableError, Tape
 from benchsys.devices.cpu import CPU
@@ -73,12 +74,14 @@ def spread(
 
     def as_a_whole(amplitude: float) -> Tensors:
         noise.start(amplitude)
-        inputs = [noise.rounded(x) if x.is_floating_point() else x for x in probe.inputs]
+        inputs = [noise.rounded(x) if roundable(x) else x for x in probe.inputs]
+        for position, declared in problem.rounds:
+            noise.round_input(inputs[position], declared, probe.steps[position])
         plain = Float64()
         results = evaluate(problem, replace(probe, inputs=inputs), plain, observed).results
         noise.work += plain.work
         results = {name: y.clone() for name, y in results.items()}
-        for y in filter(torch.is_floating_point, results.values()):
+        for y in filter(inexact, results.values()):
             noise.blur(y, inputs, precision.u)
         return results
 

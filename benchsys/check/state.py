@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from benchsys.check.float8 import held
 from benchsys.check.problem import Problem, Tensors
 
 
@@ -56,6 +57,7 @@ def same_values(first: Tensor, second: Tensor) -> bool:
     """NaN equals NaN."""
     if first.shape != second.shape or first.dtype != second.dtype:
         return False
+    first, second = held(first), held(second)
     return torch.equal(first, second) or bool(
         ((first == second) | (first.isnan() & second.isnan())).all()
     )

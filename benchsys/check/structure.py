@@ -36,9 +36,10 @@ def least_gain(problem: Problem, result: torch.dtype, tf32: bool = False) -> flo
     float32 gets the allowance of float16, for its fast functions and truncating matrix units.
     None means that this result's errors are not judged together.
     """
-    if problem.tolerance or not result.is_floating_point:
+    if problem.tolerance or not result.is_floating_point or result.itemsize == 1:
         return None
     dtypes = [*map(problem.dtype_of, problem.inputs), result, torch.float16]
+    dtypes = [d for d in dtypes if d.itemsize > 1] + [torch.bfloat16] * bool(problem.rounds)
     return 3 * max(TF32_ROUNDOFF * tf32, *(roundoff(d) for d in dtypes if d.is_floating_point))
 
 
@@ -93,7 +94,7 @@ def relative_noise(expected: Tensor, sigma: Tensor | None) -> float:
     """σ as a share of the true values, on the elements that show a gain best."""
     if not expected.any():
         return math.inf
-    if sigma is None or (not expected.is_floating_point() and expected[sigma == 0].any()):
+    if sigma is None or (expected.dtype is not torch.float64 and expected[sigma == 0].any()):
         return 0.0
     ratio = _in_sigmas(expected, sigma).abs_().flatten()
     if square := ratio.dot(ratio).item():

@@ -106,7 +106,7 @@ def _extremes(y: torch.Tensor) -> torch.Tensor:
 
 def _far_from_overflow(value: float, dtype: torch.dtype) -> bool:
     """Whether the pieces not yet seen cannot overflow, if the largest so far is this value."""
-    if not dtype.is_floating_point:
+    if not dtype.is_floating_point or dtype.itemsize == 1:
         return True
     return dtype is not torch.float16 and value <= math.sqrt(torch.finfo(dtype).max)
 

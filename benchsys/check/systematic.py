@@ -9,6 +9,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from benchsys.check.float8 import roundable
 from benchsys.check.oracle import evaluate
 from benchsys.check.precision import SIGMAS
 from benchsys.check.probes import Probe
@@ -41,8 +42,10 @@ def repeating_result(
             errors[name] = off, error[off]
     generator = torch.Generator().manual_seed(probe.seed)
     for _ in range(_DRAWS if errors else 0):
-        pairs = zip(problem.inputs, probe.inputs, strict=True)
-        inputs = [_nearby(item, x, generator) for item, x in pairs]
+        inputs = [
+            x if position in problem.fixed else _nearby(problem.inputs[position], x, generator)
+            for position, x in enumerate(probe.inputs)
+        ]
         cotangents = {name: _nearby(Input(), g, generator) for name, g in probe.cotangents.items()}
         nearby = replace(probe, inputs=inputs, cotangents=cotangents)
         expected, found = evaluate(problem, nearby, Float64()).results, call(nearby)
@@ -60,7 +63,7 @@ def repeating_result(
 
 def _nearby(item: Input, x: Tensor, generator: torch.Generator) -> Tensor:
     """Each value is a little smaller, so that none overflows or changes its sign."""
-    if not x.is_floating_point() or item.values is not None or item.mask or item.indices:
+    if not roundable(x) or item.mask or item.indices:
         return x
     nearby = (x * (1 - _CHANGE * torch.rand(x.shape, generator=generator))).to(x.dtype)
     return nearby.clamp_(*x.aminmax()) if item.range and x.numel() else nearby

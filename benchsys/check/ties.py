@@ -10,6 +10,7 @@ from torch._ops import OpOverload
 
 from benchsys.check.choices import NEARLY_EQUAL, Choice, indices_in, with_ties_broken
 from benchsys.check.clean_run import largest
+from benchsys.check.float8 import roundable
 from benchsys.check.oracle import evaluate
 from benchsys.check.probes import REPEATING, Probe
 from benchsys.check.problem import Problem, Tensors
@@ -74,7 +75,7 @@ def _nudged_runs(problem: Problem, probe: Probe, pairs: int, observed: Any) -> I
 
 
 def _nudge(x: Tensor, generator: torch.Generator | None) -> Tensor | None:
-    if not x.is_floating_point():
+    if not roundable(x):
         return None
     if generator is None:
         pattern = torch.linspace(1, 2, x.numel(), dtype=torch.float64).view(x.shape)

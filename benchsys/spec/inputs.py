@@ -1,14 +1,16 @@
 """The description of one tensor that a kernel takes."""
 
+import copy
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from benchsys.errors import UsageError
 
 FLOAT_DTYPES = ("float32", "bfloat16", "float16", "float64")
+FLOAT8_DTYPES = ("float8_e4m3fn", "float8_e5m2")
 INTEGER_DTYPES = ("int64", "int32", "int16", "int8", "uint8")
 
 
@@ -29,7 +31,8 @@ class Input:
     update: add its gradient to it in place, then check a second forward pass.
     At most one of these restricts its values:
     positive: above zero. range: within (low, high), ends included. indices: integers from 0 to
-    `indices - 1`. mask: booleans. values: exactly these, as a tensor or nested lists.
+    `indices - 1`. mask: booleans. values: exactly these, as a tensor or nested lists, whose
+    integers and booleans stay what they are. make: a function that draws them; see docs/inputs.md.
     """
 
     shape: tuple[int, ...]
@@ -41,6 +44,7 @@ class Input:
     indices: int | None
     mask: bool
     values: Any
+    make: Callable[..., Any] | None
 
     def __init__(
         self,
@@ -53,9 +57,18 @@ class Input:
         indices: int | None = None,
         mask: bool = False,
         values: Any = None,
+        make: Callable[..., Any] | None = None,
     ) -> None:
-        if sum([positive, range is not None, indices is not None, mask, values is not None]) > 1:
-            raise UsageError("an Input takes only one of positive, range, indices, mask and values")
+        if sum([positive, mask, *(x is not None for x in (range, indices, values, make))]) > 1:
+            raise UsageError(
+                "an Input takes only one of positive, range, indices, mask, values and make"
+            )
+        if make is not None and not callable(make):
+            raise UsageError(f"an Input's make must be a function: got a {type(make).__name__}")
+        if values is not None and dtype is None and not grad:
+            dtype = _own_dtype(values)
+        if values is not None and not shape:
+            shape = _own_shape(values)
         if range is not None and not -math.inf < range[0] < range[1] < math.inf:
             raise UsageError(f"an Input's range must be finite, with low below high: got {range}")
         if indices is not None and indices < 1:
@@ -63,7 +76,7 @@ class Input:
         if dtype is None and (mask or indices is not None):
             dtype = "bool" if mask else "int64"
         if dtype is not None:
-            dtype = dtype_name(dtype, (*FLOAT_DTYPES, *INTEGER_DTYPES, "bool"))
+            dtype = dtype_name(dtype, (*FLOAT_DTYPES, *FLOAT8_DTYPES, *INTEGER_DTYPES, "bool"))
         if grad and dtype not in (None, *FLOAT_DTYPES):
             raise UsageError(f"an Input of {dtype} has no gradient")
         if update and not grad:
@@ -78,14 +91,38 @@ class Input:
             indices=indices,
             mask=mask,
             values=values,
+            make=make,
         )
 
     def resized(self, *shape: int) -> "Input":
         return Input(*shape, **{key: value for key, value in vars(self).items() if key != "shape"})
 
+    def replaced(self, **changes: Any) -> "Input":
+        options = vars(self) | changes
+        return Input(options.pop("shape"), **options)
+
     def with_grad(self, grad: bool) -> "Input":
-        options: dict[str, Any] = vars(self) | {"grad": grad, "update": self.update and grad}
-        return Input(*options.pop("shape"), **options)
+        """It keeps its dtype, even if its values are written as integers."""
+        changed = copy.copy(self)
+        vars(changed).update(grad=grad, update=self.update and grad)
+        return changed
+
+
+def _own_dtype(values: Any) -> str | None:
+    """None for floating-point values of 16 bits or more, which take the case's dtype."""
+    if hasattr(values, "dtype"):
+        name = str(values.dtype).removeprefix("torch.")
+        return name if name in (*FLOAT8_DTYPES, *INTEGER_DTYPES, "bool") else None
+    if isinstance(values, Sequence) and not isinstance(values, str):
+        found = set(map(_own_dtype, values))
+        return None if None in found or not found else "int64" if len(found) > 1 else found.pop()
+    return {bool: "bool", int: "int64"}.get(type(values))
+
+
+def _own_shape(values: Any) -> tuple[int, ...]:
+    if isinstance(values, Sequence) and not isinstance(values, str):
+        return (len(values), *(_own_shape(values[0]) if values else ()))
+    return tuple(getattr(values, "shape", ()))
 
 
 def _sizes(shape: Sequence[Any]) -> tuple[int, ...]:

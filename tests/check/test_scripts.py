@@ -82,7 +82,7 @@ def test_a_script_fails_until_the_kernel_is_mended(fault, tmp_path, monkeypatch)
     case = next(case for case in expand(job, "ours.py", Request()) if case.impl == fault)
     values = values_of(job, case)
     references = references_of(job, problem_of(job, case, values, 0), {})
-    checker = Checker(references, candidate_of(job.impls[fault], values))
+    checker = Checker(references, candidate_of(job.impls[fault], references.problem))
     found = checker.run()
     assert found.status == "wrong"
     failure = Result(case, found.status, found.message, step=found.step)

@@ -145,7 +145,7 @@ def _verdicts(job, seed):
         start, values = time.process_time(), values_of(job, case)
         if references is None:
             references = references_of(job, problem_of(job, case, values, seed), {})
-        verdict = Checker(references, candidate_of(job.impls[case.impl], values)).run()
+        verdict = Checker(references, candidate_of(job.impls[case.impl], references.problem)).run()
         yield case.impl, verdict, time.process_time() - start
 
 

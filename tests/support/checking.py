@@ -4,7 +4,7 @@ import torch
 
 from benchsys import kernel
 from benchsys.check.checker import Checker
-from benchsys.kinds.kernel.problems import candidate_of, problem_of, references_of
+from benchsys.kinds.kernel.problems import as_declared, candidate_of, problem_of, references_of
 from benchsys.spec.expansion import expand, values_of
 from benchsys.spec.request import Request
 
@@ -14,8 +14,9 @@ def verdict_on(job, impl="candidate", seed=0, suite="quick", **params):
     case = next(c for c in cases if c.impl == impl and params.items() <= c.params.items())
     torch.set_num_threads(1)
     values = values_of(job, case)
-    references = references_of(job, problem_of(job, case, values, seed), {})
-    verdict = Checker(references, candidate_of(job.impls[impl], values)).run()
+    problem = as_declared(problem_of(job, case, values, seed), job.impls[impl])
+    references = references_of(job, problem, {})
+    verdict = Checker(references, candidate_of(job.impls[impl], problem)).run()
     object.__setattr__(verdict, "notes", [*references.plan.notes, *verdict.notes])
     return verdict
 

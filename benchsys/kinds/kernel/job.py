@@ -7,14 +7,17 @@ from typing import Any
 from benchsys.devices.registry import DEVICES
 from benchsys.errors import UsageError
 from benchsys.kinds.kernel import libraries
+from benchsys.spec.arguments import Template, split
 from benchsys.spec.binding import Function, evaluate
+from benchsys.spec.formats import Format
 from benchsys.spec.grid import Grid
-from benchsys.spec.inputs import FLOAT_DTYPES, Input, dtype_name
+from benchsys.spec.inputs import FLOAT8_DTYPES, FLOAT_DTYPES, Input, dtype_name
 from benchsys.spec.job import F, Impl, Job, Known, Suites, named_after, several
 
-Inputs = Sequence[Input] | Function
+Inputs = Sequence[Any] | Function
 Tolerance = float | tuple[float, float] | Mapping[str, Any]
 NonFinite = Function | bool | str | float | Sequence[str | float]
+_DTYPES = (*FLOAT_DTYPES, *FLOAT8_DTYPES)
 _NONFINITE = ("nan", "inf", "-inf")
 
 
@@ -26,6 +29,14 @@ class KernelImpl(Impl):
     reuses_output: bool
     in_place: bool | str | Sequence[str]
     overwrites_gradient: bool = False
+    rounds: Mapping[str, Any] | Function | None = None
+
+    def formats(self, values: Mapping[str, Any]) -> dict[str, Format]:
+        """By a pattern for the names of inputs."""
+        declared = evaluate(self.rounds, values) or {}
+        if not isinstance(declared, Mapping):
+            raise UsageError(f'{self.name}: rounds is a dict, as in {{"weight": "int8"}}')
+        return {name: f if isinstance(f, Format) else Format(f) for name, f in declared.items()}
 
     @property
     def waived(self) -> list[str]:
@@ -58,7 +69,7 @@ class Kernel(Job[KernelImpl]):
     cpu_oracle: bool = False
 
     def __post_init__(self) -> None:
-        self.dtypes = [dtype_name(dtype, FLOAT_DTYPES) for dtype in several(self.dtypes)]
+        self.dtypes = [dtype_name(dtype, _DTYPES) for dtype in several(self.dtypes)]
         for dtype in self.dtypes:
             self.pinned_tolerance(dtype)
         super().__post_init__()
@@ -83,6 +94,7 @@ class Kernel(Job[KernelImpl]):
         reuses_output: bool = False,
         in_place: bool | str | Sequence[str] = False,
         overwrites_gradient: bool = False,
+        rounds: Mapping[str, Any] | Function | None = None,
     ) -> Callable[[F], F]:
         """Declare an implementation; see docs/kernels.md."""
         return self.declaring(KernelImpl, dict(locals()))
@@ -92,10 +104,14 @@ class Kernel(Job[KernelImpl]):
             libraries.package(name)
 
     def inputs_for(self, values: Mapping[str, Any]) -> tuple[Input, ...]:
-        inputs = several(evaluate(self.inputs, values))
-        if not all(isinstance(item, Input) for item in inputs):
+        return self.arguments_for(values)[0]
+
+    def arguments_for(self, values: Mapping[str, Any]) -> tuple[tuple[Input, ...], Template]:
+        """Its tensors, and where they stand among its other arguments."""
+        inputs, template = split(several(evaluate(self.inputs, values)))
+        if template and not inputs:
             raise UsageError(f"{self.name}: inputs must be a list of Input(...)")
-        return inputs
+        return inputs, template
 
     def nonfinite_for(self, values: Mapping[str, Any]) -> bool | tuple[float, ...]:
         """The non-finite values that it promises to handle, or True for all."""
@@ -122,7 +138,7 @@ class Kernel(Job[KernelImpl]):
     def pinned_tolerance(self, dtype: str) -> tuple[float, float] | None:
         """(rtol, atol), if the job pins them for this dtype."""
         pinned: Any = self.tolerance
-        if isinstance(pinned, Mapping) and set(pinned) <= set(FLOAT_DTYPES):
+        if isinstance(pinned, Mapping) and set(pinned) <= set(_DTYPES):
             pinned = pinned.get(dtype)
         match pinned:
             case None:

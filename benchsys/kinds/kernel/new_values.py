@@ -5,14 +5,15 @@ import functools
 import itertools
 import random
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from benchsys.check import probes
+from benchsys.check.float8 import roundable
 from benchsys.check.outputs import comparable, named
+from benchsys.check.problem import Problem
 from benchsys.kinds.kernel.passes import Passes
 from benchsys.measure.clocks import Call
 
@@ -101,16 +102,17 @@ class NewValues:
 
     def _new(self, position: int) -> Tensor | None:
         item, x = self.problem.inputs[position], self.originals[position]
-        if x.is_floating_point():
-            if item.values is not None and position:  # a constant, unless it is the main input
+        fixed = position in self.problem.fixed
+        if roundable(x):
+            if fixed and position:  # a constant, unless it is the main input
                 return None
             factor: float = _SHRINK ** (next(self._steps[position]) + self._random.random() / 2)
             if item.range is None:
                 return x * factor
             return (x * factor).add_(sum(item.range) / 2 * (1 - factor)).clamp_(*x.aminmax())
-        if item.values is not None or self._from_files:
+        if fixed or self._from_files:
             return None
-        alone = replace(self.problem, inputs=(item,), seed=self._random.getrandbits(32))
+        alone = Problem(torch.clone, (item,), self.problem.dtype, self._random.getrandbits(32))
         values, drawn = x.contiguous().clone(), probes.draw(alone, "normal").inputs[0]
         step = _REDRAWN if x.numel() > _REDRAWN**2 else 1
         values.view(-1)[::step] = drawn.view(-1)[::step]

@@ -26,9 +26,14 @@ class Passes:
         candidate.device.prepare(candidate.tf32)
         self.probe = references.probe(references.plan.kinds[0])
         self.has_backward = self.probe.backward and candidate.backward
+        self._restored = (
+            range(len(self.probe.inputs))
+            if candidate.in_place
+            else [*self.probe.state.written.values()]
+        )
         if self.probe.state.written:
             self.candidate = replace(candidate, in_place=True)
-        self._tensors = self._copies()
+        self._tensors = self._passed = self._copies()
         self._forward: functools.partial[Any] | None = None
         self._training: tuple[functools.partial[Any], list[Tensor], list[Tensor]] | None = None
         self._cotangents: list[Tensor] = []
@@ -53,7 +58,7 @@ class Passes:
 
     def results(self, returned: Any) -> Tensors:
         """Those of the last forward call, with the inputs that the oracle writes to."""
-        return self.probe.state.results(self.candidate.outputs(returned), self._tensors)
+        return self.probe.state.results(self.candidate.outputs(returned), self._passed)
 
     def _copies(self) -> list[Tensor]:
         copies = []
@@ -63,25 +68,25 @@ class Passes:
         return copies
 
     def _inputs(self) -> list[Tensor]:
-        if self.candidate.in_place:
-            for tensor, values in zip(self._tensors, self.probe.inputs, strict=True):
-                tensor.copy_(values)
+        for position in self._restored:
+            self._tensors[position].copy_(self.probe.inputs[position])
         return [tensor.detach() for tensor in self._tensors]
 
     def forward(self) -> Call:
         """To be called without gradients."""
         if self._forward is None or self.candidate.in_place:
-            self._forward = self.candidate.prepare(self._inputs())
+            self._passed = self.candidate.adopt(self._inputs())
+            self._forward = self.candidate.prepare(self._passed)
         return self._forward
 
     @torch.enable_grad()
     def backward(self) -> Call:
         """Runs a forward pass first: a compiled graph cannot be differentiated twice."""
         if self._training is None or self.candidate.in_place:
-            inputs = self._inputs()
-            leaves = [
-                inputs[i].requires_grad_() for i in self.references.problem.differentiated.values()
-            ]
+            trained = self.references.problem.differentiated.values()
+            inputs = [x.requires_grad_(i in trained) for i, x in enumerate(self._inputs())]
+            inputs = self.candidate.adopt(inputs)
+            leaves = [inputs[position] for position in trained]
             inputs = self.candidate.writable(inputs, self.probe.state)
             self._training = self.candidate.prepare(inputs), leaves, inputs
         call, leaves, inputs = self._training
@@ -93,8 +98,9 @@ class Passes:
             cotangent_for(name, outputs[name], self.probe.cotangent) for name in names
         ]
         # Stopping at what the setup returned keeps its conversions out of the time.
-        prepared = _with_gradient(call.args)
-        through_setup = len(prepared) != len(leaves) or bool(self.probe.state.written)
+        converts = self.candidate.setup is not None and self.candidate.adopt is list
+        prepared = _with_gradient(call.args) if converts else leaves
+        through_setup = len(prepared) != len(leaves)
         return functools.partial(
             torch.autograd.grad,
             [outputs[name] for name in names],

@@ -1,39 +1,81 @@
 """A kernel job's case in the checker's terms, and the folder that its children share."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from benchsys.check import probes
 from benchsys.check.candidate import Candidate
+from benchsys.check.float8 import HOLDERS
 from benchsys.check.large import references_for
+from benchsys.check.made import with_made_dtypes
 from benchsys.check.problem import Problem
 from benchsys.check.references import Cache, References
 from benchsys.devices.cpu import CPU
 from benchsys.devices.registry import DEVICES
+from benchsys.errors import UsageError
 from benchsys.kinds.kernel.golden import Golden
 from benchsys.kinds.kernel.golden_references import GoldenReferences
 from benchsys.kinds.kernel.job import Kernel, KernelImpl
+from benchsys.kinds.kernel.module_job import Module
+from benchsys.kinds.kernel.modules import ModuleOracle, with_copy, with_module
 from benchsys.spec.binding import evaluate
 from benchsys.spec.case import Case
+from benchsys.spec.formats import Format
 from benchsys.spec.sampling import derive_seed
 
 
 def problem_of(job: Kernel, case: Case, values: Mapping[str, Any], run_seed: int) -> Problem:
     """Its inputs depend on the run's seed and the point alone, not on what else was run."""
-    return Problem(
-        job.oracle,
-        job.inputs_for(values),
+    (inputs, template), dtype, out_dtypes = (
+        job.arguments_for(values),
         values["dtype"],
+        job.out_dtypes,
+    )
+    if dtype in HOLDERS:  # it is that of the tensors, and nothing is computed in it
+        inputs = tuple(i if i.dtype else i.replaced(dtype=dtype) for i in inputs)
+        dtype, out_dtypes = torch.bfloat16, out_dtypes or dtype
+    problem = Problem(
+        job.oracle,
+        inputs,
+        dtype,
         derive_seed(run_seed, case.job, sorted(case.params.items()), case.dtype),
         values,
-        job.out_dtypes,
+        out_dtypes,
         job.pinned_tolerance(case.dtype),
         job.nonfinite_for(values),
         job.statistics,
         device=CPU if job.cpu_oracle or isinstance(job, Golden) else DEVICES[values["device"]],
+        arguments=template,
     )
+    if isinstance(job, Module):
+        problem = with_module(job, problem)
+    if any(item.make and not item.dtype for item in inputs):
+        problem = with_made_dtypes(problem, probes.draw(problem, "normal").inputs)
+    return problem
+
+
+def as_declared(problem: Problem, impl: KernelImpl) -> Problem:
+    """With the formats that this implementation rounds its inputs to."""
+    rounds: dict[int, Format] = {}
+    for pattern, declared in impl.formats(problem.values).items():
+        found = [
+            position
+            for position, (name, item) in enumerate(zip(problem.names, problem.inputs, strict=True))
+            if name == pattern or fnmatchcase(name, pattern)
+            if problem.dtype_of(item).is_floating_point and problem.dtype_of(item).itemsize > 1
+        ]
+        if not found:
+            raise UsageError(
+                f"rounds names {pattern!r}, which is no floating-point input: "
+                f"the inputs are {', '.join(problem.names)}"
+            )
+        rounds |= dict.fromkeys(found, declared)
+    return replace(problem, rounds=tuple(sorted(rounds.items())))
 
 
 def references_of(job: Kernel, problem: Problem, cache: Cache) -> References:
@@ -42,8 +84,9 @@ def references_of(job: Kernel, problem: Problem, cache: Cache) -> References:
     return references_for(problem, cache)
 
 
-def candidate_of(impl: KernelImpl, values: Mapping[str, Any]) -> Candidate:
-    return Candidate(
+def candidate_of(impl: KernelImpl, problem: Problem) -> Candidate:
+    values = problem.values
+    candidate = Candidate(
         impl.function,
         DEVICES[impl.device],
         values,
@@ -54,7 +97,10 @@ def candidate_of(impl: KernelImpl, values: Mapping[str, Any]) -> Candidate:
         reuses_output=bool(impl.reuses_output),
         in_place=impl.changeable,
         overwrites_gradient=bool(impl.overwrites_gradient),
+        arguments=problem.arguments,
     )
+    oracle = problem.oracle
+    return with_copy(candidate, oracle) if isinstance(oracle, ModuleOracle) else candidate
 
 
 class FolderCache:

@@ -20,6 +20,7 @@ from benchsys.check.checker import Checker
 from benchsys.devices.host import memory
 from benchsys.errors import UsageError
 from benchsys.kinds.kernel.memory import for_whole_oracle
+from benchsys.kinds.kernel.modules import ModuleOracle
 from benchsys.kinds.kernel.script_data import calls_of
 from benchsys.spec.binding import Function, bind
 from benchsys.spec.result import Result
@@ -31,6 +32,8 @@ _INLINE_BYTES = 200_000  # more data than this goes into a .pt file beside the s
 def write_script(checker: Checker, failure: Result, module: str, target: Path) -> None:
     if for_whole_oracle(checker.references.problem) > memory()[1]:
         raise UsageError("the case is too large to write out")
+    if isinstance(checker.references.problem.oracle, ModuleOracle):
+        raise UsageError("a script cannot repeat a module job; `benchsys repro` alone does")
     data = io.BytesIO()
     torch.save(calls_of(checker, failure), data)
     packed = lzma.compress(data.getvalue()) if data.tell() < 10 * _INLINE_BYTES else None
@@ -70,9 +73,13 @@ def _arguments(checker: Checker) -> str:
         keywords = {} if bound is function else getattr(bound, "keywords", {})
         return "{" + ", ".join(f"{name!r}: {_literal(v)}" for name, v in keywords.items()) + "}"
 
-    count = len(problem.inputs)
+    count = len(problem.arguments or problem.inputs)
     impl, setup = asked(checker.candidate.function, count), asked(checker.candidate.setup, count)
-    return f"dict(impl={impl}, setup={setup}, statistics={asked(problem.statistics, 1)})"
+    statistics, template = (
+        asked(problem.statistics, 1),
+        _literal(problem.arguments or (...,) * count),
+    )
+    return f"dict(impl={impl}, setup={setup}, statistics={statistics}, template={template})"
 
 
 def _literal(value: Any) -> str:

@@ -19,7 +19,13 @@ from benchsys.kinds.kernel.job import Kernel
 from benchsys.kinds.kernel.new_values import NewValues
 from benchsys.kinds.kernel.other_shapes import other_shapes
 from benchsys.kinds.kernel.passes import Passes
-from benchsys.kinds.kernel.problems import FolderCache, candidate_of, problem_of, references_of
+from benchsys.kinds.kernel.problems import (
+    FolderCache,
+    as_declared,
+    candidate_of,
+    problem_of,
+    references_of,
+)
 from benchsys.kinds.kernel.real_work import false_time
 from benchsys.kinds.kernel.reference_cache import ReferenceCache
 from benchsys.kinds.kernel.script import write_script
@@ -46,6 +52,14 @@ class _KernelService(CaseService):
 
     def references(self) -> References:
         return references_of(self.job, self.problem, FolderCache(self.folder))
+
+
+class _ImplService(_KernelService):
+    """A lossy implementation has references of its own, which its first child computes."""
+
+    def __init__(self, setup: CaseSetup) -> None:
+        super().__init__(setup)
+        self.problem = as_declared(self.problem, self.impl)
 
 
 class Oracle(_KernelService):
@@ -103,10 +117,10 @@ class Oracle(_KernelService):
             return False
 
 
-class Check(_KernelService):
+class Check(_ImplService):
     def __init__(self, setup: CaseSetup) -> None:
         super().__init__(setup)
-        self._checker = Checker(self.references(), candidate_of(self.impl, self.values))
+        self._checker = Checker(self.references(), candidate_of(self.impl, self.problem))
         self._checker.watch = self._trace
         self._forward: Trace | None = None
 
@@ -124,6 +138,7 @@ class Check(_KernelService):
             notes.append("forward only")
         if self.problem.tolerance:
             notes.append("pinned tolerance: rtol {:g}, atol {:g}".format(*self.problem.tolerance))
+        notes += [f"it rounds {n} to {f}" for n, f in self.impl.formats(self.values).items()]
         if self.impl.tf32:
             notes.append("TF32 declared")
         if reason := checker.references.why_on_cpu:
@@ -175,11 +190,11 @@ class Check(_KernelService):
         write_script(self._checker, failure, self.module, target)
 
 
-class KernelTiming(_KernelService, Timing):
+class KernelTiming(_ImplService, Timing):
     mode = staticmethod(torch.no_grad)
 
     def timer(self) -> Timer:
-        self._passes = Passes(self.references(), candidate_of(self.impl, self.values))
+        self._passes = Passes(self.references(), candidate_of(self.impl, self.problem))
         shift_heap()
         with self.mode():
             self._blocks = self._passes.blocks(self.job.replays(self.values))
@@ -217,7 +232,7 @@ class KernelTiming(_KernelService, Timing):
         return ""
 
 
-class AfterOtherShapes(_KernelService):
+class AfterOtherShapes(_ImplService):
     def __init__(self, setup: CaseSetup) -> None:
         super().__init__(setup)
         self._calls = ShapeCalls(self.job, self.case, self.seed)
@@ -226,7 +241,7 @@ class AfterOtherShapes(_KernelService):
         return self._calls.other(other)
 
     def call_own(self) -> Result:
-        return self._calls.own(Checker(self.references(), candidate_of(self.impl, self.values)))
+        return self._calls.own(Checker(self.references(), candidate_of(self.impl, self.problem)))
 
     def wrote_astray(self) -> bool:
         return self._calls.wrote_astray

@@ -37,7 +37,7 @@ class ShapeCalls:
         job, values = self._job, values_of(self._job, case)
         problem = problem_of(job, case, values, self._seed)
         # Without the oracle, nothing is known of the inputs that it may write to.
-        candidate = replace(candidate_of(job.impls[case.impl], values), in_place=True)
+        candidate = replace(candidate_of(job.impls[case.impl], problem), in_place=True)
         if isinstance(job, Golden):
             references = references_of(job, problem, {})
             probe = references.probe(references.plan.kinds[0])
@@ -47,7 +47,8 @@ class ShapeCalls:
         buffers = [Buffer(x, candidate.device) for x in probe.inputs]
         tensors = [buffer.tensor for buffer in buffers]
         wanted = problem.differentiated.values() if candidate.backward and probe.backward else ()
-        leaves = [tensors[position].requires_grad_() for position in wanted]
+        tensors = candidate.adopt([x.requires_grad_(i in wanted) for i, x in enumerate(tensors)])
+        leaves = [tensors[position] for position in wanted]
         try:
             with torch.set_grad_enabled(bool(leaves)):
                 outputs = candidate.outputs(candidate.prepare(tensors)()).values()
