@@ -12,4 +12,5 @@ block.impl("stock")(lambda net: net)
 
 @block.impl("by_hand")
 def by_hand(net):  # gets a fresh copy, and returns what to call
-    return lambda x: net[2](nn.functional.gelu(x @ net[0].weight.T + net[0].bias))
+    linear, gelu, norm = net
+    return lambda x: norm(gelu(x @ linear.weight.T + linear.bias))
