@@ -1,31 +1,20 @@
 """Comparing an implementation's results with a reference."""
 
 import functools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor
 
 from benchsys.check.choices import CHOICE
-from benchsys.check.clean_run import largest
+from benchsys.check.comparison import Comparison
 from benchsys.check.following import InvalidChoiceError, following
 from benchsys.check.grids import as_written
-from benchsys.check.power import Sensitivity
-from benchsys.check.precision import SIGMAS, Precision
 from benchsys.check.probes import Probe
-from benchsys.check.problem import GRADIENT, Problem, Tensors, is_output
+from benchsys.check.problem import Problem, Tensors, is_output
 from benchsys.check.reference import Reference, SecondLook, clean_run, second_look, with_error_scale
-from benchsys.check.structure import WHOLE_GAIN, leans_of, least_gain, relative_noise
 from benchsys.check.verdict import Verdict, worst_of
 from benchsys.spec.result import Status
-
-_GROSS = 0.15
-_MANY = 32
-_NORMWISE = 256  # roundings of the largest element; Winograd's larger tiles lose that many
-_MEDIANS = 30
-"""If errors are of one size throughout a tensor, the largest is within this many of the median."""
 
 Place = Callable[[str, tuple[int, ...]], tuple[int, ...]]
 """Gives the position, in the whole of the named result, of an element of a part."""
@@ -80,7 +69,7 @@ class Judge:
 
     def _compared(self, got: Tensors) -> Verdict:
         look = functools.cache(self.second_look)
-        verdict = worst_of(_Comparison(self, name, y).verdict(look) for name, y in got.items())
+        verdict = worst_of(Comparison(self, name, y).verdict(look) for name, y in got.items())
         caveat = self.reference.caveat or (look().caveat if look.cache_info().currsize else "")
         return replace(verdict, caveats=(caveat,)) if caveat else verdict
 
@@ -97,151 +86,3 @@ def malformed(shapes: dict[str, torch.Size], dtypes: dict[str, torch.dtype], got
             types = f"{tensor.dtype}, not {dtypes[name]}".replace("torch.", "")
             return f"{name}: the dtype is {types} (a job declares another with out_dtypes=)"
     return ""
-
-
-class _Comparison:
-    """One tensor against its expected value."""
-
-    def __init__(self, judge: Judge, name: str, got: Tensor) -> None:
-        reference, problem = judge.reference, judge.problem
-        self.name, self.probe, self.place, self.problem = name, judge.probe, judge.place, problem
-        self.sigma, self.noise = reference.sigma.get(name), reference.noise.get(name)
-        expected = reference.expected[name]
-        self.expected = (expected.to(got.dtype) if self.sigma is None else expected).double()
-        self.got = got.double()
-        self.error = distance(self.got, self.expected, name, promises_nan(problem, self.probe.kind))
-        self.least_gain = least_gain(problem, got.dtype, judge.tf32)
-        self.upcasts, self.judge = reference.upcasts, judge
-        self.miscounted = None
-        if reference.integral:  # no rounding turns one such whole number into another
-            self.miscounted = (self.got == self.got.round()) & (self.error >= 1)
-
-    def verdict(self, second_look: Callable[[], SecondLook]) -> Verdict:
-        if not self._off(self.sigma).any():
-            return self._together(Verdict(errors=self._errors(self.sigma)), self.sigma, self.sigma)
-        look = second_look()
-        sigma, worst = look.sigma.get(self.name), look.worst.get(self.name)
-        excused = torch.zeros_like(self.error, dtype=torch.bool)
-        if (tied := look.ties.get(self.name)) is not None:
-            excused |= tied & ~self.got.isnan()
-        if (lost := look.out_of_range.get(self.name)) is not None:
-            excused |= lost
-        self.error = self.error.masked_fill(excused, 0.0)
-        if self.miscounted is not None:
-            self.miscounted &= ~excused
-        off, verdict = self._off(sigma), Verdict(errors=self._errors(sigma))
-        if off.any():
-            beyond = off & self._off(self._at_worst(worst))
-            status = Status.WRONG if beyond.any() or self._gross(off) else Status.IMPRECISE
-            message = self._describe(off, beyond if beyond.any() else off, sigma)
-            if status is Status.IMPRECISE and self.upcasts and self.problem.dtype.itemsize == 2:
-                message += " (the oracle's steps in float32 set this limit)"
-            invalid = self.name.removeprefix(CHOICE) if self.name.startswith(CHOICE) else ""
-            verdict = Verdict(status, message, verdict.errors, invalid=invalid)
-        if verdict.status is Status.WRONG or sigma is None or self.sigma is None:
-            return self._together(verdict, None, None)
-        # The closer look allows for rare jumps of single elements. They hardly move a mean.
-        usual = self.sigma if self.error.numel() >= _MANY or worst is None else sigma
-        if off.any() and self.error.numel() < _MANY and worst is not None:
-            usual = worst
-        usual = usual.masked_fill(excused, math.inf)
-        if self.noise is not None:
-            self.noise = math.inf if excused.all() else relative_noise(self.expected, usual)
-        sliced = None if off.any() else sigma.masked_fill(excused, math.inf)
-        return self._together(verdict, usual, sliced)
-
-    def _at_worst(self, worst: Tensor | None) -> Tensor | None:
-        """Algorithms such as the FFT are accurate relative to the whole tensor only.
-
-        That excuses errors of float32's size, or errors that are as large all over the tensor.
-        """
-        if worst is None or self.least_gain is None:
-            return worst
-        precision, top = Precision(self.problem.dtype), largest(self.expected) * _NORMWISE
-        typical = worst.nan_to_num(0.0, 0.0, 0.0).square_().mean().sqrt().item()
-        spread_out = min(_MEDIANS * self.error.median().item() / SIGMAS, typical, top * precision.u)
-        in_float32 = min(largest(worst) / precision.u, top) * precision.a
-        return worst.clamp_min(max(in_float32, spread_out))
-
-    def _gross(self, off: Tensor) -> bool:
-        """On ordinary input, no way of rounding leaves so little of the result."""
-        size = self.expected.nan_to_num(0.0, 0.0, 0.0).norm()
-        ordinary = self.probe.kind == "normal" and SIGMAS * (self.noise or math.inf) < _GROSS
-        return ordinary and bool(self.error[off].norm() > _GROSS * size > 0)
-
-    def _together(self, verdict: Verdict, whole: Tensor | None, sliced: Tensor | None) -> Verdict:
-        """The verdict with what the errors have in common, and with what could have been seen.
-
-        The whole result is judged by one σ, and its slices by the other.
-        """
-        if self.noise is None:
-            return verdict
-        least, leans, gain = self.least_gain, {}, 0.0
-        # Where σ is that small, a lean that counts would have failed the elements.
-        if least and whole is not None and (verdict.status.failed or least < SIGMAS * self.noise):
-            found = leans_of(self.got, self.expected, whole, sliced, least)
-            lean = found.by_slicing[WHOLE_GAIN]
-            gain = (lean.sigmas * lean.unit).nan_to_num().item()
-            if found.notable and (own := self.judge.own_results.get(self.name)) is not None:
-                found = found.beyond(leans_of(own, self.expected, whole, sliced, least))
-            leans[self.name] = found
-        sensitivity = {self.name: Sensitivity(self.noise, least, gain)}
-        return replace(verdict, leans=leans, sensitivity=sensitivity)
-
-    def _off(self, sigma: Tensor | None) -> Tensor:
-        off = self.error > (0.0 if sigma is None else SIGMAS * sigma)
-        return off if self.miscounted is None else off | self.miscounted
-
-    def _in_sigmas(self, sigma: Tensor | None) -> Tensor:
-        return self.error if sigma is None else (self.error / sigma).nan_to_num_(0.0, math.inf)
-
-    def _errors(self, sigma: Tensor | None) -> dict[str, float]:
-        if not self.error.numel():
-            return {}
-        size = self.expected.nan_to_num(0.0, 0.0, 0.0).norm().item()
-        errors = {} if sigma is None else {"error_sigmas": self._in_sigmas(sigma).max().item()}
-        if self.probe.name == "normal" and size and not self.name.startswith(CHOICE):
-            metric = "gradient_error" if self.name.startswith(GRADIENT) else "error"
-            errors[metric] = self.error.norm().item() / size
-        return errors
-
-    def _describe(self, off: Tensor, candidates: Tensor, sigma: Tensor | None) -> str:
-        flat = self._in_sigmas(sigma).masked_fill(~candidates, -1.0).argmax()
-        where = tuple(int(i) for i in torch.unravel_index(flat, off.shape))
-        exact = sigma is None or (self.miscounted is not None and self.miscounted[where])
-        exact = exact or not self.expected[where].isfinite()
-        allowed = "exactly" if sigma is None or exact else f"± {SIGMAS * sigma[where].item():.2g}"
-        got, expected = tell_apart(self.got[where].item(), self.expected[where].item())
-        if self.name.startswith(CHOICE):
-            return (
-                f"{self.name.removeprefix(CHOICE)}: {off.sum().item():,} of the choices are worse "
-                f"than rounding allows; one misses the best score by {expected.lstrip('-')}"
-            )
-        place = ",".join(map(str, self.place(self.name, where)))
-        return (
-            f"{self.name}: {off.sum().item():,} of {off.numel():,} elements are off; "
-            f"worst at [{place}]: got {got}, expected {expected} {allowed}"
-        )
-
-
-def distance(got: Tensor, expected: Tensor, name: str, promises_nan: bool = False) -> Tensor:
-    """|got − expected|; infinite where only one is finite, and 0 where the oracle has no answer."""
-    error = (got - expected).abs_()
-    if error.sum().isfinite():
-        return error
-    if promises_nan:
-        settled = got.isnan() & expected.isnan()
-    else:
-        settled = ~expected.isfinite() if name.startswith(GRADIENT) else expected.isnan()
-    return error.nan_to_num_(math.inf, math.inf).masked_fill_(settled | (got == expected), 0.0)
-
-
-def promises_nan(problem: Problem, kind: str) -> bool:
-    """Whether a NaN of the oracle is its answer. Under a promise of −inf alone it has none."""
-    return kind == "nonfinite" and problem.nonfinite_values != (-math.inf,)
-
-
-def tell_apart(first: float, second: float) -> tuple[str, str]:
-    """Both numbers, with as many digits as it takes to see the difference, and one more."""
-    digits = next((d for d in range(3, 17) if f"{first:.{d}g}" != f"{second:.{d}g}"), 16) + 1
-    return f"{first:.{digits}g}", f"{second:.{digits}g}"

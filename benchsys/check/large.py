@@ -7,6 +7,7 @@ from benchsys.check import plan as planning
 from benchsys.check import probes
 from benchsys.check.averages import for_pieces
 from benchsys.check.axes import find_axis, whole
+from benchsys.check.fitting import fitted_probes, is_nonfinite, normal_probe
 from benchsys.check.heap import reused_heap
 from benchsys.check.judge import Judge, malformed
 from benchsys.check.outputs import digest_of
@@ -101,7 +102,7 @@ class LargeReferences(References):
 
         plan.screened = []
         if "normal" in wanted:
-            probe, normal = planning.normal_probe(problem, run)
+            probe, normal = normal_probe(problem, run)
             first = axis.pieces()[0]
             flops = planning.forward_flops(problem, Parts(probe, axis)[first])
             plan.differentiable, plan.flops = (
@@ -125,7 +126,7 @@ class LargeReferences(References):
         for kind in others:
             if kind in dropped or (problem.only and kind != problem.only.removesuffix(":forward")):
                 continue
-            for found in planning.fitted_probes(problem, kind, normal, plan, run):
+            for found in fitted_probes(problem, kind, normal, plan.notes, run):
                 if kind == "offset" and planning.ill_conditioned(
                     _of_first_slices(problem, found[0], axis)
                 ):
@@ -228,7 +229,7 @@ def _axis_of(problem: Problem) -> Axis | None:
 def _unaffordable(others: list[str], work: int) -> list[str]:
     """The kinds to leave out if the oracle must run whole, with `work` for each run."""
     count = _BUDGETS_WITHOUT_AXIS * planning.WORK_BUDGET // max(work * RUNS, 1)
-    return [kind for kind in others if not planning.is_nonfinite(kind)][
+    return [kind for kind in others if not is_nonfinite(kind)][
         max(planning.MIN_PROBES, count) - 1 :
     ]
 

@@ -1,35 +1,28 @@
 """Deciding which probes a problem gets, within a work budget that a seed reproduces."""
 
-import contextlib
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-
-import torch
 
 from benchsys.check import nonfinite, probes
 from benchsys.check.clean_run import CleanRun, largest
+from benchsys.check.fitting import fitted_probes, is_nonfinite, normal_probe, overflows, undefined
 from benchsys.check.oracle import evaluate
 from benchsys.check.power import Power, Sensitivity, lost_updates
 from benchsys.check.precision import SIGMAS
 from benchsys.check.probes import Probe
-from benchsys.check.problem import GRADIENT, Problem
-from benchsys.check.promotion import Float64
+from benchsys.check.problem import Problem
 from benchsys.check.reference import RUNS, Reference, clean_run, with_error_scale
-from benchsys.check.state import same_values
 from benchsys.check.structure import least_gain
-from benchsys.errors import UsageError
+from benchsys.check.unused import unused_nonfinite
 
 WORK_BUDGET = 1_500_000_000
 """Elements that the oracle may touch for one problem: a few seconds of one core."""
 MIN_PROBES = 2
 _BRIEF_BUDGET, _MIN_BRIEF_PROBES = 2_000_000, 3
-_SCALES = [4.0**-step for step in range(9)]
 UPDATED = "updated"
 ILL_CONDITIONED = "offset input not tried: rounding would leave no correct digit"
-
-Run = Callable[[Problem, Probe], Reference]
 
 
 @dataclass
@@ -63,10 +56,6 @@ def wanted_kinds(problem: Problem) -> list[str]:
         return list(kinds)
     blocks = range(0 if problem.observes else len(nonfinite.groups(problem)))
     return [*kinds, "nonfinite", *(f"nonfinite:{group}" for group in blocks)]
-
-
-def is_nonfinite(name: str) -> bool:
-    return name.partition(":")[0] == "nonfinite"
 
 
 def forward_flops(problem: Problem, probe: Probe) -> int:
@@ -109,7 +98,7 @@ def planned_references(
         return probe, reference
 
     for kind in (kind for kind in others if kind not in dropped):
-        for fitted, clean in fitted_probes(problem, kind, normal, plan):
+        for fitted, clean in fitted_probes(problem, kind, normal, plan.notes):
             reference = with_error_scale(problem, fitted, clean)
             if kind == "offset" and ill_conditioned(reference):
                 plan.notes.append(ILL_CONDITIONED)
@@ -117,7 +106,7 @@ def planned_references(
             if kind == "large" and lost:  # normalising normal values changes them little too
                 lost = {n: lost[n] for n in lost_updates(problem, fitted, reference) if n in lost}
             yield accepted(fitted, reference)
-    if problem.nonfinite and (found := _unused_nonfinite(problem, probe, normal)):
+    if problem.nonfinite and (found := unused_nonfinite(problem, probe, normal)):
         yield accepted(*found)
     plan.blind = tuple(lost.values()) if "large" in plan.kinds else ()
     # A blind result first gets the kinds that were left out, as far as they cost little.
@@ -126,7 +115,7 @@ def planned_references(
         before = power.by_result()
         if not (blind := power.blind()):
             break
-        for fitted, clean in fitted_probes(problem, kind, normal, ProbePlan()):
+        for fitted, clean in fitted_probes(problem, kind, normal, []):
             reference = with_error_scale(problem, fitted, clean)
             if any(reference.noise.get(n, math.inf) < 2 * before[n] for n in blind):
                 dropped = [other for other in dropped if other != kind]
@@ -138,37 +127,6 @@ def planned_references(
 def _sensitivity(problem: Problem, reference: Reference) -> dict[str, Sensitivity]:
     dtypes = problem.result_dtypes(reference.expected)
     return {n: Sensitivity(s, least_gain(problem, dtypes[n])) for n, s in reference.noise.items()}
-
-
-def _unused_nonfinite(
-    problem: Problem, probe: Probe, normal: Reference
-) -> tuple[Probe, Reference] | None:
-    """Normal input, with such values wherever the oracle takes no notice of them.
-
-    The rest of a cache's last page is an example. A kernel must not multiply it by zero.
-    """
-    derived = nonfinite.with_gradients(problem)
-    try:
-        asked = Probe("normal", probe.inputs, probe.seed, steps=probe.steps)
-        gradients = evaluate(derived, asked, Float64()).results
-    except Exception:  # it cannot be differentiated, and the blocks have to do
-        return None
-    found = replace(probe, kind="nonfinite", variant=probes.UNUSED, backward=False, cotangents={})
-    start = found
-    for name, position in derived.differentiated.items():
-        unused, values = gradients[name] == 0, nonfinite.allowed(problem, position)
-        if position in probe.state.written.values() or not (values and unused.any()):
-            continue
-        inputs = list(found.inputs)
-        inputs[position] = inputs[position].masked_fill(unused, values[0])
-        tried = replace(found, inputs=inputs)
-        with contextlib.suppress(Exception):  # then the oracle does take notice
-            results = evaluate(problem, tried, Float64()).results
-            if all(same_values(y, normal.expected[n]) for n, y in results.items()):
-                found = tried
-    if found is start:
-        return None
-    return found, with_error_scale(problem, found, clean_run(problem, found))
 
 
 def note_dropped(plan: ProbePlan, kinds: list[str]) -> None:
@@ -186,69 +144,6 @@ def _unaffordable(problem: Problem, others: list[str], work: int) -> list[str]:
     return optional[max(MIN_PROBES, WORK_BUDGET // max(work, 1)) - 1 :]
 
 
-def normal_probe(problem: Problem, run: Run = clean_run) -> tuple[Probe, Reference]:
-    state = torch.get_rng_state()
-    for scale in _SCALES:
-        probe = probes.draw(problem, "normal", scale)
-        clean = run(problem, probe)
-        if not torch.equal(state, torch.get_rng_state()):
-            raise UsageError(
-                "the oracle draws random numbers; for a random operator, take `observed` instead"
-            )
-        if not _overflows(problem.result_dtypes(clean.expected), clean):
-            break
-    else:
-        raise UsageError(f"the oracle's result overflows {problem.dtype}, however small its input")
-    outputs = [y for name, y in clean.expected.items() if name not in problem.differentiated]
-    if any(y.numel() and y.isnan().all() for y in outputs):
-        raise UsageError(
-            "the oracle returns only NaN; restrict its inputs, as in Input(..., positive=True)"
-        )
-    return probe, clean
-
-
-def fitted_probes(
-    problem: Problem, kind: str, normal: Reference, plan: ProbePlan, run: Run = clean_run
-) -> Iterator[tuple[Probe, Reference]]:
-    """A probe of this kind, scaled down until the dtype holds its true results.
-
-    If only its gradients do not fit, it is also tried at the larger scale without them.
-    """
-    limit = torch.finfo(problem.dtype).max / 2
-    scalable = kind not in (*probes.REPEATING, "tiny") and not is_nonfinite(kind)
-    without_gradients = False
-
-    def fits(clean: Reference, backward: bool) -> bool:
-        ours, usual = (_of_one_pass(reference, backward) for reference in (clean, normal))
-        undefined = not is_nonfinite(kind) and _nonfinite(ours) and not _nonfinite(usual)
-        dtypes = problem.result_dtypes(clean.expected)
-        # An intermediate that overflows on normal input too is a mask, such as -1e9.
-        return not (undefined or _overflows(dtypes, ours) or usual.peak <= limit < ours.peak)
-
-    for scale in _SCALES if scalable else [1.0]:
-        probe = probes.draw(problem, kind, scale)
-        try:
-            clean = run(problem, probe)
-        except Exception as error:  # a singular matrix, say: the oracle did take normal input
-            plan.notes.append(f"{kind} input not tried: the oracle raised {type(error).__name__}")
-            return
-        if not fits(clean, backward=False):
-            continue
-        if fits(clean, backward=True):
-            yield probe, clean
-            return
-        if not without_gradients:
-            probe, without_gradients = probes.draw(problem, f"{kind}:{probes.FORWARD}", scale), True
-            yield probe, run(problem, probe)
-    what = " with gradients" * without_gradients
-    plan.notes.append(f"{kind} input not tried{what}: its true result is undefined or overflows")
-
-
-def _of_one_pass(clean: Reference, backward: bool) -> Reference:
-    expected = {n: y for n, y in clean.expected.items() if n.startswith(GRADIENT) == backward}
-    return replace(clean, expected=expected, peak=clean.backward_peak if backward else clean.peak)
-
-
 def _after_update(
     problem: Problem, probe: Probe, normal: Reference, plan: ProbePlan
 ) -> Iterator[tuple[Probe, Reference]]:
@@ -258,7 +153,7 @@ def _after_update(
             inputs[position] = (inputs[position] + normal.expected[name]).to(inputs[position].dtype)
     updated = replace(probe, kind=UPDATED, inputs=inputs, backward=False, cotangents={})
     clean = clean_run(problem, updated)
-    if _nonfinite(clean) or _overflows(problem.result_dtypes(clean.expected), clean):
+    if undefined(clean) or overflows(problem.result_dtypes(clean.expected), clean):
         plan.notes.append("the forward pass after an update was not tried: it overflows")
     else:
         plan.kinds.append(UPDATED)
@@ -270,20 +165,8 @@ def note_scale(plan: ProbePlan, probe: Probe) -> None:
         plan.notes.append(f"{probe.kind} input scaled by 1/{1 / probe.scale:.0f} to fit the dtype")
 
 
-def _overflows(dtypes: dict[str, torch.dtype], clean: Reference) -> bool:
-    return any(
-        largest(y) > torch.finfo(dtypes[name]).max / 2
-        for name, y in clean.expected.items()
-        if dtypes[name].is_floating_point and dtypes[name].itemsize > 1
-    )
-
-
 def ill_conditioned(reference: Reference) -> bool:
     """Whether the problem is so ill-conditioned that a sound kernel may even raise."""
     output, y = next(iter(reference.expected.items()))
     sigma = reference.sigma.get(output)
     return sigma is not None and y.numel() > 0 and SIGMAS * sigma.median().item() > largest(y) > 0
-
-
-def _nonfinite(clean: Reference) -> bool:
-    return not all(y.isfinite().all() for y in clean.expected.values())

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from benchsys.check.comparison import distance, promises_nan
 from benchsys.check.float8 import roundable
-from benchsys.check.judge import distance, promises_nan
 from benchsys.check.pieces import Axis
 from benchsys.check.precision import SIGMAS, roundoff, underflow_floor
 from benchsys.check.problem import GRADIENT, Problem, Tensors

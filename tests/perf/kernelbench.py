@@ -21,7 +21,7 @@ from pathlib import Path
 import torch
 
 from benchsys.check.checker import Checker
-from benchsys.check.judge import Verdict
+from benchsys.check.verdict import Verdict
 from benchsys.kinds.kernel.problems import candidate_of, problem_of, references_of
 from benchsys.spec.expansion import expand, values_of
 from benchsys.spec.request import Request

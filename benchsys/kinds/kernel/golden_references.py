@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from benchsys.check.judge import distance
+from benchsys.check.comparison import distance
 from benchsys.check.plan import ProbePlan
 from benchsys.check.precision import SIGMAS
 from benchsys.check.probes import Probe

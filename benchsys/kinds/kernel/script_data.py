@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from benchsys.check.checker import Checker
-from benchsys.check.judge import promises_nan
+from benchsys.check.comparison import promises_nan
 from benchsys.check.layouts import DESCRIPTIONS, layout_for
 from benchsys.check.precision import SIGMAS
 from benchsys.check.probes import BROADCAST, Probe
