@@ -150,7 +150,7 @@ class Check(_ImplService):
             verdict.message,
             metrics=verdict.errors,
             power=verdict.power,
-            blind=verdict.blind,
+            blind=verdict.blind if self.case.choices is None else (),
             tried=tuple(map(str, checker.tried)),
             notes=(*notes, *verdict.caveats),
             caveats=verdict.caveats,
