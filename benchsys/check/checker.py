@@ -94,7 +94,7 @@ class Checker:
             for verdict in self._of_step(session, step, step is guarded):
                 if step.kind not in seen and verdict.status is not Status.WRONG:
                     seen.add(step.kind)
-                    power.add(verdict.sensitivity)
+                    power.add(step.kind, verdict.sensitivity)
                     if message := structure.add(step.kind.partition(":")[0], verdict.leans):
                         verdict = replace(verdict, status=Status.WRONG, message=message)
                 if verdict.status is Status.IMPRECISE:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from benchsys.spec.formats import Format
 
-_COARSER = 2.0  # as with all simulated rounding, the noise is about twice the real error
+_COARSER = 1.5  # both parts together are twice the real error, as all simulated rounding is
 _LEAST_SCALE = 1e-5  # libraries keep a scale from falling below such an epsilon
 
 
@@ -40,7 +40,10 @@ def _block_maxima(size: Tensor, length: int) -> Tensor:
 def rounded(
     x: Tensor, declared: Format, steps: Tensor, amplitude: float, source: random.Random
 ) -> Tensor:
-    """On a grid that is shifted at random, so that equal values get equal errors."""
+    """On a grid that is shifted at random, so that equal values get equal errors.
+
+    The errors of some sums cancel on every shift of one grid, so independent ones are added.
+    """
     coarser, finite = _COARSER * amplitude, x.nan_to_num(0.0, 0.0, 0.0)
     spacing = steps.to(x.device).double() * coarser
     if u := declared.grid.roundoff:
@@ -51,4 +54,5 @@ def rounded(
     seeded = torch.Generator().manual_seed(source.getrandbits(63))
     phase = torch.rand((*x.shape[:-1], 1)[: x.dim()], generator=seeded).to(x.device)
     position = finite / spacing + phase
-    return x + (position.round() - position) * spacing
+    independent = torch.rand(x.shape, generator=seeded).to(x.device) - 0.5
+    return x + (position.round() - position + independent) * spacing

@@ -89,12 +89,12 @@ def planned_references(
         plan.screened = others
         return
     power, lost = Power(problem), lost_updates(problem, probe, normal)
-    power.add(_sensitivity(problem, normal))
+    power.add("normal", _sensitivity(problem, normal))
 
     def accepted(probe: Probe, reference: Reference) -> tuple[Probe, Reference]:
         plan.kinds.append(probe.name)
         note_scale(plan, probe)
-        power.add(_sensitivity(problem, reference))
+        power.add(probe.kind, _sensitivity(problem, reference))
         return probe, reference
 
     for kind in (kind for kind in others if kind not in dropped):

@@ -16,6 +16,9 @@ from benchsys.check.structure import percentage, smallest_gain
 
 BLIND = 0.1
 """A check that would pass a larger relative error than this is blind."""
+_ZERO_IN_THEORY = 1e6
+_MOSTLY_BIAS = ("sparse", "zeros", "tiny", "uneven", "small", "minute")
+"""On these a layer may give just its bias, which says nothing of the weights that it rounds."""
 
 
 class Sensitivity(NamedTuple):
@@ -34,7 +37,9 @@ class Power:
         self._problem = problem
         self._seen: dict[str, list[Sensitivity]] = defaultdict(list)
 
-    def add(self, results: Mapping[str, Sensitivity]) -> None:
+    def add(self, kind: str, results: Mapping[str, Sensitivity]) -> None:
+        if self._problem.rounds and kind in _MOSTLY_BIAS:
+            return
         for name, sensitivity in results.items():
             self._seen[name].append(sensitivity)
 
@@ -43,6 +48,8 @@ class Power:
 
     def _of(self, name: str) -> float:
         seen = self._seen[name]
+        if name.startswith(GRADIENT) and min(s.noise for s in seen) > _ZERO_IN_THEORY:
+            return 0.0  # as that of a bias before a norm is: zeros are right, and all else fails
         return smallest_gain([(s.noise, s.gain) for s in seen], seen[0].least_gain)
 
     def blind(self) -> dict[str, str]:
@@ -64,9 +71,10 @@ class Power:
             return f"{missed} would pass, because the pinned tolerance allows it"
         if noise > 1:
             return f"{missed} would pass, because its true values are smaller than their rounding"
-        dtype = str(self._problem.dtype).removeprefix("torch.")
+        formats = dict.fromkeys(declared.name for _, declared in self._problem.rounds)
+        dtype = " and ".join(formats) or str(self._problem.dtype).removeprefix("torch.")
         return (
-            f"{missed} would pass, because rounding in {dtype} can move it by "
+            f"{missed} would pass, because rounding to {dtype} can move it by "
             f"{percentage(noise)} even on the best input"
         )
 

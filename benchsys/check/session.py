@@ -1,7 +1,6 @@
 """A sequence of guarded calls to one implementation."""
 
 import contextlib
-import functools
 import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -13,6 +12,7 @@ from torch import Tensor
 
 from benchsys.check.allocations import GuardedAllocations
 from benchsys.check.candidate import Candidate, cotangent_for, differentiable
+from benchsys.check.gradients import backward_pass
 from benchsys.check.guards import (
     BrokenRuleError,
     Buffer,
@@ -52,6 +52,7 @@ class Session:
         """The names of the inputs that it has changed, and that the oracle does not write to."""
         self.wrote_state = False
         self._first: list[Buffer] | None = None
+        self._stand_ins: list[tuple[Tensor, Tensor]] = []
         self._first_step: Step | None = None
         self._earlier: EarlierOutputs | None = None
         self._guard: Callable[[], AbstractContextManager[Any]] = contextlib.nullcontext
@@ -92,6 +93,8 @@ class Session:
                 stack.callback(lambda: later)  # its graph stays alive
             if leaves:
                 results |= self._backward(step, probe, results, leaves)
+            if leaves and step.how == "contiguous":  # a checkpoint runs its forward pass again
+                self._take_over_buffers()
         self.candidate.device.synchronize()
         if fault := allocations.fault():
             raise StrayWriteError(fault)
@@ -118,22 +121,25 @@ class Session:
         with self._guard():
             returned = through(self._prepared)
         device.synchronize()  # for work on other streams, and for a device-side assert
-        for position, x in adopted.items():  # so that it is judged and guarded as any input is
-            if position not in trained.values():
-                tensors[position] = passed[position].copy_(x.detach())
+        self._stand_ins = [(passed[i], x) for i, x in adopted.items() if i not in trained.values()]
+        self._take_over_buffers()
+        tensors = [passed[i] if i in adopted else x for i, x in enumerate(tensors)]
         results = probe.state.results(impl.outputs(returned), tensors)
         for name, y in results.items():
             if not device.holds(y):
                 raise BrokenRuleError(f"{name} is on {y.device.type}, not on {device.name}")
         return results, leaves
 
+    def _take_over_buffers(self) -> None:
+        """A module's own are copied to the inputs that stand for them, and judged there."""
+        for stand_in, own in self._stand_ins:
+            stand_in.copy_(own.detach())
+
     def _backward(self, step: Step, probe: Probe, outputs: Tensors, leaves: Tensors) -> Tensors:
         if step.frozen and not any(y.requires_grad for y in outputs.values()):
             return {name: torch.zeros_like(x) for name, x in leaves.items()}
         sources = {name: outputs[name] for name in differentiable(outputs, self.differentiable)}
-        grad = functools.partial(
-            torch.autograd.grad, [*sources.values()], [*leaves.values()], materialize_grads=True
-        )
+        grad = backward_pass([*sources.values()], [*leaves.values()])
         if step.how == "twice":
             earlier = [cotangent_for(n, y, probe.cotangent).mul_(-0.5) for n, y in sources.items()]
             grad(earlier, retain_graph=True)
@@ -157,7 +163,10 @@ class Session:
                     f"its backward pass changed the gradient that it got for {name} "
                     "(overwrites_gradient=True allows that)"
                 )
-        return {name: comparable(tensor) for name, tensor in zip(leaves, found, strict=True)}
+        return {
+            name: torch.zeros_like(x) if gradient is None else comparable(gradient)
+            for (name, x), gradient in zip(leaves.items(), found, strict=True)
+        }
 
     def gradient_layout(self, step: Step) -> str:
         """A broadcast gradient, as `sum` sends back, cannot be written to."""

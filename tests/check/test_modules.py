@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from benchsys import Format, Input, module
 
@@ -110,6 +111,36 @@ def test_a_pattern_declares_the_format_of_many_weights():
     assert verdict(quantised, **options).status == "wrong"
     declared = {"rounds": {"[03].weight": Format("int8", "row")}}
     assert verdict(quantised, impl=declared, **options).status == "pass"
+
+
+def test_a_misplaced_scale_shows_although_initial_weights_are_all_alike():
+    def neighbour_s_scale(net):
+        scale = net.weight.abs().amax(-1, keepdim=True) / 127
+        net.weight.data = (net.weight / scale).round() * scale.roll(1, 0)
+        return net
+
+    declared = {"rounds": {"weight": Format("int8", "row")}}
+    job = lambda: nn.Linear(256, 8), [Input(4, 256)], "bfloat16", declared
+    assert verdict(neighbour_s_scale, *job, backward=False).status == "wrong"
+
+
+def test_a_bias_lends_no_power_to_the_weights_that_are_rounded():
+    job = lambda: nn.Linear(64, 8), [Input(4, 64)], "float32", {"rounds": {"weight": "int2"}}
+    assert "rounding to int2" in verdict(lambda net: net, *job, backward=False).blind[0]
+
+
+@pytest.mark.parametrize("reentrant", [True, False])
+def test_a_checkpoint_passes_unless_it_updates_the_statistics_again(reentrant):
+    def checkpointed(net):
+        return lambda x: checkpoint(net, x.requires_grad_(), use_reentrant=reentrant)
+
+    assert verdict(checkpointed, training=False).status == "pass"
+    assert "running_mean" in verdict(checkpointed, training=True).message
+
+
+def test_a_gradient_that_is_zero_in_theory_is_not_blind():
+    found = verdict(lambda net: net, lambda: nn.Sequential(nn.Linear(8, 4), nn.BatchNorm1d(4)))
+    assert (found.blind, found.power["gradient of 0.bias"]) == ((), 0)
 
 
 @pytest.mark.slow

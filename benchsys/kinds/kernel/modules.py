@@ -19,6 +19,7 @@ from benchsys.spec.binding import bind, evaluate, parameters, positional_names
 from benchsys.spec.inputs import Input
 
 _SPREAD = 0.2
+_GROUP = 32
 _STATISTICS = ("running_mean", "running_var")
 
 
@@ -64,6 +65,22 @@ def _vary_constants(net: nn.Module) -> None:
         if x.is_floating_point() and x.itemsize > 1 and x.numel() and x.min() == x.max():
             noise = _SPREAD * torch.randn(x.shape)
             x.copy_(x * noise.exp() if x.any() else noise)
+
+
+@torch.no_grad()
+def with_uneven_weights(problem: Problem, oracle: "ModuleOracle") -> Problem:
+    """For the weights that are rounded. As initialised, all their scales would be alike."""
+    net, inputs = copy.deepcopy(oracle.net), list(problem.inputs)
+    first, generator = len(inputs) - len(oracle.names), torch.Generator().manual_seed(problem.seed)
+    weights = dict(net.named_parameters()) | dict(net.named_buffers())
+    for position, _ in problem.rounds:
+        if position >= first and (x := weights[oracle.names[position - first]]).dim() > 1:
+            rows = torch.rand((len(x), *[1] * (x.dim() - 1)), generator=generator)
+            groups = torch.rand(x.shape[-1] // _GROUP + 1, generator=generator)
+            x.mul_((2 * rows + groups.repeat_interleave(_GROUP)[: x.shape[-1]] * 2 - 2).exp2())
+            inputs[position] = inputs[position].replaced(values=x.detach())
+    changed = ModuleOracle(net, oracle.arguments, oracle.names)
+    return replace(problem, oracle=changed, inputs=tuple(inputs))
 
 
 class ModuleOracle:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from benchsys.check.candidate import Candidate, cotangent_for, differentiable
+from benchsys.check.gradients import backward_pass
 from benchsys.check.outputs import named
 from benchsys.check.problem import Tensors
 from benchsys.check.references import References
@@ -101,14 +102,10 @@ class Passes:
         converts = self.candidate.setup is not None and self.candidate.adopt is list
         prepared = _with_gradient(call.args) if converts else leaves
         through_setup = len(prepared) != len(leaves)
-        return functools.partial(
-            torch.autograd.grad,
-            [outputs[name] for name in names],
-            leaves if through_setup else prepared,
-            self._cotangents,
-            retain_graph=through_setup,
-            allow_unused=True,
+        run = backward_pass(
+            [outputs[name] for name in names], leaves if through_setup else prepared
         )
+        return functools.partial(run, self._cotangents, retain_graph=through_setup)
 
 
 def _with_gradient(args: Sequence[Any]) -> list[Tensor]:

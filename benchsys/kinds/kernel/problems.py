@@ -22,7 +22,7 @@ from benchsys.kinds.kernel.golden import Golden
 from benchsys.kinds.kernel.golden_references import GoldenReferences
 from benchsys.kinds.kernel.job import Kernel, KernelImpl
 from benchsys.kinds.kernel.module_job import Module
-from benchsys.kinds.kernel.modules import ModuleOracle, with_copy, with_module
+from benchsys.kinds.kernel.modules import ModuleOracle, with_copy, with_module, with_uneven_weights
 from benchsys.spec.binding import evaluate
 from benchsys.spec.case import Case
 from benchsys.spec.formats import Format
@@ -75,7 +75,10 @@ def as_declared(problem: Problem, impl: KernelImpl) -> Problem:
                 f"the inputs are {', '.join(problem.names)}"
             )
         rounds |= dict.fromkeys(found, declared)
-    return replace(problem, rounds=tuple(sorted(rounds.items())))
+    problem, oracle = replace(problem, rounds=tuple(sorted(rounds.items()))), problem.oracle
+    if rounds and isinstance(oracle, ModuleOracle):
+        return with_uneven_weights(problem, oracle)
+    return problem
 
 
 def references_of(job: Kernel, problem: Problem, cache: Cache) -> References:

@@ -6,6 +6,7 @@ import torch
 
 from benchsys.check import probes
 from benchsys.check.checker import Checker
+from benchsys.check.gradients import backward_pass
 from benchsys.check.guards import BrokenRuleError, Buffer, StrayWriteError
 from benchsys.check.steps import Step
 from benchsys.kinds.kernel.golden import Golden
@@ -54,7 +55,7 @@ class ShapeCalls:
                 outputs = candidate.outputs(candidate.prepare(tensors)()).values()
                 if leaves and (sources := [y for y in outputs if y.requires_grad]):
                     sent = [torch.ones_like(y) for y in sources]
-                    torch.autograd.grad(sources, leaves, sent, allow_unused=True)
+                    backward_pass(sources, leaves)(sent)
         finally:
             candidate.device.synchronize()
             for name, buffer in zip(problem.names, buffers, strict=True):
