@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _GROSS = 0.15  # as a share of the result; a bfloat16 accumulator loses half that on 4,096 terms
 _MANY = 32  # elements, among which a few jumps hardly move a mean
 _NORMWISE = 256  # roundings of the largest element; Winograd's larger tiles lose that many
+_USUAL_MEDIAN = 0.33  # in σ, of the errors that a declared format really causes
+_COARSEST = 3.0  # a scale that is a power of two alone may double them
 _MEDIANS = 30
 """If errors are of one size throughout a tensor, the largest is within this many of the median."""
 
@@ -44,6 +46,8 @@ class Comparison:
             self.miscounted = (self.got == self.got.round()) & (self.error >= 1)
 
     def verdict(self, second_look: Callable[[], SecondLook]) -> Verdict:
+        if coarser := self._coarser_than_declared():
+            return Verdict(Status.WRONG, coarser, self._errors(self.sigma))
         if not self._off(self.sigma).any():
             return self._together(Verdict(errors=self._errors(self.sigma)), self.sigma, self.sigma)
         look = second_look()
@@ -76,6 +80,18 @@ class Comparison:
             self.noise = math.inf if excused.all() else relative_noise(self.expected, usual)
         sliced = None if off.any() else sigma.masked_fill(excused, math.inf)
         return self._together(verdict, usual, sliced)
+
+    def _coarser_than_declared(self) -> str:
+        """A format's error is known well enough to hold the typical element to it."""
+        ordinary = self.problem.rounds and self.probe.name == "normal"
+        if not ordinary or self.sigma is None or self.error.numel() < 2 * _MANY:
+            return ""
+        ratio = self._in_sigmas(self.sigma).median().item() / _USUAL_MEDIAN
+        if ratio <= _COARSEST:
+            return ""
+        return (
+            f"{self.name}: its typical error is {ratio:.2g} times what the declared formats explain"
+        )
 
     def _at_worst(self, worst: Tensor | None) -> Tensor | None:
         """Algorithms such as the FFT are accurate relative to the whole tensor only.

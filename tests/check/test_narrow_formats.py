@@ -117,7 +117,7 @@ def test_a_lossy_kernel_is_judged_by_the_format_that_it_declares(narrow, dtype):
 
 def test_a_coarser_format_than_the_declared_one_is_found():
     declared = {"rounds": {"w": Format("int8", "row")}}
-    assert verdict(linear, lossy(7, torch.round, 128), LINEAR, impl=declared).status != "pass"
+    assert verdict(linear, lossy(31, torch.round, 128), LINEAR, impl=declared).status == "wrong"
 
 
 def test_a_screened_point_keeps_the_scale_of_the_whole_tensor(monkeypatch):
