@@ -90,3 +90,4 @@ ATTENTION_NATIVE = Known(
     lambda dtype: dtype is torch.float32,
     imprecise=True,
 )
+ADAMW_FUSED = Known("ATen's fused AdamW ignores the strides of its tensors")
