@@ -44,10 +44,10 @@ QWEN = Config("qwen3_30b_a3b", 2048, 768, 32, 4, 128, 151_936, experts=128, top_
 GRANITE = Config("granite3_1b_shard", 1024, 512, 16, 8, 64, 49_155, experts=4, top_k=2)
 
 
-def suite(*real: Config, tokens: int) -> dict[str, list[dict[str, Any]]]:
-    """The small model, and these real ones with so many tokens."""
+def suite(*real: Config, tokens: int, small: int = 19) -> dict[str, list[dict[str, Any]]]:
+    """These real models with `tokens` tokens, and the small one with `small`."""
     points = [{"model": model, "tokens": tokens} for model in real]
-    return {SUITE: [{"model": SMALL, "tokens": 19}, *points]}
+    return {SUITE: [{"model": SMALL, "tokens": small}, *points]}
 
 
 def bfloat16_on_cuda(capability: tuple[int, int]) -> Function:

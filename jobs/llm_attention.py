@@ -71,7 +71,7 @@ def page_table(lengths: Tensor) -> Tensor:
         Input(tokens, make=lambda shape: torch.randint(1, PAGES * PAGE + 1, shape)),
         Input(tokens, PAGES, make=page_table),
     ],
-    suites=suite(LLAMA, tokens=4),
+    suites=suite(LLAMA, tokens=4, small=3),
     dtypes=DTYPES,
 )
 def paged_decode(q: Tensor, kv: Tensor, cache: Tensor, lengths: Tensor, table: Tensor) -> Tensor:

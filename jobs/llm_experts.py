@@ -68,7 +68,7 @@ def grouped_experts(x: Tensor, up: Tensor, down: Tensor, shares: Tensor, chosen:
     ends = (chosen.view(-1, 1) <= torch.arange(len(up), device=x.device)).sum(0, dtype=torch.int32)
     hidden = activate(torch._grouped_mm(x[order // chosen.shape[1]], up.mT, ends))
     y = torch._grouped_mm(hidden, down.mT, ends)[order.argsort()]
-    return (y.unflatten(0, chosen.shape) * shares[..., None]).sum(1)
+    return (y.view(*chosen.shape, x.shape[1]) * shares[..., None]).sum(1)
 
 
 def in_bfloat16(dtype: torch.dtype) -> bool | str:

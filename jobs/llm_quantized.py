@@ -57,7 +57,7 @@ def unpack(packed: Tensor) -> Tensor:
     dtypes=DTYPES,
 )
 def int4_linear(x: Tensor, packed: Tensor, scales: Tensor, offsets: Tensor) -> Tensor:
-    codes = unpack(packed).unflatten(1, (-1, GROUP)).to(x.dtype) - 8
+    codes = unpack(packed).reshape(*scales.shape, GROUP).to(x.dtype) - 8
     return x @ (codes * scales[..., None] + offsets[..., None]).flatten(1).T
 
 
