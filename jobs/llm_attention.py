@@ -7,10 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from benchsys import Input, kernel
+from benchsys import Input, Kernel, kernel
 
+from . import _defects as defects
 from ._backends import Function
-from ._llm import DTYPES, GEMMA, LLAMA, Config, stock, suite
+from ._llm import DTYPES, GEMMA, LLAMA, Config, compiled_on_both, on_both, stock, suite
 
 PAGE, PAGES = 16, 8  # the tokens in a page, and the most pages that a sequence has
 fused_attend = functools.partial(F.scaled_dot_product_attention, enable_gqa=True)
@@ -30,6 +31,12 @@ def band(q: Tensor, window: int) -> Tensor:
     return q.new_ones(q.shape[-2], q.shape[-2], dtype=torch.bool).tril().triu(1 - window)
 
 
+def with_flash(job: Kernel, fused: Function) -> None:
+    on_both(job, "eager", job.oracle)
+    on_both(job, "fused", fused, known=[defects.ATTENTION_NATIVE, defects.ATTENTION_IN_HALF])
+    compiled_on_both(job, job.oracle)
+
+
 def qkv(model: Config, tokens: int) -> list[Input]:
     counts = model.heads, model.kv_heads, model.kv_heads
     return [Input(1, heads, tokens, model.head_dim, grad=True) for heads in counts]
@@ -40,9 +47,7 @@ def causal_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     return attend(q, k, v, band(q, q.shape[-2]))
 
 
-stock(
-    causal_attention, causal_attention.oracle, lambda q, k, v: fused_attend(q, k, v, is_causal=True)
-)
+with_flash(causal_attention, lambda q, k, v: fused_attend(q, k, v, is_causal=True))
 
 
 @kernel(inputs=qkv, suites=suite(GEMMA, tokens=544), dtypes=DTYPES)
@@ -54,7 +59,7 @@ def fused_window(q: Tensor, k: Tensor, v: Tensor, *, model: Config) -> Tensor:
     return fused_attend(q, k, v, band(q, model.window))
 
 
-stock(window_attention, window_attention.oracle, fused_window)
+with_flash(window_attention, fused_window)
 
 
 def page_table(lengths: Tensor) -> Tensor:
