@@ -28,7 +28,7 @@ def test_the_quick_suite_and_a_few_draws_find_nothing_new(project):
 
 
 def test_every_case_of_the_other_suites_can_be_declared(project):
-    for suite in ("nightly", "large", "models"):
+    for suite in ("nightly", "large", "llm", "models"):
         assert InProcess(project).cli("list", "--suite", suite).code == 0
 
 
