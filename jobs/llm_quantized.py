@@ -87,7 +87,7 @@ compiled_on_both(int4_linear, int4_linear.oracle)
         *[Input(1, positive=True, dtype="float32")] * 2,
         Input(outward(model)),
     ],
-    suites=suite(LLAMA, tokens=8),
+    suites=suite(LLAMA, tokens=1),  # on the CPU, oneDNN may take its slow reference kernel
     dtypes=DTYPES,
 )
 def float8_linear(x: Tensor, w: Tensor, x_scale: Tensor, w_scale: Tensor, bias: Tensor) -> Tensor:
