@@ -40,6 +40,10 @@ class GuardedAllocations(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         return False  # otherwise the first operator imports torch._dynamo, which takes seconds
 
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # otherwise torch.compile runs a function eagerly, now and ever after
+
     def __torch_dispatch__(
         self,
         func: OpOverload,

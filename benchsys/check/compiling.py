@@ -15,8 +15,7 @@ def without_compiling(call: Callable[[], Tensors]) -> Tensors | None:
     It then runs eagerly, for the guards. Its results say nothing, since eager code rounds more.
     """
     if "torch._dynamo" not in sys.modules:
-        results = call()
-        return None if "torch._dynamo" in sys.modules else results
+        return call()
     try:
         with torch.compiler.set_stance("fail_on_recompile"):
             return call()

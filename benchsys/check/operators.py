@@ -189,7 +189,9 @@ def _through_the_shift(gradient: Tensor, shares: Tensor, dim: int) -> Tensor:
 
 
 def _softmax_backward(g: Tensor, y: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
-    return _through_the_shift(y * (g - (g * y).sum(dim, keepdim=True)), y, dim)
+    # Flash attention takes this sum from its rounded output, so it errs even where it is near 0.
+    size = 2 * (g * y).abs().sum(dim, keepdim=True)
+    return _through_the_shift(y * (g - ((g * y).sum(dim, keepdim=True) + size - size)), y, dim)
 
 
 def _log_softmax_backward(g: Tensor, y: Tensor, dim: int, dtype: torch.dtype) -> Tensor:

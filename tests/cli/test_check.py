@@ -243,3 +243,17 @@ def test_a_fault_of_benchsys_is_no_finding(store_project, monkeypatch):
     monkeypatch.setattr("benchsys.settings.find_project", lambda start: 1 / 0)
     done = store_project.cli("show")
     assert (done.code, "ZeroDivisionError" in done.err) == (3, True)
+
+
+def test_a_kernel_that_compiles_on_its_first_call_is_checked_as_compiled(project):
+    project.job("""
+        def add(x):
+            return x + 1
+
+        def adds_two(graph, inputs):
+            return lambda x: (x + 2,)
+
+        job = kernel(name="add", inputs=[Input(4, 8)])(add)
+        job.impl("lazy")(lambda x: torch.compile(add, backend=adds_two)(x))
+    """)
+    assert InProcess(project).json("check").one()["status"] == "wrong"
