@@ -90,9 +90,4 @@ ATTENTION_NATIVE = Known(
     lambda dtype: dtype is torch.float32,
     imprecise=True,
 )
-ATTENTION_IN_HALF = Known(
-    "flash attention's half-precision gradient of q loses digits on input with a large mean",
-    lambda dtype: dtype in HALF,
-    imprecise=True,
-)
 ADAMW_FUSED = Known("ATen's fused AdamW ignores the strides of its tensors")

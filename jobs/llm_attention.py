@@ -33,7 +33,7 @@ def band(q: Tensor, window: int) -> Tensor:
 
 def with_flash(job: Kernel, fused: Function) -> None:
     on_both(job, "eager", job.oracle)
-    on_both(job, "fused", fused, known=[defects.ATTENTION_NATIVE, defects.ATTENTION_IN_HALF])
+    on_both(job, "fused", fused, known=defects.ATTENTION_NATIVE)
     compiled_on_both(job, job.oracle)
 
 

@@ -246,6 +246,11 @@ class Noise(Float64):
         if [x.shape for x in clean] != [x.shape for x in pair]:  # the run took another path
             return None
         p, q = (noisy - x for noisy, x in zip(pair, clean, strict=True))
+        if p.shape != q.shape and self._in_softmax_backward():
+            # Flash attention takes the row's sum from its rounded output. So that sum is as far
+            # off as any one of its terms, and by the same amount for the whole row.
+            squares = p.nan_to_num(0.0, 0.0, 0.0).square().sum_to_size(q.shape)
+            pair[1].addcmul_(self._gaussians.like(q), (squares * q.numel() / p.numel()).sqrt())
         opposed = (p * q < 0) if operators.name_of(func) == "add" else (p * q > 0)
         cancelled = torch.where(opposed, p.abs().minimum(q.abs()) / self.amplitude, 0.0)
         # x − max(x) is about to be exponentiated: more would overflow, and nothing be judged.
@@ -253,6 +258,9 @@ class Noise(Float64):
             operators.name_of(func) == "sub" and (clean[0] - clean[1]).nan_to_num_(0).max() == 0
         )
         return cancelled.clamp_max_(_LARGEST_SHIFT_ERROR) if shifts else cancelled
+
+    def _in_softmax_backward(self) -> bool:
+        return any(operators.name_of(f) == "_softmax_backward_data" for f in self._decomposing)
 
     def _regroup(self, y: Tensor, args: list[Any], u: float) -> None:
         """p ± q may be regrouped in the accumulator; a constant is first rounded to the dtype."""

@@ -182,20 +182,20 @@ def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
 
 def _through_the_shift(gradient: Tensor, shares: Tensor, dim: int) -> Tensor:
     """A textbook softmax subtracts the row's maximum, and autograd sends the sum of the row's
-    gradient back there. That sum is zero but for rounding, which lands on the largest element.
-    A fused one leaves that sum in the row. Sending back twice as much has the effect of both."""
+    gradient back there. That sum is zero but for rounding, which lands on the largest element."""
     near_the_top = shares >= 0.9 * shares.amax(dim, keepdim=True)  # noise may reorder these
-    return gradient - torch.where(near_the_top, 2 * gradient.sum(dim, keepdim=True), 0.0)
+    return torch.where(near_the_top, gradient.sum(dim, keepdim=True), 0.0)
 
 
 def _softmax_backward(g: Tensor, y: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
-    # Flash attention takes this sum from its rounded output, so it errs even where it is near 0.
-    size = 2 * (g * y).abs().sum(dim, keepdim=True)
-    return _through_the_shift(y * (g - ((g * y).sum(dim, keepdim=True) + size - size)), y, dim)
+    """A fused kernel leaves the sum in the row. With noise of its own, it does not cancel here."""
+    gradient, again = (y * (g - (g * y).sum(dim, keepdim=True)) for _ in range(2))
+    return gradient - _through_the_shift(again, y, dim)
 
 
 def _log_softmax_backward(g: Tensor, y: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
-    return _through_the_shift(g - y.exp() * g.sum(dim, keepdim=True), y.exp(), dim)
+    gradient = g - y.exp() * g.sum(dim, keepdim=True)
+    return gradient - _through_the_shift(gradient, y.exp(), dim)
 
 
 _OWN: dict[str, Callable[..., Any]] = {

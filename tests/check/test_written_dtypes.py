@@ -110,3 +110,12 @@ def test_the_oracle_still_sees_float64():
         return x * 2
 
     assert verdict(oracle, lambda x: x * 2, [Input(5)], "bfloat16").status == "pass"
+
+
+def test_flash_attention_may_take_its_row_sums_from_its_rounded_output():
+    def attention(q, k, v):
+        return (q.float() @ k.float().mT / 16).softmax(-1).to(v.dtype) @ v
+
+    inputs = [Input(1, 1, 64, 256, grad=True)] * 3
+    found = verdict(attention, F.scaled_dot_product_attention, inputs, "bfloat16")
+    assert found.status == "pass", found.message
