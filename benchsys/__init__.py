@@ -17,6 +17,8 @@ from benchsys.version import __version__ as __version__
 if TYPE_CHECKING:
     from benchsys.formats.frames import history
     from benchsys.stats.changes import Change, detect_changes
+    from benchsys.suites.definition_jobs import flashinfer, sol_execbench
+    from benchsys.suites.kernelbench import kernelbench
 
 __all__ = [
     "BenchsysError",
@@ -30,19 +32,25 @@ __all__ = [
     "Model",
     "Module",
     "detect_changes",
+    "flashinfer",
     "golden",
     "history",
     "kernel",
+    "kernelbench",
     "load_weights",
     "model",
     "module",
+    "sol_execbench",
 ]
 
 # Imported on first use: workers lack what these need, and `benchsys --help` cannot wait for it.
 _LAZY = {
     "Change": "benchsys.stats.changes",
     "detect_changes": "benchsys.stats.changes",
+    "flashinfer": "benchsys.suites.definition_jobs",
     "history": "benchsys.formats.frames",
+    "kernelbench": "benchsys.suites.kernelbench",
+    "sol_execbench": "benchsys.suites.definition_jobs",
 }
 
 

@@ -164,6 +164,7 @@ def documents(project, cluster, tmp_path_factory):
 
     for name in ("list", "show", "show --runs", "epochs", "detect", "confirm", "bisect", "notify"):
         here(name)
+    here("score")
     here("check", "check", "-k", "first")
     here("show CASE_ID", "show", broken["case_id"])
     here("show --result", "show", "--result", broken["id"])

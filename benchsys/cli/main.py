@@ -15,6 +15,7 @@ from benchsys.cli.importing import import_files
 from benchsys.cli.pull_request import pr
 from benchsys.cli.replaying import repro
 from benchsys.cli.running import check, run
+from benchsys.cli.scoring import score
 from benchsys.cli.serving import report, serve
 from benchsys.cli.setting_up import doctor, init
 from benchsys.cli.tracking import confirm, detect, nightly, notify
@@ -60,6 +61,7 @@ for command in (
     show,
     repro,
     epochs,
+    score,
     nodes,
     import_files,
     export,

@@ -36,6 +36,15 @@ def mutants(project, folder):
     return kernelbench.mutants(project, folder)
 
 
+def against_themselves(suite):
+    def benchmark(project, folder):
+        from perf import suites
+
+        return suites.against_themselves(suite, folder)
+
+    return benchmark
+
+
 BENCHMARKS = {
     "startup": commands.startup,
     "quick": commands.quick_suite,
@@ -45,6 +54,9 @@ BENCHMARKS = {
     "zoo": checker.zoo,
     "assert_close": checker.assert_close_on_the_zoo,
     "mutants": mutants,
+    "kernelbench": against_themselves("kernelbench"),
+    "flashinfer": against_themselves("flashinfer"),
+    "sol_execbench": against_themselves("sol_execbench"),
     "import_counts": libraries.import_counts,
     "transformers": libraries.transformers_job,
     "looping": looping.looping_oracles,
@@ -74,6 +86,9 @@ DATA = {
     "zoo": "zoo",
     "assert_close": "zoo",
     "mutants": "kernelbench",
+    "kernelbench": "kernelbench",
+    "flashinfer": "flashinfer",
+    "sol_execbench": "sol-execbench",
     "detect_scores": "histories",
     "imports": "imports",
     "distilbert": "sst2",
@@ -104,6 +119,8 @@ def make_parser():
         help="job files with implementations named right_* and wrong_*; by default tests/zoo",
     )
     add("--kernelbench", type=folder, metavar="DIR", help="KernelBench's problems, as level*/*.py")
+    add("--flashinfer", type=folder, metavar="DIR", help="FlashInfer-Bench's trace set")
+    add("--sol-execbench", dest="sol-execbench", type=folder, metavar="DIR", help="its problems")
     add("--histories", type=folder, metavar="DIR", help="real timings, with their score.py")
     add("--imports", type=folder, metavar="DIR", help="other tools' files, with */EXPECTED.tsv")
     add("--sst2", type=file, metavar="FILE", help="SST-2's validation set, dev.tsv")

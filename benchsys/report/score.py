@@ -1,0 +1,93 @@
+"""KernelBench's score, fast_p: the share of problems that are correct and over p times as fast."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from benchsys.report.terminal import text
+from benchsys.spec.metrics import SPEEDUP
+from benchsys.spec.result import Result, Status
+from benchsys.spec.selection import Matcher
+
+THRESHOLDS = (0.0, 0.5, 0.8, 1.0, 1.5, 2.0)
+MISSING = "missing"
+
+
+@dataclass(frozen=True)
+class Share:
+    p: float
+    count: int
+    share: float
+    blind: int
+    """How many of those that count are blind passes."""
+
+
+@dataclass(frozen=True)
+class Score:
+    impl: str
+    device: str
+    hardware: str
+    problems: int
+    fast: list[Share]
+    counts: dict[str, int]
+    """The problems by status, with those that it has no case for under `missing`."""
+    untimed: int
+    """Passes without a speed-up, as when the baseline failed. They count only at p = 0."""
+
+
+def scores(
+    results: Iterable[Result], thresholds: Sequence[float], selected: Matcher
+) -> list[Score]:
+    """A problem is a point with a selected case. Random cases are not timed, and so are none."""
+    points: dict[tuple[str, str], set[str]] = defaultdict(set)
+    entries: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
+    for result in results:
+        case = result.case
+        if case.choices is None and not case.is_file and selected(case):
+            points[result.hardware, case.device].add(case.point)
+            if case.impl != case.baseline:
+                entries[result.hardware, case.device, case.impl].append(result)
+    return [
+        _score(own, len(points[hardware, device]), sorted(set(thresholds)))
+        for (hardware, device, _), own in sorted(entries.items())
+    ]
+
+
+def _score(results: list[Result], problems: int, thresholds: Sequence[float]) -> Score:
+    passes = [result for result in results if result.status is Status.PASS]
+
+    def share(p: float) -> Share:
+        fast = [result for result in passes if p == 0 or result.metrics.get(SPEEDUP, 0) > p]
+        return Share(p, len(fast), len(fast) / problems, sum(bool(r.blind) for r in fast))
+
+    counts = Counter(result.status.value for result in results)
+    counts += Counter({MISSING: problems - len(results)})
+    return Score(
+        results[0].case.impl,
+        results[0].case.device,
+        results[0].hardware,
+        problems,
+        list(map(share, thresholds)),
+        dict(counts.most_common()),
+        sum(SPEEDUP not in result.metrics for result in passes),
+    )
+
+
+def score_table(found: Sequence[Score]) -> Iterator[Text]:
+    width, place = max(len(score.impl) for score in found), None
+    for score in found:
+        if place != (place := (score.device, score.hardware)):
+            count = f"{score.problems} problem{'s' * (score.problems != 1)}"
+            yield text(f"{count} on {score.device}, {score.hardware}", "bold")
+            heads = "".join(f"{f'fast_{share.p:g}':>10}" for share in score.fast)
+            yield text(" " * width + heads, "dim", "  ")
+        cells = "".join(f"{100 * share.share:>8.1f} %" for share in score.fast)
+        yield text(f"{score.impl:<{width}}{cells}", indent="  ")
+        remarks = [f"{count} {status}" for status, count in score.counts.items()]
+        if blind := score.fast[0].blind:
+            remarks.append(f"{blind} of those in fast_{score.fast[0].p:g} blind")
+        if score.untimed:
+            remarks.append(f"{score.untimed} of the passes without a speed-up")
+        yield text(", ".join(remarks), "dim", "    ")

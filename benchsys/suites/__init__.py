@@ -1,0 +1,1 @@
+"""Public suites of kernels as jobs."""
