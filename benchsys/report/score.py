@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rich.text import Text
 
 from benchsys.report.terminal import text
+from benchsys.spec.case import Case
 from benchsys.spec.metrics import SPEEDUP
 from benchsys.spec.result import Result, Status
 from benchsys.spec.selection import Matcher
@@ -40,19 +41,21 @@ class Score:
 def scores(
     results: Iterable[Result], thresholds: Sequence[float], selected: Matcher
 ) -> list[Score]:
-    """A problem is a point with a selected case. Random cases are not timed, and so are none."""
-    points: dict[tuple[str, str], set[str]] = defaultdict(set)
+    """A problem is a point of the run. Random cases are not timed, and so are none."""
+    points: dict[tuple[str, str], dict[str, Case]] = defaultdict(dict)
     entries: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
     for result in results:
         case = result.case
-        if case.choices is None and not case.is_file and selected(case):
-            points[result.hardware, case.device].add(case.point)
-            if case.impl != case.baseline:
+        if case.choices is None and not case.is_file:
+            points[result.hardware, case.device][case.point] = case
+            if case.impl != case.baseline and selected(case):
                 entries[result.hardware, case.device, case.impl].append(result)
-    return [
-        _score(own, len(points[hardware, device]), sorted(set(thresholds)))
-        for (hardware, device, _), own in sorted(entries.items())
-    ]
+    found = []
+    for (hardware, device, impl), own in sorted(entries.items()):
+        # Selecting an implementation by name must not hide the problems that it has left out.
+        cases = (replace(case, impl=impl) for case in points[hardware, device].values())
+        found.append(_score(own, max(sum(map(selected, cases)), len(own)), sorted(set(thresholds))))
+    return found
 
 
 def _score(results: list[Result], problems: int, thresholds: Sequence[float]) -> Score:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from benchsys.errors import UsageError
-from benchsys.spec.binding import Function
+from benchsys.spec.binding import Function, positional_names
 from benchsys.spec.inputs import Input
 from benchsys.suites import definition_sizes as sizes
 from benchsys.suites.definitions import Argument, Axes, Definition, Workload
@@ -72,7 +72,8 @@ class Problem:
         if missing := [name for name in definition.variables if name not in params]:
             raise UsageError(f"the workload has no size for the axis {missing[0]}")
         variables = {name: params[name] for name in definition.variables}
-        if broken := sizes.broken_constraints(definition, variables):
+        recorded = variables.items() <= workload.axes.items()  # the suites run those regardless
+        if not recorded and (broken := sizes.broken_constraints(definition, variables)):
             raise UsageError(f"the sizes break the constraint {broken[0]}")
         if params["size"] == TINY:
             definition = sizes.narrowed(definition, variables)
@@ -142,7 +143,16 @@ class Problem:
 
     def _run(self, params: Params, user: str) -> Callable[..., Any]:
         definition = self._point(params).definition
-        return _function(definition.name, definition.reference, "run", user)
+        return self._by_name(_function(definition.name, definition.reference, "run", user))
+
+    def _by_name(self, function: Function) -> Function:
+        """A function may have the definition's inputs in another order."""
+        names = [argument.name for argument in self.definition.inputs]
+        own = positional_names(function)[: len(names)]
+        if own == names or sorted(own) != sorted(names):
+            return function
+        order = [names.index(name) for name in own]
+        return lambda *args: function(*(args[i] for i in order), *args[len(order) :])
 
     def oracle(self) -> Function:
         runs: dict[str, Callable[..., Any]] = {}
@@ -186,7 +196,7 @@ class Problem:
 
         def setup(*args: Any, device: str, **params: Any) -> tuple[Any, ...]:
             self._latest = args if self.random else ()
-            function = entry_point() if entry_point else self._run(params, "")
+            function = self._by_name(entry_point()) if entry_point else self._run(params, "")
             if not (solution and solution.passes_destinations):
                 return lambda *args: self._in_order(function(*args)), *args
             axes = self._point(params).axes

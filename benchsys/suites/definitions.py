@@ -1,6 +1,7 @@
 """The definitions and workloads that FlashInfer-Bench and SOL-ExecBench share the format of."""
 
 import ast
+import functools
 import json
 import math
 import operator
@@ -107,9 +108,14 @@ def arithmetic(expression: str, axes: Mapping[str, int]) -> Any:
         raise ValueError(f"{expression!r} is no arithmetic on the axes")
 
     try:
-        return value(ast.parse(expression.strip(), mode="eval").body)
+        return value(_parsed(expression))
     except (SyntaxError, ZeroDivisionError) as error:
         raise ValueError(f"{expression!r}: {error}") from None
+
+
+@functools.cache
+def _parsed(expression: str) -> ast.expr:
+    return ast.parse(expression.strip(), mode="eval").body
 
 
 def why_malformed(where: object, error: Exception) -> str:

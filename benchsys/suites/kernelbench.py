@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,10 +61,11 @@ def kernelbench(
     paths = _python_files(root)
     if not paths:
         raise UsageError(f"{root} holds no KernelBench problem, such as level1/19_ReLU.py")
-    found, jobs = _candidates_by_problem(candidates, paths), {}
+    found, jobs = _candidates_by_problem(candidates, paths), dict[str, Module]()
     for path in paths:
         problem = _Problem(path, training)
-        settings = {"version": _version(path), "requires": imported_packages(_bytes(path))}
+        settings: dict[str, Any] = {"version": _version(path)}
+        settings["requires"] = imported_packages(_bytes(path))
         job = _ProblemJob(
             name=f"{name}/{_title(path)}",
             oracle=problem.reference,
@@ -193,9 +195,13 @@ def _candidates_by_problem(
         if len(candidates) < len(paths):
             raise UsageError("two of the candidates have one name: give a dict of names and paths")
     found: dict[Path, dict[str, Path]] = {problem: {} for problem in problems}
+    index: dict[int | str | None, list[Path]] = defaultdict(list)
+    for problem in problems:
+        index[problem.stem].append(problem)
+        index[_number(problem)].append(problem)
     for label, given in candidates.items():
-        root, files = located(given), _python_files(located(given))
-        pairs = [(p, file) for file in files for p in problems if _is_for(file, p)]
+        root = located(given)
+        pairs = [(p, file) for file in _python_files(root) for p in _solved_by(file, index)]
         if root.is_file() and len(problems) == 1:
             pairs = [(problems[0], root)]
         if not pairs:
@@ -210,9 +216,9 @@ def _candidates_by_problem(
     return found
 
 
-def _is_for(candidate: Path, problem: Path) -> bool:
-    if generated := _GENERATED.fullmatch(candidate.stem):
-        in_level = _level(problem) in ("", f"level{int(generated[1])}")
-        return in_level and _number(problem) == int(generated[2])
-    levels = {_level(candidate), _level(problem)} - {""}
-    return candidate.stem == problem.stem and len(levels) < 2
+def _solved_by(candidate: Path, index: Mapping[int | str | None, list[Path]]) -> list[Path]:
+    """`index` has the problems by name and by number."""
+    generated = _GENERATED.fullmatch(candidate.stem)
+    level = f"level{int(generated[1])}" if generated else _level(candidate)
+    named = index.get(int(generated[2]) if generated else candidate.stem, [])
+    return [problem for problem in named if not level or _level(problem) in ("", level)]

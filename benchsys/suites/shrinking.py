@@ -68,7 +68,7 @@ class _Counter(TorchDispatchMode):
     """Counts operators on the meta device, where each is slow enough to be worth remembering."""
 
     def __init__(self, results: dict[Any, Any]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.results, self.sizes = results, list[int]()
 
     def __torch_dispatch__(
