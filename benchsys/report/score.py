@@ -84,9 +84,9 @@ def score_table(found: Sequence[Score]) -> Iterator[Text]:
         if place != (place := (score.device, score.hardware)):
             count = f"{score.problems} problem{'s' * (score.problems != 1)}"
             yield text(f"{count} on {score.device}, {score.hardware}", "bold")
-            heads = "".join(f"{f'fast_{share.p:g}':>10}" for share in score.fast)
+            heads = "".join(f"{f'fast_{share.p:g}':>9}" for share in score.fast)
             yield text(" " * width + heads, "dim", "  ")
-        cells = "".join(f"{100 * share.share:>8.1f} %" for share in score.fast)
+        cells = "".join(f"{100 * share.share:>7.1f} %" for share in score.fast)
         yield text(f"{score.impl:<{width}}{cells}", indent="  ")
         remarks = [f"{count} {status}" for status, count in score.counts.items()]
         if blind := score.fast[0].blind:

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import importlib.util
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from benchsys.check.outputs import named
 from benchsys.errors import UsageError
 from benchsys.spec.binding import Function, positional_names
 from benchsys.spec.inputs import Input
@@ -20,7 +22,7 @@ from benchsys.suites import definition_sizes as sizes
 from benchsys.suites.definitions import Argument, Axes, Definition, Workload
 from benchsys.suites.joint_inputs import JointInputs
 from benchsys.suites.made_inputs import free_input, is_made, made_scalar, made_tensors
-from benchsys.suites.sampling import Observing, check_distribution, samples_at_random
+from benchsys.suites.sampling import SAMPLES, Observing, check_distribution, samples_at_random
 from benchsys.suites.solutions import Solution
 from benchsys.suites.sources import FULL, NARROWED, TINY, defined, run_source
 
@@ -177,10 +179,12 @@ class Problem:
         return result
 
     def statistics(self, samples: Tensor, **params: Any) -> None:
-        """A job's test is not given the inputs, so `setup` has kept them."""
-        arguments, self._latest = self._latest, ()
-        if arguments:
-            check_distribution(self._run(params, ""), arguments, samples)
+        """A job's test gets no inputs, and few samples of large ones, so `setup` kept the call."""
+        latest, self._latest = self._latest, ()
+        if latest:
+            calls = math.ceil(SAMPLES / max(samples[0].numel(), 1)) - len(samples)
+            more = [next(iter(named(call(*latest)).values())).cpu() for _ in range(calls)]
+            check_distribution(self._run(params, ""), latest[1:], torch.stack([*samples, *more]))
 
     def supports(self, solution: Solution, device: str) -> Function:
         def supports(**params: Any) -> bool | str:
@@ -194,14 +198,18 @@ class Problem:
         """For `call`. It loads the solution, or else the reference, outside the timed call."""
         entry_point = functools.cache(solution.entry_point) if solution else None
 
-        def setup(*args: Any, device: str, **params: Any) -> tuple[Any, ...]:
-            self._latest = args if self.random else ()
+        def returning(device: str, params: Params) -> Function:
             function = self._by_name(entry_point()) if entry_point else self._run(params, "")
             if not (solution and solution.passes_destinations):
-                return lambda *args: self._in_order(function(*args)), *args
+                return lambda *args: self._in_order(function(*args))
             axes = self._point(params).axes
             outputs = [(x.shape(axes), getattr(torch, x.dtype)) for x in self.definition.outputs]
-            return functools.partial(_into_new_outputs, function, outputs, device), *args
+            return functools.partial(_into_new_outputs, function, outputs, device)
+
+        def setup(*args: Any, device: str, **params: Any) -> tuple[Any, ...]:
+            prepared = returning(device, params), *args
+            self._latest = prepared if self.random else ()
+            return prepared
 
         return setup
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+SAMPLES = 192  # enough to show cumulative shares that are off by a quarter
 _FALSE_ALARMS = 1e-9
 
 
