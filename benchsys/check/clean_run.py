@@ -25,6 +25,8 @@ def largest(tensor: Tensor) -> float:
         low, high = (end.item() for end in tensor.aminmax())
         if math.isfinite(low) and math.isfinite(high):
             return max(abs(low), abs(high))
+    if not (tensor.is_floating_point() or tensor.is_complex()):  # booleans have no abs
+        return tensor.double().abs_().max().item()
     return tensor.detach().abs().nan_to_num_(0.0, 0.0, 0.0).max().item()
 
 

@@ -11,7 +11,8 @@ _ROUNDOFF = {
     dtype: torch.finfo(dtype).eps / 2
     for dtype in (torch.bfloat16, torch.float16, torch.float32, torch.float64)
 }
-_REAL = {dtype: dtype for dtype in _ROUNDOFF} | {torch.complex64: torch.float32}
+_REAL = {dtype: dtype for dtype in _ROUNDOFF}
+_REAL |= {torch.complex64: torch.float32, torch.complex32: torch.float16}
 _WIDE = (torch.float64, torch.complex128)
 
 

@@ -15,7 +15,7 @@ from benchsys.check import lossy, operators, sums
 from benchsys.check.clean_run import FLOPS_PER_ELEMENT, largest
 from benchsys.check.gaussians import Gaussians
 from benchsys.check.operators import SUMMING, Rule
-from benchsys.check.origins import Origin, Origins, of_input, shift_after
+from benchsys.check.origins import INPUT, Origin, Origins, of_input, shift_after
 from benchsys.check.precision import TF32_ROUNDOFF, Precision
 from benchsys.check.promotion import Float64, NeedsCpuError, inexact, map_inexact, tensors_in
 from benchsys.spec.formats import Format
@@ -23,7 +23,9 @@ from benchsys.spec.formats import Format
 _SLOPPY_FUNCTION = 8  # in the worst case a library function is this many roundings off
 _PUSH = 3  # roundings by which the operand of a step function may well be off
 _LARGEST_SHIFT_ERROR = 1.0
+_CUBIC_WEIGHT = 8  # the terms that cancel in a bicubic weight are about this large
 _STEPS = frozenset({"round", "floor", "ceil", "trunc"})
+_GATHERING = frozenset({torch.ops.aten.gather.default, torch.ops.aten.index_select.default})
 _ONE = torch.ones((), dtype=torch.float64)
 
 
@@ -55,6 +57,7 @@ class Noise(Float64):
         self._operands: dict[int, list[Tensor]] | None = None if look is Look.FIRST else {}
         self._gaussians, self._shifts = Gaussians(seed), random.Random(seed)
         self._sums: dict[int, _Sum] = {}
+        self._has_inputs = False
         self.start(0.0)
 
     def start(self, amplitude: float) -> None:
@@ -65,6 +68,7 @@ class Noise(Float64):
 
     def admit(self, tensor: Tensor) -> None:
         self.origins[tensor] = of_input(tensor)
+        self._has_inputs = True
 
     def round_input(self, tensor: Tensor, declared: Format, steps: Tensor) -> None:
         self.origins[tensor] = self.origins[tensor]._replace(noisy=True)
@@ -80,6 +84,8 @@ class Noise(Float64):
         origin = self.origins.joined(
             operands + tensors_in([*kwargs.values()]) if kwargs else operands
         )
+        if not (operands or self._has_inputs):  # there is nothing else for a result to come from
+            origin = INPUT
         u = self._roundoff(origin)
         if origin.derived and origin.roundoff < u:
             origin = origin._replace(roundoff=u)
@@ -90,8 +96,10 @@ class Noise(Float64):
             rule = Rule.EXACT  # arithmetic on integers, or a factory
         if origin.whole and rule is Rule.ADDITION and all(_small_whole(x, u) for x in args):
             rule = Rule.EXACT  # a zero point
-        if rule is Rule.OTHER and (result := self._decomposed(func, args, kwargs)) is not None:
-            return result
+        if rule is Rule.OTHER and operands and operands[0].numel():  # as amax refuses no elements
+            args = self._with_absolute_errors(operators.name_of(func), args)
+            if (result := self._decomposed(func, args, kwargs)) is not None:
+                return result
         if rule in SUMMING:
             return self._sum(rule, u, origin, func, args, kwargs)
         if rule is not Rule.EXACT:
@@ -105,6 +113,8 @@ class Noise(Float64):
             first = args[0] if operators.facts(func).mutable else args[0].clone()
             result = func(first.mul_(1 + push), *args[1:], **kwargs)
         else:
+            if func in _GATHERING and self.amplitude and self.origins[args[2]].noisy:
+                _keep_in_range(*args[:3])
             result = func(*args, **kwargs)
         if operators.name_of(func) in _STEPS:
             origin = origin._replace(whole=True)
@@ -142,11 +152,14 @@ class Noise(Float64):
 
     def _round_to_fit(self, y: Tensor, u: float, origin: Origin) -> Origin:
         """For exact values, of which only those are rounded that the dtype does not hold."""
-        if y.is_complex() or (fits := y.to(self.written.dtype or y.dtype) == y).all():
+        y = torch.view_as_real(y) if y.is_complex() else y
+        dtype = self.written.dtype or y.dtype
+        if (fits := y.to(dtype) == y).all():
             return origin
         if self.amplitude:
             size = y.abs().nan_to_num_(0.0, 0.0, 0.0)
-            self._add(y, size.add_(self.precision.underflow / u).masked_fill_(fits, 0.0), u)
+            underflow = max(self.precision.underflow, Precision(dtype).underflow)
+            self._add(y, size.add_(underflow / u).masked_fill_(fits, 0.0), u)
         return origin._replace(noisy=True)
 
     def _with_rounded_scalars(
@@ -228,6 +241,22 @@ class Noise(Float64):
         in_place = operators.facts(func).mutable
         first = map_inexact(lambda x: self._scale(x if in_place else x.clone(), u), args[:1])
         return [*first, *map_inexact(lambda x: self._scale(x.clone(), u), args[1:])]
+
+    def _with_absolute_errors(self, name: str, args: list[Any]) -> list[Any]:
+        """For the operators that lose the digits of small elements beside larger numbers."""
+        if not self.amplitude:
+            return args
+        if name in operators.NORMWISE:
+            position, size = 0, args[0].abs().square_().mean((-2, -1), keepdim=True).sqrt_()
+        elif name in operators.GRID_POSITIONS:
+            position = operators.GRID_POSITIONS[name]
+            size = args[position].abs().add_(1)
+        else:
+            return args
+        x = args[position].clone()
+        self._add(x, size.nan_to_num_(0.0, 0.0, 0.0), 2 * self.precision.a)
+        self.origins[x] = self.origins[args[position]]
+        return [*args[:position], x, *args[position + 1 :]]
 
     def _cancelled(self, func: OpOverload, args: list[Any]) -> Tensor | None:
         """How much of the errors in p and q cancels in p ± q, to be put back as new noise.
@@ -346,8 +375,10 @@ class Noise(Float64):
         n = max(max(*x.shape, 1, x.numel() // y.numel()) for x in [*operands, y])
         typical = y.abs().nan_to_num_(0.0, 0.0, 0.0).square_().mean().sqrt()
         level = u * math.sqrt(n) + a * n if self.worst else 2 * a * math.sqrt(n)
-        level += a * n * name.startswith(operators.INTERPOLATES)
-        self._add(self._scale(y, u + a), typical * level)
+        size = typical * level
+        if name.startswith(operators.INTERPOLATES):
+            size += a * n * typical.maximum(_interpolated(y, operands, name))
+        self._add(self._scale(y, u + a), size)
 
     def _scale(self, y: Tensor, level: float) -> Tensor:
         """Multiplying keeps zeros and infinities as they are."""
@@ -366,6 +397,29 @@ class Noise(Float64):
         """A quarter of |y| at most, so that signs rarely change."""
         if self.precision.underflow and u >= self.precision.u:
             self._add(y, y.abs().nan_to_num_().div_(4).clamp_max_(self.precision.underflow))
+
+
+def _keep_in_range(source: Tensor, dim: int, index: Tensor) -> None:
+    """Noise may carry a computed position, such as the rank of a quantile, past the end.
+
+    It is changed in place, since the backward pass uses it too.
+    """
+    last = torch.atleast_1d(source).shape[dim] - 1
+    if (index > last).any():
+        index.data.copy_(index.clamp_max(last))
+
+
+def _interpolated(y: Tensor, operands: Sequence[Tensor], name: str) -> Tensor:
+    """The size of what the weights multiply, since one near 0 is no more precise than the rest."""
+
+    def typical(x: Tensor) -> Tensor:
+        squares = x.abs().nan_to_num_(0.0, 0.0, 0.0).double().square_()
+        return (squares.sum() / squares.count_nonzero().clamp_min(1)).sqrt()
+
+    if (grid := operators.GRID_POSITIONS.get(name)) is None:
+        return typical(operands[0])
+    of_the_grid = name.endswith("backward") and y.shape == operands[grid].shape
+    return _CUBIC_WEIGHT * typical(operands[0]) * (typical(operands[1]) if of_the_grid else 1)
 
 
 def _unrepresentable(item: Any, u: float) -> bool:

@@ -43,8 +43,8 @@ _NAMES = {
         unsafe_split unsqueeze upsample_nearest1d upsample_nearest2d upsample_nearest3d
         _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d where zero
         zeros zeros_like
-        all allclose any bucketize count_nonzero eq equal ge gt isin isinf isnan le logical_and
-        logical_not logical_or lt ne nonzero searchsorted signbit
+        all allclose any bucketize count_nonzero eq equal ge gt hash_tensor isin isinf isnan le
+        logical_and logical_not logical_or lt ne nonzero searchsorted signbit
     """,
     Rule.ROUNDED: "div mul pow reciprocal rsqrt sqrt linspace hypot",
     Rule.ADDITION: "add sub rsub",
@@ -72,6 +72,20 @@ NEAR_ONE = frozenset({"cos", "erf", "expm1", "log", "log1p", "log2", "sigmoid", 
 
 INTERPOLATES = ("upsample_", "_upsample_", "grid_sampler_")
 """Operators whose weights come from coordinates, and so lose precision as an image grows."""
+
+NORMWISE = frozenset(
+    """_linalg_det _linalg_eigh _linalg_eigvals _linalg_slogdet _linalg_solve_ex _linalg_svd
+    linalg_eig linalg_inv_ex linalg_lstsq linalg_lu linalg_lu_factor_ex linalg_matrix_exp
+    linalg_pinv""".split()
+)
+"""Their algorithms mix all of a matrix's elements, so each has the error of a typical one."""
+
+GRID_POSITIONS = {
+    f"grid_sampler_{rank}d{suffix}": position
+    for rank in (2, 3)
+    for suffix, position in (("", 1), ("_backward", 2))
+}
+"""The argument that holds coordinates from −1 to 1, to which kernels first add 1."""
 
 
 @dataclass(frozen=True, slots=True)

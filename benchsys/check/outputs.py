@@ -33,4 +33,6 @@ def comparable(tensor: Tensor) -> Tensor:
     """A strided, real tensor: oneDNN and sparse layouts unpacked, complex numbers as pairs."""
     if tensor.layout is not torch.strided:
         tensor = tensor.to_dense()
+    if tensor._is_zerotensor():  # it has no memory, as the gradient of sgn has none
+        tensor = tensor.clone()
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor

@@ -20,11 +20,13 @@ _WIDER = {
     torch.bfloat16: torch.float64,
     torch.float16: torch.float64,
     torch.complex64: torch.complex128,
+    torch.complex32: torch.complex128,
 }
 _SEQUENCES = (list, tuple)
 _SCALARS = frozenset({int, float, bool, type(None)})  # isinstance(x, Tensor) is slow to fail
 _CALL_WORK = 5_000  # a dispatch through Python costs about as much as touching this many elements
 _MANY_CALLS = 200
+_ZEROS_WITHOUT_MEMORY = torch.ops.aten._efficientzerotensor.default  # as the gradient of sgn is
 
 
 class NeedsCpuError(BaseException):
@@ -81,6 +83,7 @@ class Float64(TorchDispatchMode):
         self.written = Written()
         """The current operator."""
         self._nested = False
+        self._gradient_cast: Written | None = None
         self.begin({})
 
     def begin(self, followed: Mapping[int, Followed]) -> None:
@@ -111,6 +114,9 @@ class Float64(TorchDispatchMode):
                 return func.decompose(*args, **kwargs)
         if known.view:
             return func(*args, **kwargs)
+        if func is _ZEROS_WITHOUT_MEMORY:
+            with self:
+                return torch.zeros(*args, **kwargs)
         self.draws |= known.random
         if known.random and not any(map(inexact, tensors_in(args))):
             return widen(func(*args, **kwargs))  # the same seed draws other values in float64
@@ -118,7 +124,7 @@ class Float64(TorchDispatchMode):
             return self._on_float8(func, args, kwargs)
         outermost = not self._nested  # the steps of a decomposition are written as it is
         if outermost and self.backward:
-            self.written = BACKWARD
+            self.written = self._gradient_cast or BACKWARD
         elif outermost:
             operands, asked = tensors_in(args), kwargs.get("dtype")
             self.written = dtypes.as_written(known, operands, asked, self.float64)
@@ -154,6 +160,14 @@ class Float64(TorchDispatchMode):
             result = func(*map(wider, args), **kwargs)
             written = facts(func).mutable and args[0].dtype in HOLDERS
             return args[0].copy_(result) if written else result
+
+    def cast_gradient(self, dtype: torch.dtype, gradient: Tensor | None) -> Tensor | None:
+        """Autograd leaves out the way back through a cast, since it sees float64 on both sides."""
+        self._gradient_cast = Written(dtype, narrows=True)
+        try:
+            return None if gradient is None else gradient.to(dtype)
+        finally:
+            self._gradient_cast = None
 
     def chosen(self, func: OpOverload, args: list[Any], kwargs: dict[str, Any], usual: Any) -> Any:
         """The results of a choosing operator, given its usual ones."""

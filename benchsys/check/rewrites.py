@@ -22,7 +22,10 @@ _EXPOSING = frozenset(
     | {Tensor.storage, Tensor.apply_, Tensor.map_, Tensor.__reduce_ex__, Tensor.__deepcopy__}
 )
 _FROM_NUMBERS = frozenset({torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor})
-_CONVERSIONS = frozenset({Tensor.to, Tensor.type, Tensor.type_as, Tensor.double})
+_CONVERSIONS = frozenset(
+    {Tensor.to, Tensor.type, Tensor.type_as}
+    | {Tensor.double, Tensor.float, Tensor.half, Tensor.bfloat16}
+)
 _GET_DTYPE = Tensor.dtype.__get__  # type: ignore[attr-defined]
 _PLAIN_INDICES = frozenset({int, type(None), type(...)})
 
@@ -93,10 +96,19 @@ class Rewrites(TorchFunctionMode):
             converts = like or func is Tensor.double or any(x is torch.float64 for x in given)
             unchanged = converts and args and result is args[0] and inexact(result)
             if unchanged and dtypes.dtype_of(result) not in (meant, None):
-                return torch.ops.aten._to_copy(result, dtype=result.dtype)
-            return result
+                result = torch.ops.aten._to_copy(result, dtype=result.dtype)
         finally:
             self._mode.float64 = None
+        if func in _CONVERSIONS and result is not args[0] and isinstance(result, Tensor):
+            self._round_gradient(args[0], result)
+        return result
+
+    def _round_gradient(self, source: Tensor, result: Tensor) -> None:
+        """The backward pass rounds as the case's dtype does, but a cast may be to a coarser one."""
+        if result.requires_grad and result.dtype is source.dtype is torch.float64:
+            dtype = dtypes.coarsest(self._dtype, dtypes.dtype_of(source), dtypes.dtype_of(result))
+            if dtype and dtype is not self._dtype:
+                result.register_hook(functools.partial(self._mode.cast_gradient, dtype))
 
     def _rms_norm(
         self, input: Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None
