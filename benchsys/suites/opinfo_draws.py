@@ -61,7 +61,9 @@ def may_draw(operator: Callable[..., Any]) -> bool:
 class RandomOperators(TorchDispatchMode):
     """Some draw nothing for some arguments, as attention without dropout does."""
 
-    drew = False
+    def __init__(self) -> None:
+        TorchDispatchMode.__init__(self)
+        self.drew = False
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
