@@ -1,6 +1,6 @@
 """What must be known of some operators, and their OpInfo does not say."""
 
-NEED_CONTIGUOUS = frozenset({"native_group_norm", "view", "view_as"})
+NEED_CONTIGUOUS = frozenset({"native_group_norm", "view", "view_as", "view_as_complex"})
 """They refuse other layouts by design."""
 
 READ_STORAGE = frozenset(
