@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from benchsys.stats.changes import Change, detect_changes
     from benchsys.suites.definition_jobs import flashinfer, sol_execbench
     from benchsys.suites.kernelbench import kernelbench
+    from benchsys.suites.opinfo import opinfo
 
 __all__ = [
     "BenchsysError",
@@ -40,6 +41,7 @@ __all__ = [
     "load_weights",
     "model",
     "module",
+    "opinfo",
     "sol_execbench",
 ]
 
@@ -50,6 +52,7 @@ _LAZY = {
     "flashinfer": "benchsys.suites.definition_jobs",
     "history": "benchsys.formats.frames",
     "kernelbench": "benchsys.suites.kernelbench",
+    "opinfo": "benchsys.suites.opinfo",
     "sol_execbench": "benchsys.suites.definition_jobs",
 }
 

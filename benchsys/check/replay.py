@@ -1,10 +1,9 @@
 """Noisy runs from a tape: all runs at once, and equal steps of a loop at once."""
 
+import contextlib
 import functools
 import math
-import warnings
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -208,9 +207,14 @@ def _release(level: Level, memory: Memory) -> None:
         del memory.places[slot]
 
 
-def _quietly() -> AbstractContextManager[None]:
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
     """vmap warns of each operator that it has to loop over, which is no concern of the user's."""
-    return warnings.catch_warnings(action="ignore", category=UserWarning)
+    torch._C._functorch._set_vmap_fallback_warning_enabled(False)  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        torch._C._functorch._set_vmap_fallback_warning_enabled(True)  # type: ignore[attr-defined]
 
 
 @functools.lru_cache(maxsize=1024)

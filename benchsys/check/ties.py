@@ -71,7 +71,11 @@ def _nudged_runs(problem: Problem, probe: Probe, pairs: int, observed: Any) -> I
                 x if nudge is None else x.double() + sign * nudge
                 for x, nudge in zip(probe.inputs, nudges, strict=True)
             ]
-            yield evaluate(problem, replace(probe, inputs=inputs), Float64(), observed).results
+            try:
+                found = evaluate(problem, replace(probe, inputs=inputs), Float64(), observed)
+            except Exception:  # the nudge left the oracle's domain, and shows no tie
+                continue
+            yield found.results
 
 
 def _nudge(x: Tensor, generator: torch.Generator | None) -> Tensor | None:

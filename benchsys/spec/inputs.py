@@ -66,7 +66,8 @@ class Input:
         if make is not None and not callable(make):
             raise UsageError(f"an Input's make must be a function: got a {type(make).__name__}")
         if values is not None and dtype is None and not grad:
-            dtype = _own_dtype(values)
+            own = _own_dtype(values)
+            dtype = own if own == "bool" or hasattr(values, "dtype") else None
         if values is not None and not shape:
             shape = _own_shape(values)
         if range is not None and not -math.inf < range[0] < range[1] < math.inf:
@@ -106,6 +107,16 @@ class Input:
         changed = copy.copy(self)
         vars(changed).update(grad=grad, update=self.update and grad)
         return changed
+
+
+def with_integers(inputs: Sequence[Input]) -> tuple[Input, ...]:
+    """Lists of Python's integers become int64, unless the case's dtype would then have no input."""
+    listed = [not (i.dtype or i.grad) and _own_dtype(i.values) == "int64" for i in inputs]
+    others = (item for item, whole in zip(inputs, listed, strict=True) if not whole)
+    if not any(item.dtype in (None, *FLOAT_DTYPES, *FLOAT8_DTYPES) for item in others):
+        return tuple(inputs)
+    pairs = zip(inputs, listed, strict=True)
+    return tuple(item.replaced(dtype="int64") if whole else item for item, whole in pairs)
 
 
 def _own_dtype(values: Any) -> str | None:

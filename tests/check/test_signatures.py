@@ -6,6 +6,7 @@ import torch.nn.functional as F
 
 from benchsys import Input
 from benchsys.errors import UsageError
+from benchsys.spec.inputs import with_integers
 
 from support.checking import verdict
 
@@ -45,12 +46,22 @@ def test_lists_of_tensors_may_be_state():
     ],
 )
 def test_integers_and_booleans_keep_their_dtype(item, dtype, shape):
+    _, item = with_integers([Input(4), item])
     assert (item.dtype, item.shape) == (dtype, shape)
+
+
+def test_a_list_of_integers_that_is_the_job_s_only_data_gets_the_case_s_dtype():
+    inputs = [Input(2, 2, values=[[1, 2], [3, 4]])]
+    assert verdict(lambda x: x.softmax(-1), lambda x: x.softmax(-1), inputs).status == "pass"
 
 
 def test_an_integer_beyond_float64_s_digits_arrives_whole():
     seen = []
-    verdict(lambda x: x % 7, lambda x: seen.append(x.item()) or x % 7, [Input(values=[2**60 + 1])])
+    verdict(
+        lambda x: x % 7,
+        lambda x: seen.append(x.item()) or x % 7,
+        [Input(values=[2**60 + 1], dtype="int64")],
+    )
     assert set(seen) == {2**60 + 1}
 
 

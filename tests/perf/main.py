@@ -36,6 +36,12 @@ def mutants(project, folder):
     return kernelbench.mutants(project, folder)
 
 
+def opinfo(project):
+    from perf.opinfo import operators
+
+    return operators(project)
+
+
 def against_themselves(suite):
     def benchmark(project, folder):
         from perf import suites
@@ -57,6 +63,7 @@ BENCHMARKS = {
     "kernelbench": against_themselves("kernelbench"),
     "flashinfer": against_themselves("flashinfer"),
     "sol_execbench": against_themselves("sol_execbench"),
+    "opinfo": opinfo,
     "import_counts": libraries.import_counts,
     "transformers": libraries.transformers_job,
     "looping": looping.looping_oracles,

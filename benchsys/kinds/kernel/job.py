@@ -11,7 +11,7 @@ from benchsys.spec.arguments import Template, split
 from benchsys.spec.binding import Function, evaluate
 from benchsys.spec.formats import Format
 from benchsys.spec.grid import Grid
-from benchsys.spec.inputs import FLOAT8_DTYPES, FLOAT_DTYPES, Input, dtype_name
+from benchsys.spec.inputs import FLOAT8_DTYPES, FLOAT_DTYPES, Input, dtype_name, with_integers
 from benchsys.spec.job import F, Impl, Job, Known, Suites, named_after, several
 
 Inputs = Sequence[Any] | Function
@@ -111,7 +111,7 @@ class Kernel(Job[KernelImpl]):
         inputs, template = split(several(evaluate(self.inputs, values)))
         if template and not inputs:
             raise UsageError(f"{self.name}: inputs must be a list of Input(...)")
-        return inputs, template
+        return with_integers(inputs), template
 
     def nonfinite_for(self, values: Mapping[str, Any]) -> bool | tuple[float, ...]:
         """The non-finite values that it promises to handle, or True for all."""
