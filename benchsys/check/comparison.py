@@ -1,25 +1,24 @@
 """One result against its expected value: element by element, and then as a whole."""
 
+import functools
 import math
 from collections.abc import Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from benchsys.check.choices import CHOICE
 from benchsys.check.clean_run import largest
+from benchsys.check.grids import as_written
 from benchsys.check.power import Sensitivity
 from benchsys.check.precision import SIGMAS, Precision
-from benchsys.check.problem import GRADIENT, Problem
-from benchsys.check.reference import SecondLook
+from benchsys.check.probes import Probe
+from benchsys.check.problem import GRADIENT, Problem, Tensors
+from benchsys.check.reference import Reference, SecondLook
 from benchsys.check.structure import WHOLE_GAIN, leans_of, least_gain, relative_noise
 from benchsys.check.verdict import Verdict
 from benchsys.spec.result import Status
-
-if TYPE_CHECKING:
-    from benchsys.check.judge import Judge
 
 _GROSS = 0.15  # as a share of the result; a bfloat16 accumulator loses half that on 4,096 terms
 _MANY = 32  # elements, among which a few jumps hardly move a mean
@@ -29,18 +28,49 @@ _COARSEST = 3.0  # a scale that is a power of two alone may double them
 _MEDIANS = 30
 """If errors are of one size throughout a tensor, the largest is within this many of the median."""
 
+Place = Callable[[str, tuple[int, ...]], tuple[int, ...]]
+"""Gives the position, in the whole of the named result, of an element of a part."""
+
+
+@dataclass(frozen=True)
+class Standard:
+    """What the results of a call on one probe are held to."""
+
+    problem: Problem
+    probe: Probe
+    reference: Reference
+    second_look: Callable[[], SecondLook]
+    tf32: bool = False
+    place: Place = lambda name, where: where
+
+    @functools.cached_property
+    def own_results(self) -> Tensors:
+        """Those of the oracle's own code, which must pass however its errors lean."""
+        if self.problem.observes:
+            return {}
+        try:
+            results = as_written(self.problem, self.probe)
+        except Exception:  # rounding took it out of its domain, so it sets no example
+            return {}
+        return {n: y for n, y in results.items() if y.shape == self.reference.expected[n].shape}
+
 
 class Comparison:
-    def __init__(self, judge: "Judge", name: str, got: Tensor) -> None:
-        reference, problem = judge.reference, judge.problem
-        self.name, self.probe, self.place, self.problem = name, judge.probe, judge.place, problem
+    def __init__(self, standard: Standard, name: str, got: Tensor) -> None:
+        reference, problem = standard.reference, standard.problem
+        self.name, self.probe, self.place, self.problem = (
+            name,
+            standard.probe,
+            standard.place,
+            problem,
+        )
         self.sigma, self.noise = reference.sigma.get(name), reference.noise.get(name)
         expected = reference.expected[name]
         self.expected = (expected.to(got.dtype) if self.sigma is None else expected).double()
         self.got = got.double()
         self.error = distance(self.got, self.expected, name, promises_nan(problem, self.probe.kind))
-        self.least_gain = least_gain(problem, got.dtype, judge.tf32)
-        self.upcasts, self.judge = reference.upcasts, judge
+        self.least_gain = least_gain(problem, got.dtype, standard.tf32)
+        self.upcasts, self.standard = reference.upcasts, standard
         self.miscounted = None
         if reference.integral:  # no rounding turns one such whole number into another
             self.miscounted = (self.got == self.got.round()) & (self.error >= 1)
@@ -125,7 +155,7 @@ class Comparison:
             found = leans_of(self.got, self.expected, whole, sliced, least)
             lean = found.by_slicing[WHOLE_GAIN]
             gain = (lean.sigmas * lean.unit).nan_to_num().item()
-            if found.notable and (own := self.judge.own_results.get(self.name)) is not None:
+            if found.notable and (own := self.standard.own_results.get(self.name)) is not None:
                 found = found.beyond(leans_of(own, self.expected, whole, sliced, least))
             leans[self.name] = found
         sensitivity = {self.name: Sensitivity(self.noise, least, gain)}

@@ -1,34 +1,21 @@
 """Comparing an implementation's results with a reference."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
 
 from benchsys.check.choices import CHOICE
-from benchsys.check.comparison import Comparison
+from benchsys.check.comparison import Comparison, Standard
 from benchsys.check.following import InvalidChoiceError, following
-from benchsys.check.grids import as_written
-from benchsys.check.probes import Probe
-from benchsys.check.problem import Problem, Tensors, is_output
-from benchsys.check.reference import Reference, SecondLook, clean_run, second_look, with_error_scale
+from benchsys.check.problem import Tensors, is_output
+from benchsys.check.reference import clean_run, second_look, with_error_scale
 from benchsys.check.verdict import Verdict, worst_of
 from benchsys.spec.result import Status
 
-Place = Callable[[str, tuple[int, ...]], tuple[int, ...]]
-"""Gives the position, in the whole of the named result, of an element of a part."""
-
 
 @dataclass(frozen=True)
-class Judge:
-    problem: Problem
-    probe: Probe
-    reference: Reference
-    second_look: Callable[[], SecondLook]
-    tf32: bool = False
-    place: Place = lambda name, where: where
-
+class Judge(Standard):
     def verdict(self, got: Tensors) -> Verdict:
         """`got` may lack the gradients."""
         expected = self.reference.expected
@@ -55,17 +42,6 @@ class Judge:
         }
         judge = replace(self, probe=probe, reference=reference, second_look=look)
         return judge._compared(shortfalls | got)
-
-    @functools.cached_property
-    def own_results(self) -> Tensors:
-        """Those of the oracle's own code, which must pass however its errors lean."""
-        if self.problem.observes:
-            return {}
-        try:
-            results = as_written(self.problem, self.probe)
-        except Exception:  # rounding took it out of its domain, so it sets no example
-            return {}
-        return {n: y for n, y in results.items() if y.shape == self.reference.expected[n].shape}
 
     def _compared(self, got: Tensors) -> Verdict:
         look = functools.cache(self.second_look)

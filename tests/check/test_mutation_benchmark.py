@@ -39,5 +39,5 @@ def test_a_huge_problem_is_shrunk_and_its_mutant_is_found(tmp_path):
         ("level1/2_Broken", None, "left out", False),
     }
     report = "\n".join(kernelbench.report(records))
-    assert "level1/2_Broken left out: it does not run" in report
+    assert "level1/2_Broken left out: 2_Broken.py cannot be scaled down" in report
     assert "development, float32, gain_2: of 1, 100.0 % found, 100.0 % wrong" in report

@@ -71,7 +71,7 @@ def test_it_runs_in_float64_on_the_card_and_allows_what_the_cpu_does(checked):
     ours, theirs = on_card.one(job="attention", impl="mine"), on_host.one()
     on_both = [step for step in theirs["tried"] if "2^31" not in step]
     assert (ours["status"], ours["tried"]) == ("pass", on_both)
-    assert ours["metrics"]["error_sigmas"] == pytest.approx(theirs["metrics"]["error_sigmas"], 1e-3)
+    assert ours["power"] == pytest.approx(theirs["power"], 1e-3)
 
 
 def test_a_job_can_keep_its_oracle_on_the_cpu(checked):

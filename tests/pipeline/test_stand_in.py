@@ -193,7 +193,7 @@ def test_a_call_that_launches_nothing_has_a_time_all_the_same(project):
 
 def test_a_round_in_which_another_process_came_to_the_card_is_discarded(project):
     project.job(KERNEL + "on_card('stock')(torch.mm)")
-    ours_and_another = iter([1, 2])  # before the first round, and at its end
+    ours_and_another = iter([1, 99])  # other tests may have contexts on a card of the same name
     device = DEVICES["stand_in"]
     with mock.patch.object(device, "state", lambda card: CardState(next(ours_and_another, 1))):
         result = InProcess(project).json("run", *HERE, "--rounds", 3).one()
