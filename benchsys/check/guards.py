@@ -15,6 +15,8 @@ from benchsys.devices.device import Device
 
 _BAND_BYTES = 512  # a multiple of every alignment that a kernel may count on
 _FILL = 0xFF  # NaN in every floating-point dtype
+_NEIGHBOUR = 0x4B
+"""Finite in every dtype. Beside a slice lies real data, which a kernel may multiply by zero."""
 _M_PERTURB = -6
 _SPARE_BYTES = 3 << 30
 
@@ -65,8 +67,12 @@ def _same_bytes(first: Tensor, second: Tensor) -> bool:
     return torch.equal(*words) and torch.equal(first[end:], second[end:])
 
 
+def gap_byte(layout: str) -> int:
+    return _NEIGHBOUR if layout == "sliced" else _FILL
+
+
 class Buffer:
-    """A tensor between two bands of NaN, and with NaN in the gaps of its layout."""
+    """A tensor between two bands of NaN, with the gaps of its layout filled too."""
 
     def __init__(
         self, values: Tensor, device: Device, layout: str = "contiguous", position: int = 0
@@ -76,8 +82,11 @@ class Buffer:
         self._dense = size == values.numel() and all(strides)
         nbytes = size * values.itemsize + 2 * _BAND_BYTES
         self._raw = device.reserve(nbytes) if self._far else device.allocate(nbytes)
-        for part in self._bands() if self._dense or self._far else (self._raw,):
-            part.fill_(_FILL)
+        self._gap = gap_byte(layout)
+        if not (self._dense or self._far):
+            self._raw.fill_(self._gap)
+        for band in self._bands():
+            band.fill_(_FILL)
         self._place = values.shape, strides, _BAND_BYTES // values.itemsize + start
         self.tensor = self._raw.view(values.dtype).as_strided(*self._place).detach()
         self.fill(values)
@@ -113,8 +122,8 @@ class Buffer:
             gaps, (shape, strides, start) = self._raw.clone(), self._place
             width = self.tensor.itemsize
             place = (*shape, width), (*(s * width for s in strides), 1), start * width
-            gaps.as_strided(*place).fill_(_FILL)
-            if not (gaps == _FILL).all():
+            gaps.as_strided(*place).fill_(self._gap)
+            if not (gaps[_BAND_BYTES:-_BAND_BYTES] == self._gap).all():
                 raise StrayWriteError(f"it wrote between the elements of {name}")
         return True
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from benchsys.check.checker import Checker
 from benchsys.check.comparison import promises_nan
+from benchsys.check.guards import gap_byte
 from benchsys.check.layouts import DESCRIPTIONS, layout_for
 from benchsys.check.precision import SIGMAS
 from benchsys.check.probes import BROADCAST, Probe
@@ -56,7 +57,7 @@ def _call(checker: Checker, session: Session, step: Step, probe: Probe, got: Ten
     allowed, aliases = checker.candidate.in_place, probe.state.aliases
 
     def placed(x: Tensor, how: str, position: int) -> tuple[Any, ...]:
-        return x.clone(), *layout_for(x, how, position)
+        return x.clone(), *layout_for(x, how, position), gap_byte(how)
 
     cotangents = {name: g for name, g in probe.cotangents.items() if name in forward}
     return {
@@ -64,7 +65,7 @@ def _call(checker: Checker, session: Session, step: Step, probe: Probe, got: Ten
         "seed": probe.seed,
         "guarded": False,
         "inputs": [x.clone() for x in probe.inputs],
-        "layouts": [tuple(layout_for(x, step.how, i)) for i, x in enumerate(probe.inputs)],
+        "layouts": [placed(x, step.how, i)[1:] for i, x in enumerate(probe.inputs)],
         "between": [x.clone() for x in between.inputs] if between else [],
         "differentiated": list(trained.values()),
         "outputs": len([*filter(is_output, forward)]),
