@@ -25,6 +25,7 @@ _MANY = 32  # elements, among which a few jumps hardly move a mean
 _NORMWISE = 256  # roundings of the largest element; Winograd's larger tiles lose that many
 _USUAL_MEDIAN = 0.33  # in σ, of the errors that a declared format really causes
 _COARSEST = 3.0  # a scale that is a power of two alone may double them
+_NEAR = 8  # times the allowance; a few more runs seldom explain more
 _MEDIANS = 30
 """If errors are of one size throughout a tensor, the largest is within this many of the median."""
 
@@ -42,6 +43,7 @@ class Standard:
     second_look: Callable[[], SecondLook]
     tf32: bool = False
     place: Place = lambda name, where: where
+    short_look: Callable[[], Tensors] = dict
 
     @functools.cached_property
     def own_results(self) -> Tensors:
@@ -80,6 +82,9 @@ class Comparison:
             return Verdict(Status.WRONG, coarser, self._errors(self.sigma))
         if not self._off(self.sigma).any():
             return self._together(Verdict(errors=self._errors(self.sigma)), self.sigma, self.sigma)
+        if (enough := self._after_a_short_look()) is not None:
+            usual = self.sigma if self.error.numel() >= _MANY else enough
+            return self._together(Verdict(errors=self._errors(enough)), usual, enough)
         look = second_look()
         sigma, worst = look.sigma.get(self.name), look.worst.get(self.name)
         excused = torch.zeros_like(self.error, dtype=torch.bool)
@@ -110,6 +115,13 @@ class Comparison:
             self.noise = math.inf if excused.all() else relative_noise(self.expected, usual)
         sliced = None if off.any() else sigma.masked_fill(excused, math.inf)
         return self._together(verdict, usual, sliced)
+
+    def _after_a_short_look(self) -> Tensor | None:
+        """The σ that explains every error, if a few more runs give one."""
+        if self.sigma is None or self._off(_NEAR * self.sigma).any():
+            return None
+        sigma = self.standard.short_look().get(self.name)
+        return None if sigma is None or self._off(sigma).any() else sigma
 
     def _coarser_than_declared(self) -> str:
         """A format's error is known well enough to hold the typical element to it."""

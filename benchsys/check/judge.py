@@ -40,7 +40,7 @@ class Judge(Standard):
             for name, y in reference.expected.items()
             if name.startswith(CHOICE)
         }
-        judge = replace(self, probe=probe, reference=reference, second_look=look)
+        judge = replace(self, probe=probe, reference=reference, second_look=look, short_look=dict)
         return judge._compared(shortfalls | got)
 
     def _compared(self, got: Tensors) -> Verdict:

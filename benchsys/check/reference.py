@@ -137,6 +137,17 @@ def _noise(expected: Tensors, sigma: Tensors) -> dict[str, float]:
     }
 
 
+def short_look(problem: Problem, probe: Probe, reference: Reference, tf32: bool) -> Tensors:
+    """σ from a few more runs, which is all that most elements just outside it need."""
+    if problem.tolerance or problem.observes:
+        return reference.sigma
+    precision, tape = Precision(problem.dtype, tf32), _tape(problem, probe, reference, None)
+    more = spread(problem, probe, precision, [1.0, 2.0] * (RUNS // 2), None, Look.SECOND, tape)
+    if more.caveat:
+        return reference.sigma
+    return {name: s.maximum(more.sigma.get(name, s)) for name, s in reference.sigma.items()}
+
+
 def second_look(
     problem: Problem, probe: Probe, reference: Reference, tf32: bool, observed: Any = None
 ) -> SecondLook:

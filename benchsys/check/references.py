@@ -13,7 +13,14 @@ from benchsys.check.plan import ProbePlan, planned_references, wanted_kinds
 from benchsys.check.probes import Probe
 from benchsys.check.problem import GRADIENT, Problem, Tensors
 from benchsys.check.promotion import NeedsCpuError
-from benchsys.check.reference import Reference, SecondLook, clean_run, second_look, with_error_scale
+from benchsys.check.reference import (
+    Reference,
+    SecondLook,
+    clean_run,
+    second_look,
+    short_look,
+    with_error_scale,
+)
 from benchsys.check.verdict import Verdict
 from benchsys.devices.cpu import CPU
 
@@ -139,7 +146,11 @@ class References:
         `failed` says that the implementation has failed before, so costly evidence may be left out.
         """
         look = functools.partial(self.second_look, probe, got, tf32)
-        return Judge(self.problem, probe, self.reference(probe, got, tf32), look, tf32).verdict(got)
+        reference = self.reference(probe, got, tf32)
+        more = functools.partial(short_look, self.problem, probe, reference, tf32)
+        if not (self.problem.tolerance or self.problem.observes):
+            more = functools.partial(cached, self._cache, f"{probe.name}-short-{tf32}", more)
+        return Judge(self.problem, probe, reference, look, tf32, short_look=more).verdict(got)
 
 
 class ObservingReferences(References):
