@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from benchsys.check.dispatch import DispatchMode
 from benchsys.check.problem import Problem
 from benchsys.check.promotion import map_inexact
 from benchsys.devices.cpu import CPU
@@ -28,15 +28,8 @@ def narrow_products(problem: Problem, kind: str) -> AbstractContextManager[Any]:
     return _NarrowProducts() if narrow and problem.device is CPU else contextlib.nullcontext()
 
 
-class _NarrowProducts(TorchDispatchMode):
+class _NarrowProducts(DispatchMode):
     """It lies below the mode that widens, and so has the last word."""
-
-    def __init__(self) -> None:
-        TorchDispatchMode.__init__(self)
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # otherwise the first operator imports torch._dynamo, which takes seconds
 
     def __torch_dispatch__(
         self,

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._ops import OpOverload
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchsys.check import dtypes
 from benchsys.check.choices import CHOICE, CHOOSING, Choice, Followed, indices_in
+from benchsys.check.dispatch import DispatchMode
 from benchsys.check.dtypes import BACKWARD, Written
 from benchsys.check.float8 import HOLDERS, MOVING
 from benchsys.check.operators import facts
@@ -68,11 +68,11 @@ def widen(value: Any) -> Any:
     return _WIDER.get(value, value) if isinstance(value, torch.dtype) else value
 
 
-class Float64(TorchDispatchMode):
+class Float64(DispatchMode):
     """Widens every operator's arguments and results. Subclasses override `run`."""
 
     def __init__(self) -> None:
-        TorchDispatchMode.__init__(self)
+        super().__init__()
         self.work = 0
         """Elements touched, and their equivalent in multiplications: a cost that a seed repeats."""
         self.calls = 0
@@ -96,10 +96,6 @@ class Float64(TorchDispatchMode):
         self.shortfalls: dict[str, Tensor] = {}
         """For each choice that was taken over, how far its scores are from the best."""
         self._followed = followed
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # otherwise the first operator imports torch._dynamo, which takes seconds
 
     def __torch_dispatch__(
         self,

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
+
+from benchsys.check.dispatch import DispatchMode
 
 _ANY = 9  # make_tensor draws from −9 to 9 where a sample sets no limits
 _NEAR_ZERO = 0.01  # samples keep this far from the edge of a domain at most
@@ -58,16 +59,12 @@ def may_draw(operator: Callable[..., Any]) -> bool:
     return "wrapper_set_seed" in names
 
 
-class RandomOperators(TorchDispatchMode):
+class RandomOperators(DispatchMode):
     """Some draw nothing for some arguments, as attention without dropout does."""
 
     def __init__(self) -> None:
-        TorchDispatchMode.__init__(self)
+        super().__init__()
         self.drew = False
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # otherwise the first operator imports torch._dynamo, which takes seconds
 
     def __torch_dispatch__(
         self,
