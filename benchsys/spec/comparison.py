@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from benchsys.spec.causes import Explanation
 from benchsys.spec.result import Result, Run, Status
 
 BASE, HEAD = "base", "head"
@@ -43,6 +44,8 @@ class Row:
     message: str = ""
     excuse: str = ""
     """Why this does not fail the comparison: a known defect, a label, or the base's own failure."""
+    explanation: Explanation | None = None
+    """Why a time is `slower`. A screen and the steps of a bisection take no profile."""
 
     def __post_init__(self) -> None:
         if self.base is None and self.head is None:
