@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-_TRIM = 0.2  # from each end: Wilcox's usual balance between robustness and efficiency
+TRIM = 0.2  # from each end: Wilcox's usual balance between robustness and efficiency
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ def estimate(observations: Sequence[float], confidence: float = 0.95) -> Estimat
     """The trimmed geometric mean of times or ratios, with Tukey and McLaughlin's interval."""
     logs = np.sort(np.log(observations))
     count = len(logs)
-    cut = int(_TRIM * count)
+    cut = int(TRIM * count)
     kept = logs[cut : count - cut]
     centre = float(kept.mean())
     if count < 2:
