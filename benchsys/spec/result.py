@@ -8,6 +8,7 @@ from typing import Any
 
 from benchsys.spec.case import Case
 from benchsys.spec.metrics import MetricSpec
+from benchsys.spec.roofline import Counts, Place
 
 
 class Status(StrEnum):
@@ -68,6 +69,10 @@ class Result:
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     samples: dict[str, list[float]] = field(default_factory=dict)
     """For each timed metric, one value per process."""
+    counts: dict[str, Counts] = field(default_factory=dict)
+    """By the metric of a time, the work of the call. A sweep turns them into `roofline`."""
+    roofline: dict[str, Place] = field(default_factory=dict)
+    """By the metric of a time, such as `seconds`, how far the call is from the hardware's limit."""
     ran: tuple[str, ...] = ()
     """The primitives that really ran."""
     fallback: bool = False
