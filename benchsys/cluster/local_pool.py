@@ -13,7 +13,7 @@ from benchsys.devices.host import physical_cores
 from benchsys.devices.registry import accelerators
 from benchsys.worker.card_children import end_card_children
 from benchsys.worker.card_claims import always
-from benchsys.worker.forks import close_shared_server, shared_server
+from benchsys.worker.forks import close_shared_server, plain_server, shared_server
 from benchsys.worker.messages import Task
 from benchsys.worker.tasks import perform
 
@@ -57,6 +57,7 @@ class LocalPool:
 def local_pool() -> Iterator[LocalPool]:
     cancelled = threading.Event()
     shared_server()  # it imports torch while the caller gets ready
+    plain_server()
     try:
         with ThreadPoolExecutor(len(physical_cores())) as threads:
             try:

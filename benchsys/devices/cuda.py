@@ -4,6 +4,7 @@ import contextlib
 import functools
 import gc
 import os
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -58,9 +59,7 @@ class Cuda(Accelerator):
         torch.cuda.empty_cache()
 
     def started(self) -> bool:
-        import torch
-
-        return bool(torch.cuda.is_initialized())
+        return "torch" in sys.modules and bool(sys.modules["torch"].cuda.is_initialized())
 
     def versions(self) -> dict[str, str | None]:
         import torch

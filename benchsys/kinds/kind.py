@@ -61,6 +61,13 @@ class JobKind(ABC, Generic[E]):
     """The service that holds the calls to time."""
     preload: Sequence[str] = ()
     """The modules of its services, which a fork server then imports once for all children."""
+    needs_torch: bool = True
+    """If not, its services must not import torch, and its jobs' `dtypes` are `NO_DTYPES`."""
+    interpreters: int = 1
+    """How many its rounds take in turn, each with its own hash seed and addresses.
+
+    Each imports the job file. A file that imports torch has only one.
+    """
     scored: bool = False
     """Whether its cases are scored on data, and not told apart by dtype."""
     writes_scripts: bool = False

@@ -15,8 +15,6 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import torch
-
 Found = tuple[str, str, str]
 """Where it happened, the code there, and why."""
 
@@ -32,7 +30,7 @@ _REMOTE_CACHES = {
 }
 _BREAK = re.compile(r"Graph break in user code at (.*):(\d+)\n(?:Graph Break )?Reason: ")
 _FRAME = re.compile(r'^  File "(.*)", line (\d+), in ', re.MULTILINE)
-_TORCH, _BENCHSYS = f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/"
+_BENCHSYS = f"{Path(__file__).parents[1]}/"
 _GRAD_MODE = "GLOBAL_STATE changed: grad_mode"
 _MOST_RECORDS = 100_000  # torch keeps the last 64
 
@@ -144,7 +142,8 @@ class _BreakLog(logging.Logger):
         if match := _BREAK.match(text := record.getMessage()):
             frames = _FRAME.findall(text.rpartition("User code traceback:")[2])
             called = itertools.takewhile(lambda frame: not _is_ours(frame[0]), reversed(frames))
-            own = [frame for frame in called if not frame[0].startswith(_TORCH)]
+            torch = f"{import_module('torch').__path__[0]}/"
+            own = [frame for frame in called if not frame[0].startswith(torch)]
             file, line = own[0] if own else match.groups()
             code = linecache.getline(file, int(line)).strip()
             found = _place(file, int(line)), code, _reason(text[match.end() :])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from benchsys.kinds.registry import KINDS
 from benchsys.spec.case import Case
 from benchsys.spec.compilation import Compilation
 from benchsys.spec.metrics import COLD, COMPILATION, WARM
@@ -33,6 +34,7 @@ class Subject:
     folder: Path
     compiles: bool | None = None
     found: Compilation = field(default_factory=Compilation)
+    _rounds: int = 0
     _probes: bool = False
     _cache: Path | None = None
     """As its last cold compilation left it."""
@@ -40,7 +42,11 @@ class Subject:
     @contextlib.contextmanager
     def for_round(self, *, fresh: bool) -> Iterator[Child["Timing"]]:
         """The first child tells whether the case compiles, so that others cost no process."""
-        with self.slot.case_child(self.timing, self.case, self.folder, True, fresh) as child:
+        case, self._rounds = self.case, self._rounds + 1
+        interpreter = (self._rounds - 1) % KINDS[case.kind].interpreters
+        with self.slot.case_child(
+            self.timing, case, self.folder, True, fresh, interpreter
+        ) as child:
             yield child
             if self.compiles is None and not child.unsound:
                 with contextlib.suppress(ChildError):  # the next round's is asked

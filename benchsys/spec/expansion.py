@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
-
 from benchsys.devices.cpu import CPU
 from benchsys.errors import UsageError
 from benchsys.spec.binding import evaluate
@@ -46,8 +44,11 @@ def values_of(job: Job[Any], case: Case) -> dict[str, Any]:
 
 
 def _values(params: Point, case: Case) -> dict[str, Any]:
-    reserved = {"dtype": getattr(torch, case.dtype), "device": case.device, "threads": case.threads}
-    return params | reserved
+    return params | {"dtype": _dtype(case.dtype), "device": case.device, "threads": case.threads}
+
+
+def _dtype(name: str) -> Any:
+    return getattr(importlib.import_module("torch"), name) if name else None
 
 
 def redraw(job: Job[Any], choices: Sequence[int]) -> Drawn | None:
@@ -71,7 +72,7 @@ def _draws_near_grid(job: Job[Any], request: Request) -> bool:
 
 def _near_grid(job: Job[Any]) -> NearGrid:
     """Of all its suites, without `--set`, so that a case's id means the same in every command."""
-    reserved = {"dtype": getattr(torch, job.dtypes[0]), "device": CPU.name, "threads": 1}
+    reserved = {"dtype": _dtype(job.dtypes[0]), "device": CPU.name, "threads": 1}
 
     def shapes(params: Point) -> Shapes:
         found: Shapes = job.traits(params | reserved)["shapes"]

@@ -13,6 +13,8 @@ from benchsys.spec.grid import Grid, Point, Points, plain
 
 DEFAULT_SUITES = ("quick", "nightly")
 RANDOM_SUITE = "random"
+NO_DTYPES = ("",)
+"""The `dtypes` of a job that has no tensors. Listing its cases then imports no torch."""
 Suites = Mapping[str, Grid] | Sequence[str] | None
 
 F = TypeVar("F", bound=Function)

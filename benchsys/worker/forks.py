@@ -97,10 +97,11 @@ class Forks(ABC):
 
 
 class ForkServer(Forks):
-    """It has imported torch. It ends, with all that it started, when this process does."""
+    """It ends, with all that it started, when this process does."""
 
-    def __init__(self, python: str, preload: Sequence[str]) -> None:
-        """`python` is another interpreter than ours, or empty. `preload` names more modules."""
+    def __init__(self, python: str, preload: Sequence[str], hash_seed: int | None) -> None:
+        """`python` is another interpreter than ours, or empty. `preload` names modules."""
+        seeded = {} if hash_seed is None else {"PYTHONHASHSEED": str(hash_seed)}
         command = [sys.executable, "-P", "-m", "benchsys.worker.server"]
         if python:
             if not shutil.which(python):
@@ -119,7 +120,7 @@ class ForkServer(Forks):
                 stdout=log,
                 stderr=log,
                 pass_fds=[theirs.fileno()],
-                env=_server_environment(),
+                env=seeded | _server_environment(),
                 start_new_session=True,
             )
         os.sched_setaffinity(0, pinned)
@@ -151,13 +152,30 @@ class ForkServer(Forks):
         os.close(self._log)
 
 
-_shared: dict[tuple[str, tuple[str, ...]], ForkServer] = {}
+_shared: dict[tuple[str, tuple[str, ...], int | None], ForkServer] = {}
 _starting = threading.Lock()
 
 
 def shared_server(python: str = "", preload: tuple[str, ...] = ()) -> ForkServer:
-    """This process's server for an interpreter, started anew if a kernel has managed to kill it."""
-    kind = python, preload
+    """This process's server with torch for an interpreter."""
+    return _server(python, ("torch", *preload), None)
+
+
+def plain_server(python: str = "", number: int = 0) -> ForkServer:
+    """One without torch. Each number has its own addresses, and the same hash seed on every day."""
+    return _server(python, ("benchsys.kinds.preload",), number + 1)
+
+
+def scratch_folder(python: str) -> Path:
+    """That of any server, which removes it however this process ends."""
+    with _starting:
+        running = [server for server in _shared.values() if server.running]
+    return (running[0] if running else plain_server(python)).scratch
+
+
+def _server(python: str, preload: tuple[str, ...], hash_seed: int | None) -> ForkServer:
+    """It is started anew if a child has managed to kill it."""
+    kind = python, preload, hash_seed
     with _starting:
         if kind in _shared and not _shared[kind].running:
             _shared.pop(kind).close()

@@ -1,6 +1,7 @@
-"""The fork server: imports torch once, then forks a disposable child on each request.
+"""The fork server: imports benchsys and torch once, then forks a disposable child on each request.
 
-It must never compute with torch: OpenMP's threads and a card's context do not survive a fork.
+Job files that need no torch have a server that leaves it out.
+A server must never compute with torch: OpenMP's threads and a card's context do not survive a fork.
 """
 
 import fcntl
@@ -14,23 +15,15 @@ import sys
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
-from threading import Thread
 
+from benchsys.worker import preloading
 from benchsys.worker.forking import fork_on_request
-
-_PRELOAD = (
-    "benchsys.worker.serving",
-    "torch.fx.experimental.symbolic_shapes",  # autograd imports it, and sympy, on first use
-    "torch.utils.serialization",
-    "benchsys.worker.services",
-    "benchsys.kinds.preload",
-)
 
 
 def main(descriptor: int, scratch: Path, modules: Sequence[str]) -> None:
     try:
         gc.disable()  # imports leave little garbage, and looking for it slows them
-        _preload(descriptor, [*_PRELOAD, *modules])
+        _preload(descriptor, modules)
         gc.freeze()
         gc.enable()
         fork_on_request(Connection(descriptor), sys.modules["benchsys.worker.serving"].serve)
@@ -48,11 +41,8 @@ def _preload(descriptor: int, modules: Sequence[str]) -> None:
     fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | os.O_ASYNC)
     if select.select([descriptor], [], [], 0)[0]:
         sys.exit()
-    calibration = Thread(target=importlib.import_module("benchsys.measure.trace").calibrate_mkl)
-    calibration.start()
-    for module in modules:
-        importlib.import_module(module)
-    calibration.join()
+    for module in ("benchsys.worker.services", *modules):
+        preloading.with_torch() if module == "torch" else importlib.import_module(module)
     fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
     signal.signal(signal.SIGIO, signal.SIG_DFL)
 

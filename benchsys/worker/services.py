@@ -14,8 +14,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from benchsys.devices import host
 from benchsys.devices.cpu import CPU
 from benchsys.devices.registry import DEVICES, accelerators
@@ -30,6 +28,7 @@ from benchsys.spec.loading import load_jobs
 from benchsys.spec.metrics import GRAPH_BREAKS, RECOMPILATIONS
 from benchsys.spec.request import Listing, Request
 from benchsys.version import __version__
+from benchsys.worker import preloading
 from benchsys.worker.calls import CaseSetup
 from benchsys.worker.inheritance import Inheritance
 from benchsys.worker.serving import announce, importing
@@ -42,6 +41,8 @@ _ON_A_NODE = ("spec", "check", "measure", "devices", "kinds", "worker")
 class Facts:
     def gather(self) -> dict[str, Any]:
         """Plain data, so that a coordinator of another version can still read it."""
+        import torch
+
         configuration = torch.__config__.show()
 
         def version(pattern: str) -> str | None:
@@ -102,7 +103,14 @@ class JobImport(Inheritance):
 
     def __init__(self, path: str) -> None:
         super().__init__()
+        served_torch = "torch" in sys.modules
         _, self._jobs = loaded(path)
+        if not served_torch:
+            with importing():
+                preloading.for_kinds({job.kind for job in self._jobs})
+
+    def has_torch(self) -> bool:
+        return "torch" in sys.modules
 
     def prepare_for_cache(self) -> None:
         for job in self._jobs:

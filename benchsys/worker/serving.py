@@ -14,8 +14,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from benchsys.errors import SkipError
 from benchsys.spec.result import Failure, Status
 from benchsys.spec.tracebacks import explain
@@ -78,7 +76,16 @@ def _set_up(setup: ChildSetup) -> None:
         setup.confinement.install()
     threads = str(setup.threads)
     os.environ.update(setup.environment, OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads)
-    torch.set_num_threads(setup.threads)
+
+    def set_threads(imported: str) -> None:
+        if imported == "torch":
+            sys.modules["torch"].set_num_threads(setup.threads)
+
+    if "torch" in sys.modules:
+        set_threads("torch")
+    else:
+        os.environ["OPENBLAS_NUM_THREADS"] = threads
+        after_each_import.append(set_threads)
     _report_imports()
 
 

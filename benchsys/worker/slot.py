@@ -18,11 +18,12 @@ from benchsys.worker.card_children import CardChildren, open_context
 from benchsys.worker.child import Child
 from benchsys.worker.claims import Claim
 from benchsys.worker.confinement import Confinement
-from benchsys.worker.forks import Forks, ForkServer, shared_server
+from benchsys.worker.forks import Forks, ForkServer, plain_server, scratch_folder, shared_server
 from benchsys.worker.job_servers import JobServer, job_server
 from benchsys.worker.locks import POLL_SECONDS
-from benchsys.worker.messages import Building, Finished, Progress, TaskSettings
+from benchsys.worker.messages import Building, Finished, Progress, TaskSettings, Workspace
 from benchsys.worker.phases import Phase, PhaseTimer
+from benchsys.worker.torch_use import loads_torch
 from benchsys.worker.watching import Usage, Watch
 
 P = ParamSpec("P")
@@ -31,6 +32,8 @@ Emit = Callable[[Finished | Progress | Building], None]
 _SETUP_SECONDS = 30.0
 _ANY_CARD = "any"
 _log = logging.getLogger(__name__)
+_with_torch: dict[tuple[str, Workspace, str], bool] = {}
+"""By command, workspace and job file: whether its import loads torch."""
 
 if TYPE_CHECKING:
     from benchsys.worker import services as services
@@ -73,12 +76,19 @@ class Slot:
         server, call = shared_server(self.settings.workspace.python), Call(service, args, kwargs)
         return self._child(server, self._setup(1, ""), service.__name__, call)
 
+    def plain_child(
+        self, service: Callable[P, S], *args: P.args, **kwargs: P.kwargs
+    ) -> AbstractContextManager[Child[S]]:
+        """The same without torch."""
+        server, call = plain_server(self.settings.workspace.python), Call(service, args, kwargs)
+        return self._child(server, self._setup(1, ""), service.__name__, call)
+
     def file_child(
         self, service: Callable[[str], S], file: str
     ) -> AbstractContextManager[Child[S]]:
         """The service is given the path of a job file, which is imported already if it can be."""
         call = Call(service, (self.path_of(file),))
-        return self._job_child(file, call, f"{service.__name__} of {file}", 1, ())
+        return self._job_child(file, call, f"{service.__name__} of {file}", 1)
 
     @contextlib.contextmanager
     def case_child(
@@ -88,8 +98,12 @@ class Slot:
         folder: Path,
         timed: bool = False,
         fresh: bool = False,
+        interpreter: int = 0,
     ) -> Iterator[Child[S]]:
-        """On a card it is a child that serves many cases, unless it must be `fresh`."""
+        """On a card it is a child that serves many cases, unless it must be `fresh`.
+
+        `interpreter` chooses among the fork servers without torch.
+        """
         kept = self.keeps_children and not fresh
         setup = CaseSetup(self.path_of(case.file), case, self.settings.seed, folder, timed, kept)
         name, build = _name(service, case), Call(service, (setup,))
@@ -104,7 +118,7 @@ class Slot:
                     child = stack.enter_context(opened)
             else:
                 preload = self.preloads.get(case.id, ())
-                opened = self._job_child(case.file, build, name, case.threads, preload)
+                opened = self._job_child(case.file, build, name, case.threads, preload, interpreter)
                 child = stack.enter_context(opened)
                 if self.card:
                     with self.phases.during(Phase.STARTING):
@@ -124,8 +138,7 @@ class Slot:
             opened = self.case_child(service, case, folder)
             if self.card:
                 self.card.release()  # another task may need it, to start the job server
-                parent = shared_server(self.settings.workspace.python)
-                wanted = self._job_server(parent, case.file, case.threads, _ANY_CARD)
+                wanted = self._job_server(case.file, case.threads, _ANY_CARD)
                 if server := stack.enter_context(wanted):
                     self.card.release()  # the import has seen a card, as it does in a card's child
                     setup = CaseSetup(self.path_of(case.file), case, self.settings.seed, folder)
@@ -136,25 +149,52 @@ class Slot:
 
     @contextlib.contextmanager
     def _job_child(
-        self, file: str, build: Call, name: str, threads: int, preload: tuple[str, ...]
+        self,
+        file: str,
+        build: Call,
+        name: str,
+        threads: int,
+        preload: tuple[str, ...] = (),
+        interpreter: int = 0,
     ) -> Iterator[Child[S]]:
-        parent = shared_server(self.settings.workspace.python, preload)
         if self.card:
             with self.phases.during(Phase.STARTING):
-                parent.wait_until_ready()  # before a card is claimed
+                self._fork_server(file, preload, 0).wait_until_ready()  # before a card is claimed
         card = self._room_on_card()
-        with self._job_server(parent, file, threads, card) as server:
+        with self._job_server(file, threads, card, preload, interpreter) as server:
             setup = None if server else self._setup(threads, card)
-            with self._child(server or parent, setup, name, build) as child:
+            parent = server or self._fork_server(file, preload, interpreter)
+            with self._child(parent, setup, name, build) as child:
                 yield child
+
+    def _loads_torch(self, file: str) -> bool:
+        key = self.settings.command, self.settings.workspace, file
+        if key not in _with_torch:
+            _with_torch[key] = loads_torch(self.root, self.path_of(file))
+        return _with_torch[key]
+
+    def _fork_server(self, file: str, preload: tuple[str, ...], interpreter: int) -> ForkServer:
+        python = self.settings.workspace.python
+        if self.card or preload or self._loads_torch(file):
+            return shared_server(python, preload)
+        return plain_server(python, interpreter)
 
     @contextlib.contextmanager
     def _job_server(
-        self, parent: ForkServer, file: str, threads: int, card: str
+        self,
+        file: str,
+        threads: int,
+        card: str,
+        preload: tuple[str, ...] = (),
+        interpreter: int = 0,
     ) -> Iterator[JobServer | None]:
         """An import may read the thread count and the visible card, so each has its own server."""
-        key = parent, self.settings.command, self.settings.workspace, file, threads, card
-        start = functools.partial(self._start_job_server, parent, file, threads, card)
+        origin = preload, 0 if self._loads_torch(file) else interpreter
+        key = origin, self.settings.command, self.settings.workspace, file, threads, card
+
+        def start() -> JobServer | None:
+            return self._start_job_server(self._fork_server(file, *origin), file, threads, card)
+
         with contextlib.ExitStack() as stack:
             with self.phases.during(Phase.STARTING):
                 server = stack.enter_context(job_server(key, start, self._wait_for_import))
@@ -168,6 +208,8 @@ class Slot:
         with contextlib.ExitStack() as stack:
             stack.callback(child.close)
             child.send(Call(services.JobImport, (self.path_of(file),)))
+            if not self._loads_torch(file) and child.service.has_torch():
+                _with_torch[self.settings.command, self.settings.workspace, file] = True
             if self.settings.reference_cache and card in ("", _ANY_CARD):  # its oracles use the CPU
                 child.service.prepare_for_cache()
             if obstacle := child.service.obstacle():
@@ -221,7 +263,7 @@ class Slot:
 
     @contextlib.contextmanager
     def folder(self) -> Iterator[Path]:
-        scratch = shared_server(self.settings.workspace.python).scratch
+        scratch = scratch_folder(self.settings.workspace.python)
         with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 

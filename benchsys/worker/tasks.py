@@ -111,7 +111,7 @@ def _build(slot: Slot) -> None:
     command = slot.settings.workspace.build
     slot.emit(Building(command))
     try:
-        with slot.child(services.Builder) as child:
+        with slot.plain_child(services.Builder) as child:
             child.allow(math.inf)
             if not (code := child.service.run(command)):
                 return

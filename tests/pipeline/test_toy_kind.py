@@ -6,6 +6,7 @@ that they make. The file is its own plug-in: each benchsys process imports it by
 
 import functools
 import random
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import pytest
 from benchsys.kinds.kind import JobKind
 from benchsys.kinds.registry import KINDS
 from benchsys.measure.timer import Block, Timer
-from benchsys.spec.job import Impl, Job
+from benchsys.spec.job import NO_DTYPES, Impl, Job
 from benchsys.spec.metrics import SECONDS, TIMES, Direction, MetricSpec
 from benchsys.spec.result import Result, Status
 from benchsys.worker.child import ChildError
@@ -26,6 +27,7 @@ PLUG_IN = Path(__file__).stem
 @dataclass(kw_only=True, eq=False)
 class Sorting(Job):
     kind = "sorting"
+    dtypes: tuple = NO_DTYPES
 
     def impl(self, name):
         return self.declaring(Impl, {"name": name})
@@ -45,13 +47,16 @@ class CheckSorting(CaseService):
 
 
 class TimeSorting(Timing):
+    def verify(self):
+        return "torch was imported" if "torch" in sys.modules else ""
+
     def timer(self):
         call = functools.partial(self.impl.function, shuffled(self.values["size"]))
         return Timer({SECONDS: [Block.repeating(self.device.clock(), call)]})
 
 
 class SortingKind(JobKind):
-    name, timing = "sorting", TimeSorting
+    name, timing, needs_torch = "sorting", TimeSorting, False
     metrics = TIMES | {
         "comparisons": MetricSpec("count", Direction.LOWER, watched=True, compared=True)
     }
