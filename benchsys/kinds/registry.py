@@ -9,7 +9,7 @@ from benchsys.kinds.model.kind import ModelKind
 from benchsys.kinds.training.kind import TrainingKind
 from benchsys.plugins import Registry
 from benchsys.spec.case import Case
-from benchsys.spec.metrics import Direction, MetricSpec, plain_spec
+from benchsys.spec.metrics import Aggregation, Direction, MetricSpec, plain_spec
 from benchsys.spec.result import Result
 
 KINDS = Registry[JobKind[Any]](KernelKind(), ModelKind(), GenerationKind(), TrainingKind())
@@ -38,6 +38,26 @@ def spec_of(result: Result, metric: str) -> MetricSpec | None:
 
 def unit_of(result: Result, metric: str) -> str:
     return (spec_of(result, metric) or MetricSpec()).unit
+
+
+def in_rounds(result: Result) -> dict[str, MetricSpec]:
+    """The metrics that rounds may sample."""
+    specs = {**KINDS[result.case.kind].metrics, **result.specs}
+    return {name: spec for name, spec in specs.items() if spec.aggregation is Aggregation.ROUNDS}
+
+
+def noise_in_rounds(result: Result) -> dict[str, float]:
+    """By metric, the relative change that equal runs may show."""
+    return {
+        name: spec.least_change(value, 0.0) / abs(value)
+        for name, spec in in_rounds(result).items()
+        if (value := result.metrics.get(name))
+    }
+
+
+def declared_spec(case: Case, metric: str) -> MetricSpec:
+    """As far as the case and its kind tell, without a result."""
+    return stored_spec(case, metric, "", dict(case.directions).get(metric, Direction.NONE))
 
 
 def stored_spec(case: Case, metric: str, unit: str, direction: str) -> MetricSpec:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from benchsys.devices.registry import accelerators
 from benchsys.errors import UnfinishedError
+from benchsys.kinds.registry import declared_spec
 from benchsys.pipeline.on_worker import PointTask
 from benchsys.pipeline.pairing import Match, matches
 from benchsys.pipeline.plan import Plan, nothing_to_draw, refuse_empty
@@ -20,6 +21,7 @@ from benchsys.revisions.checkouts import Revision
 from benchsys.revisions.provenance import provenance
 from benchsys.spec.case import FILE, Case
 from benchsys.spec.comparison import BASE, HEAD, Comparison, Row, Verdict
+from benchsys.spec.metrics import Aggregation
 from benchsys.spec.result import Result, Run, Status
 from benchsys.spec.selection import any_of
 from benchsys.stats.sequential import StoppingRule
@@ -127,8 +129,7 @@ def _measure(
         for position, match in enumerate(chosen)
         if isinstance(match.base, Case) and match.case.choices is None and scope.timed(match)
     ]
-    # Each case may have a backward pass too, and on a card each pass has two times.
-    count = sum(4 if chosen[position].case.device in accelerators() else 2 for position in timed)
+    count = sum(_judged_metrics(chosen[position].case) for position in timed)
     rules = {position: StoppingRule(thresholds[position], count) for position in timed}
 
     def rows(position: int, *sides: Measured | Result | None) -> tuple[int, list[Row]]:
@@ -167,6 +168,13 @@ def _measure(
             yield rows(position, *match.settled())
     order = sorted(points.values(), key=lambda own: -max(map(scope.priority, own.values())))
     yield from runner.run(map(steps, order), scope.deadline)
+
+
+def _judged_metrics(case: Case) -> int:
+    """It may have a backward pass too, on a card each pass has two times, and it may add more."""
+    own = (declared_spec(case, name) for name, _ in case.directions)
+    sampled = sum(spec.watched and spec.aggregation is Aggregation.ROUNDS for spec in own)
+    return (4 if case.device in accelerators() else 2) + sampled
 
 
 def _run(runner: Runner, side: Side, planned: int) -> Run:

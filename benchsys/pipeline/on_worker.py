@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from benchsys.kinds.kind import CheckOptions, JobKind, Split
-from benchsys.kinds.registry import KINDS
+from benchsys.kinds.registry import KINDS, in_rounds, noise_in_rounds
 from benchsys.pipeline import compiling
 from benchsys.pipeline.compile_budget import Allowance
 from benchsys.spec.case import Case
@@ -65,7 +65,9 @@ class PointTask:
         for impl, rule in self.rules.items():
             pair = {key: sound[key] for key in ((BASE, impl), (HEAD, impl)) if key in sound}
             if len(pair) == 2:
-                yield pair, PairedRounds(rule, impl, kind.paired_seconds, fresh)
+                own = rule.allowing(noise_in_rounds(results[BASE, impl]))
+                unjudged = {n for n, s in in_rounds(results[HEAD, impl]).items() if not s.watched}
+                yield pair, PairedRounds(own, impl, kind.paired_seconds, fresh, unjudged)
 
 
 @dataclass(frozen=True)

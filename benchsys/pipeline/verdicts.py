@@ -1,14 +1,16 @@
 """From the two results of a case to the rows of a comparison."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from benchsys.kinds.registry import KINDS, spec_of
+from benchsys.kinds.registry import KINDS, noise_in_rounds, spec_of
 from benchsys.pipeline.compile_rows import compile_rows
 from benchsys.pipeline.point import Measured
 from benchsys.spec.comparison import Row, Verdict
-from benchsys.spec.metrics import Direction
+from benchsys.spec.metrics import Direction, MetricSpec
 from benchsys.spec.result import Cause, Result, Status
 from benchsys.stats.sequential import StoppingRule
+
+_REVERSED = {Verdict.SLOWER: Verdict.FASTER, Verdict.FASTER: Verdict.SLOWER}
 
 
 def rows_for(
@@ -21,16 +23,28 @@ def rows_for(
     base, head = before.result, after.result
     rows = [*KINDS[head.case.kind].compare((base, head), (before.shards, after.shards), threshold)]
     if rule is not None:
+        rule = rule.allowing(noise_in_rounds(base))
         for metric in sorted(after.ratios, key=len):
-            found = rule.judge(ratios := after.ratios[metric])
-            interval = found.ratio, found.low, found.high
-            rows.append(Row(base, head, found.verdict, metric, *interval, threshold, (*ratios,)))
+            rows.append(_sampled(base, head, metric, after.ratios[metric], rule.of(metric)))
         if not after.ratios:
             message = "; ".join(("not timed", *head.notes[-1:]))
             rows.append(Row(base, head, Verdict.INCONCLUSIVE, message=message))
     rows += _single_values(base, head, threshold)
     rows += compile_rows(base, head, before.compilation, after.compilation)
     return rows or [Row(base, head, Verdict.SAME, message="checked, and not timed")]
+
+
+def _sampled(
+    base: Result, head: Result, metric: str, ratios: Sequence[float], rule: StoppingRule
+) -> Row:
+    """`slower` stands for worse, whichever way that is."""
+    found = rule.judge(ratios)
+    higher = (spec_of(head, metric) or MetricSpec()).direction is Direction.HIGHER
+    verdict = _REVERSED.get(found.verdict, found.verdict) if higher else found.verdict
+    if any(value <= 0 for side in (base, head) for value in side.samples.get(metric, ())):
+        return Row(base, head, verdict, metric, threshold=rule.threshold)
+    interval = found.ratio, found.low, found.high
+    return Row(base, head, verdict, metric, *interval, rule.threshold, (*ratios,))
 
 
 def _by_status(base: Result | None, head: Result | None) -> Row | None:

@@ -1,7 +1,7 @@
 """Judging paired rounds, and deciding at a few planned looks whether to add more."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from benchsys.spec.comparison import Verdict
 from benchsys.stats.ratios import estimate
@@ -29,21 +29,30 @@ class StoppingRule:
     threshold: float
     comparisons: int
     """How many metrics the whole comparison times: they share one false alarm in twenty."""
+    noise: Mapping[str, float] = field(default_factory=dict)
+    """By metric, the relative change that equal runs may show. It raises the threshold."""
+
+    def allowing(self, noise: Mapping[str, float]) -> "StoppingRule":
+        return replace(self, noise=noise)
+
+    def of(self, metric: str) -> "StoppingRule":
+        return StoppingRule(max(self.threshold, self.noise.get(metric, 0.0)), self.comparisons)
 
     def more_rounds(self, ratios: Mapping[str, Sequence[float]], seconds: float) -> int:
         done = max(map(len, ratios.values()), default=0)
         if not done:
             return LOOKS[0]
-        undecided = [r for r in ratios.values() if self.judge(r).verdict is Verdict.INCONCLUSIVE]
+        ruled = [(self.of(metric), own) for metric, own in ratios.items()]
+        undecided = [(r, own) for r, own in ruled if r.judge(own).verdict is Verdict.INCONCLUSIVE]
         following = next((look for look in LOOKS if look > done), done) - done
-        if any(self._suspected(own) for own in undecided):
+        if any(rule._suspected(own) for rule, own in undecided):
             return following or _CONFIRMING * (done == LOOKS[-1])
-        worrying = any(not self._within(estimate(own).value, 0.5) for own in undecided)
+        worrying = any(not rule._within(estimate(own).value, 0.5) for rule, own in undecided)
         patience = _LONG_SECONDS if worrying else _LEAN_SECONDS
         return following if undecided and seconds < patience else 0
 
     def suspects(self, ratios: Mapping[str, Sequence[float]]) -> bool:
-        return any(map(self._suspected, ratios.values()))
+        return any(self.of(metric)._suspected(own) for metric, own in ratios.items())
 
     def judge(self, ratios: Sequence[float]) -> Judgement:
         found = estimate(ratios, 1 - ALPHA)

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import Enum, auto
 
-from benchsys.kinds.registry import KINDS, spec_of
+from benchsys.kinds.registry import declared_spec, spec_of
 from benchsys.spec.alert import Change
 from benchsys.spec.case import Case
 from benchsys.spec.comparison import Row, Verdict
@@ -37,9 +38,7 @@ def suspect_of(remeasurer: Remeasurer, change: Change) -> Suspect:
 
 def takes_timing(case: Case, metric: str | None) -> bool:
     """Whether a comparison that only checks the case would leave the metric out."""
-    kind = KINDS.get(case.kind)
-    spec = (kind.metrics.get(metric or "") if kind else None) or MetricSpec()
-    return spec.aggregation in _WITH_TIMING
+    return metric is not None and declared_spec(case, metric).aggregation in _WITH_TIMING
 
 
 def questions(suspects: Sequence[Suspect], halfway: bool) -> dict[Key, Question]:
@@ -52,7 +51,8 @@ def questions(suspects: Sequence[Suspect], halfway: bool) -> dict[Key, Question]
         size = (
             abs(math.log(suspect.effect)) if (suspect.effect or 0) > 0 and suspect.effect else 9.0
         )
-        threshold = math.expm1(min(size, 1.0) / 2) if suspect.timed and halfway else None
+        half = min(size, 1.0) / (-2 if 0 < (suspect.effect or 0) < 1 else 2)
+        threshold = abs(math.expm1(half)) if suspect.timed and halfway else None
         question = Question(size, suspect.timed, threshold, suspect.key in compiled)
         asked.append((question, suspect.key))
     return {key: question for question, key in sorted(asked, key=lambda pair: pair[0].timed)}
@@ -68,12 +68,17 @@ def answer(suspect: Suspect, rows: Sequence[Row], halfway: bool) -> tuple[Answer
     base, head = row.base, row.head
     if not (base and head and base.status.timed and head.status.timed):
         return Answer.UNKNOWN, row
-    if (spec_of(head, suspect.metric) or MetricSpec()).aggregation is not Aggregation.ROUNDS:
+    spec = spec_of(head, suspect.metric) or MetricSpec()
+    if spec.aggregation is not Aggregation.ROUNDS:
         judged = row.metric == suspect.metric and row.fails(False) and not halfway
         return Answer.PRESENT if judged else _level(suspect.metric, suspect.effect, base, head), row
     if row.metric != suspect.metric:
         return Answer.UNKNOWN, row
-    return _slowdown(row, suspect.effect if halfway else None), row
+    effect = suspect.effect if halfway else None
+    if spec.direction is Direction.HIGHER:  # as the time that such a rate stands for
+        ratio, low, high, effect = (x and 1 / x for x in (row.ratio, row.high, row.low, effect))
+        return _slowdown(replace(row, ratio=ratio, low=low, high=high), effect), row
+    return _slowdown(row, effect), row
 
 
 def _failure(row: Row, status: str, cause: str) -> Answer:
@@ -101,7 +106,9 @@ def _absence(row: Row) -> Answer:
 def _slowdown(row: Row, effect: float | None) -> Answer:
     if row.verdict is not Verdict.INCONCLUSIVE:
         return Answer.PRESENT if row.verdict is Verdict.SLOWER else Answer.ABSENT
-    if effect and effect > 1 and row.ratio:
+    if row.ratio is None:
+        return Answer.UNCLEAR
+    if effect and effect > 1:
         share = math.log(row.ratio) / math.log(effect)
         if share > 1 - _SURE and (row.low or 0) > 1:
             return Answer.PRESENT

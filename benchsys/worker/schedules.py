@@ -1,7 +1,7 @@
 """How many rounds are run, and what is kept of each: for a sweep, and for a comparison."""
 
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -13,7 +13,7 @@ from benchsys.spec.result import Failure
 Key = tuple[str, str]
 """A case of a point: its side and its implementation."""
 Turns = list[dict[str, float]]
-"""For each turn of one process, the seconds of a call by metric."""
+"""For each turn of one process, by metric: the seconds of a call, or what else a run gave."""
 
 MIN_ROUNDS = 3
 _ENOUGH_SECONDS = 60.0  # a point this slow stops after MIN_ROUNDS
@@ -37,6 +37,9 @@ class RoundsRule(Protocol):
 
     def suspects(self, ratios: Mapping[str, list[float]]) -> bool:
         """Whether they show a change, confirmed or not."""
+
+    def allowing(self, noise: Mapping[str, float]) -> "RoundsRule":
+        """For metrics in which equal runs may show these relative changes."""
 
 
 @dataclass
@@ -110,8 +113,11 @@ class PairedRounds:
 
     paired = True
 
-    def __init__(self, rule: RoundsRule, impl: str, seconds: float, fresh: bool = True) -> None:
-        self.fresh, self._first_look = fresh, 0
+    def __init__(
+        self, rule: RoundsRule, impl: str, seconds: float, fresh: bool, unjudged: Set[str]
+    ) -> None:
+        """The `unjudged` metrics get samples, but no ratios."""
+        self.fresh, self._first_look, self._unjudged = fresh, 0, unjudged
         self._rule, self._base, self._head = rule, (BASE, impl), (HEAD, impl)
         self._seconds, self._left, self._looks = seconds, 0, 0
 
@@ -139,16 +145,24 @@ class PairedRounds:
         shared = [metric for metric in turns[self._head][0] if metric in turns[self._base][0]]
         for key, own in turns.items():
             timed[key].add([{metric: turn[metric] for metric in shared} for turn in own])
-        for metric in shared:
+        for metric in (metric for metric in shared if metric not in self._unjudged):
             base, head = ([turn[metric] for turn in turns[key]] for key in (self._base, self._head))
             later = (base[1:], head) if next(iter(turns)) == self._base else (base, head[1:])
             pairs = (*zip(base, head, strict=True), *zip(*later, strict=False))
             ratios = timed[self._head].ratios.setdefault(metric, [])
-            ratios.append(statistics.median(h / b for b, h in pairs))
+            ratios.append(statistics.median(_ratio(*pair) for pair in pairs))
 
     def finish(self, timed: Mapping[Key, Timed]) -> None:
         for own in timed.values() if any(own.failure for own in timed.values()) else ():
             own.samples, own.ratios = {}, {}
+
+
+def _ratio(base: float, head: float) -> float:
+    """Where a value is zero or negative, a factor from 1/3 to 3 that tells which way it moved."""
+    if min(base, head) > 0:
+        return head / base
+    factor = 1 + abs(head - base) / (max(abs(base), abs(head)) or 1)
+    return factor if head > base else 1 / factor
 
 
 def _merged(ratios: list[float], count: int) -> list[float]:
