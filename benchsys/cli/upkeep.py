@@ -85,7 +85,7 @@ def prune(
     db: str | None,
     as_json: bool,
 ) -> None:
-    """Drop old raw samples and logs. Values, intervals, verdicts and alerts stay."""
+    """Drop old raw samples, logs and traces. Values, verdicts, causes and alerts stay."""
     from benchsys.report import documents, numbers, terminal
     from benchsys.store import pruning
 
@@ -103,7 +103,8 @@ def prune(
     line = (
         f"{'would drop' if dry_run else 'dropped'} the samples of "
         f"{numbers.plural(pruned.measurements, 'value')} and "
-        f"{numbers.plural(pruned.verdicts, 'verdict')}, and {numbers.plural(pruned.logs, 'log')}, "
+        f"{numbers.plural(pruned.verdicts, 'verdict')}, {numbers.plural(pruned.logs, 'log')} "
+        f"and {numbers.plural(pruned.traces, 'trace')}, "
         f"from before {before:%Y-%m-%d %H:%M} UTC: {numbers.size(pruned.bytes)}"
     )
     terminal.show([terminal.text(line)])

@@ -19,6 +19,7 @@ from benchsys.spec.result import Run
 
 MAX_BYTES = 50_000_000
 _UNIT = re.compile(r"[A-Za-z0-9/%]{0,16}")  # a comment shows units outside code
+_TRACES: Any = {"comparison": {"rows": {"__all__": {"explanation": {"traces"}}}}}
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class _Node:
 def write(path: Path, saved: Saved) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(TypeAdapter(Saved).dump_json(saved))
+        path.write_bytes(TypeAdapter(Saved).dump_json(saved, exclude=_TRACES))
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
@@ -75,6 +76,8 @@ def read(path: Path) -> Saved:
     results = [result for row in found.rows for result in (row.base, row.head) if result]
     figures = [x for row in found.rows for x in (row.ratio, row.low, row.high) if x is not None]
     figures += [x for r in results for x in (*r.metrics.values(), *r.power.values())]
+    causes = [cause for row in found.rows if row.explanation for cause in row.explanation.causes]
+    figures += [x for c in causes for x in (c.growth, c.base_calls, c.head_calls)]
     if not all(map(math.isfinite, figures)):
         raise UsageError(f"{path} is no report of `benchsys pr`: a figure is not finite")
     if not all(way in list(Direction) for r in results for _, way in r.case.directions):

@@ -8,6 +8,8 @@ from enum import StrEnum
 from typing import Literal
 
 from benchsys.spec.case import Case
+from benchsys.spec.causes import Explanation
+from benchsys.spec.comparison import Row
 from benchsys.spec.result import Commit
 
 
@@ -99,7 +101,19 @@ class Change:
     reason: Reason | None = None
     told: bool = False
     """Whether it was part of its alert when that was sent."""
+    explanation: Explanation | None = None
+    verdict_id: int | None = None
+    """The comparison's row that has that explanation, and the traces."""
     id: int | None = None
+
+    def explained_by(self, row: Row | None) -> "Change":
+        """A later profile replaces an earlier one, unless it explains less."""
+        if row is None or row.explanation is None or row.metric != self.metric:
+            return self
+        found, known = row.explanation, self.explanation or Explanation()
+        if (found.explained, bool(found.causes)) < (known.explained, bool(known.causes)):
+            return self
+        return replace(self, explanation=replace(found, traces={}), verdict_id=row.id)
 
     @property
     def effect(self) -> float | None:
@@ -160,6 +174,11 @@ class Alert:
     @property
     def live_changes(self) -> list[Change]:
         return [change for change in self.ranked if change.standing.live]
+
+    @property
+    def profiled(self) -> Change | None:
+        """The gravest change that has a profile."""
+        return next((c for c in self.live_changes or self.ranked if c.explanation), None)
 
     @property
     def severity(self) -> tuple[int, float]:

@@ -46,6 +46,8 @@ class Row:
     """Why this does not fail the comparison: a known defect, a label, or the base's own failure."""
     explanation: Explanation | None = None
     """Why a time is `slower`. A screen and the steps of a bisection take no profile."""
+    id: int | None = field(default=None, compare=False)
+    """The id in the store."""
 
     def __post_init__(self) -> None:
         if self.base is None and self.head is None:

@@ -13,14 +13,14 @@ from benchsys.kinds.registry import KINDS
 from benchsys.spec.alert import Alert, Benchmark, Change, Event, Reason, Standing, State
 from benchsys.spec.case import IDENTITY, Case
 from benchsys.spec.result import Commit
-from benchsys.store import tables
+from benchsys.store import profiles, tables
 from benchsys.store.database import Database
 from benchsys.store.reading import LARGEST_ID, commit_of
 from benchsys.store.writing import commit_id
 
 MAX_NOTE = 10_000
 _COMMITS = ("last_good", "first_bad", "culprit")
-_CHANGE_COLUMNS = ("series_id", "kind", "before", "after")
+_CHANGE_COLUMNS = ("series_id", "kind", "before", "after", "verdict_id")
 _CHANGE_DETAILS = "status message cause suite strong ratio low high remark reason told".split()
 _COLUMNS = ("cause", "opened_at", "comparison_id", "notified_at")
 _LISTS = ("skipped", "delivered", "failed")
@@ -193,7 +193,9 @@ def changes_where(
     benchmarks = {row.id: benchmark_of(row) for row in rows}
     query = (
         select(tables.Change, tables.Series.metric, tables.Series.unit)
-        .join(tables.Alert)
+        .add_columns(tables.Verdict.details.label("verdict"))
+        .join_from(tables.Change, tables.Alert)
+        .outerjoin(tables.Verdict, tables.Verdict.id == tables.Change.verdict_id)
         .outerjoin(tables.Series, tables.Series.id == tables.Change.series_id)
     )
     found = defaultdict(list)
@@ -207,6 +209,7 @@ def changes_where(
                 after_run=row.after_run_id,
                 unit=row.unit or "",
                 standing=Standing(row.state),
+                explanation=profiles.explanation_in(row.verdict or {}),
             )
         )
     return found

@@ -9,7 +9,7 @@ from sqlalchemy import insert, select
 from benchsys.errors import NotStoredError
 from benchsys.spec.comparison import BASE, HEAD, Comparison, Row, Verdict
 from benchsys.spec.result import Result, Run
-from benchsys.store import reading, tables, writing
+from benchsys.store import profiles, reading, tables, writing
 from benchsys.store.database import Database
 
 _FIGURES = ("metric", "threshold", "ratio", "low", "high")
@@ -39,6 +39,10 @@ def save(database: Database, comparison: Comparison) -> Comparison:
         if rows:
             verdicts = [_verdict(row) | {"comparison_id": number} for row in rows]
             connection.execute(insert(tables.Verdict), verdicts)
+            own = select(tables.Verdict.id).filter_by(comparison_id=number)
+            ids = connection.scalars(own.order_by(tables.Verdict.id))
+            rows = [replace(row, id=n) for row, n in zip(rows, ids, strict=True)]
+            profiles.save(connection, head.project, rows)
     return replace(comparison, base=base, head=head, rows=rows, id=number)
 
 
@@ -60,7 +64,7 @@ def _verdict(row: Row) -> dict[str, object]:
         "head_result_id": row.head and row.head.id,
         "verdict": row.verdict.value,
         "samples": list(row.samples) or None,
-        "details": {"message": row.message, "excuse": row.excuse},
+        "details": {"message": row.message, "excuse": row.excuse} | profiles.details_of(row),
     }
 
 
@@ -71,7 +75,10 @@ def row_from(verdict: Any, results: Mapping[int | None, Result]) -> Row:
         Verdict(verdict.verdict),
         samples=tuple(verdict.samples or ()),
         **{name: getattr(verdict, name) for name in _FIGURES},
-        **verdict.details,
+        message=verdict.details.get("message", ""),
+        excuse=verdict.details.get("excuse", ""),
+        explanation=profiles.explanation_in(verdict.details),
+        id=verdict.id,
     )
 
 

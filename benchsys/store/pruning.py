@@ -1,14 +1,14 @@
-"""Dropping the bulky parts of old results. Values, intervals, verdicts and alerts all stay."""
+"""Dropping the bulky parts of old results. Values, verdicts, causes and alerts all stay."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Select, Text, bindparam, func, select, update
+from sqlalchemy import Connection, Select, Text, bindparam, delete, func, select, update
 
 from benchsys.store.database import Database
 from benchsys.store.rows import in_parts
-from benchsys.store.tables import Comparison, Measurement, Result, Run, Verdict
+from benchsys.store.tables import Comparison, Measurement, Profile, Result, Run, Verdict
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Pruned:
     verdicts: int
     """Both count the rows whose samples go."""
     logs: int
+    traces: int
     bytes: int
 
 
@@ -41,7 +42,12 @@ def prune(database: Database, project: str | None, before: datetime, dry_run: bo
             if not dry_run:
                 connection.execute(update(table).where(chosen).values(samples=None))
         logs, total = _prune_logs(connection, results, dry_run)
-    pruned = Pruned(counts[0], counts[1], logs, size + total)
+        verdicts = select(Verdict.id).where(Verdict.comparison_id.in_(comparisons))
+        traced = Profile.verdict_id.in_(verdicts)
+        traces = connection.scalars(select(Profile.size).where(traced)).all()
+        if not dry_run:
+            connection.execute(delete(Profile).where(traced))
+    pruned = Pruned(counts[0], counts[1], logs, len(traces), size + total + sum(traces))
     if database.file and pruned.bytes and not dry_run:
         database.compact()
     return pruned

@@ -244,6 +244,19 @@ class Verdict(Base):
     details: Mapped[dict[str, Any]] = _details()
 
 
+class Profile(Base):
+    """One side's trace. What it showed is in the verdict's details, and outlives it."""
+
+    __tablename__ = "profiles"
+
+    verdict_id: Mapped[int] = _owned_by("verdicts", primary_key=True)
+    side: Mapped[str] = mapped_column(primary_key=True)
+    size: Mapped[int]
+    """The length of `trace`, which is slow to count."""
+    trace: Mapped[str]
+    """Gzipped JSON in Chrome's trace format, as Base64, which every export can hold."""
+
+
 class Alert(Base):
     """One cause, however many series it moved."""
 
@@ -280,6 +293,8 @@ class Change(Base):
     """step, drift, status or vanished."""
     state: Mapped[str] = mapped_column(server_default="open")
     details: Mapped[dict[str, Any]] = _details()
+    verdict_id: Mapped[int | None] = mapped_column(ForeignKey("verdicts.id"))
+    """The paired measurement whose profile explains it."""
 
 
 class ChangePoint(Base):

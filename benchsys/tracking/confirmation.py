@@ -160,7 +160,7 @@ class _Attempt:
             change = replace(change, ratio=row.ratio, low=row.low, high=row.high)
             change = replace(change, message=row.message) if row.metric in COMPILATION else change
         if found is Answer.PRESENT:
-            return replace(change, standing=Standing.CONFIRMED)
+            return replace(change.explained_by(row), standing=Standing.CONFIRMED)
         if found is Answer.OLDER:
             cause = "in today's environment" if self._new_environment else "with this run's seed"
             remark = f"the last good commit fails too, {cause}"

@@ -102,7 +102,8 @@ def _conclude(
     for change in alert.changes:
         suspect = suspects.get(change.id)
         if suspect and suspect in finding.explained and change.standing.live:
-            kept.append(replace(change, standing=Standing.LOCATED, remark=finding.remark))
+            profiled = change.explained_by(finding.explained[suspect])
+            kept.append(replace(profiled, standing=Standing.LOCATED, remark=finding.remark))
         elif change.standing is Standing.CONFIRMED and timeline.holds(change):
             others.append(change)
         else:

@@ -141,6 +141,8 @@ def test_pruning_drops_old_samples_and_logs_and_nothing_else(store_project, addr
     assert store_project.tables(address) == before
     assert store_project.json("db", "--db", address, "prune").document["pruned"] == planned
     assert [planned[0][name] for name in ("measurements", "verdicts", "logs")] == [4, 1, 4]
+    assert planned[0]["traces"] == 1
+    del before["profiles"][0]
     old = {r["id"] for r in before["runs"] if r["project"] == "default"} - {recent}
     results = {r["id"]: r for r in before["results"] if r["run_id"] in old}
     for result in results.values():

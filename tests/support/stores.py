@@ -1,5 +1,7 @@
 """A store with a row in every table."""
 
+import base64
+import gzip
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -23,6 +25,7 @@ RESULT = Result(
     hardware="cpu A",
     node="one",
 )
+TRACE = gzip.compress(b'{"traceEvents": []}', mtime=0)
 NODES = {"one": {"cpu": "cpu A", "packages": {"torch": "2.13.0"}}}
 
 
@@ -58,12 +61,16 @@ def fill(database, project="default", first_day=0):
         comparison = add(tables.Comparison, purpose="confirm", base_run_id=base, head_run_id=head)
         results = {"base_result_id": base_result, "head_result_id": head_result}
         verdict = {"metric": "seconds", "verdict": "slower", "ratio": 2.0, "samples": [1.9, 2.1]}
-        add(tables.Verdict, comparison_id=comparison, **results, **verdict)
+        causes = [{"name": NASTY, "head_seconds": 0.3, "head_calls": 1}]
+        verdict["details"] = {"explanation": {"causes": causes, "explained": True}}
+        row = add(tables.Verdict, comparison_id=comparison, **results, **verdict)
+        trace = base64.b64encode(TRACE).decode()
+        add(tables.Profile, verdict_id=row, side="head", size=len(trace), trace=trace)
         about = {"project": project, "cause": f"step:{days[1]}", "details": {"why": NASTY}}
         links = {"culprit_commit_id": culprit, "comparison_id": comparison}
         alert = add(tables.Alert, state="accepted", opened_at=START, **about, **links)
         step = {"series_id": series.id, "before": 0.3, "after": 0.6}
-        runs = {"before_run_id": good, "after_run_id": bad}
+        runs = {"before_run_id": good, "after_run_id": bad, "verdict_id": row}
         add(tables.Change, alert_id=alert, benchmark_id=series.benchmark_id, **step, **runs)
         add(tables.ChangePoint, run_id=bad, kind="step", **step)
         for _ in range(2):
