@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from rich.text import Text
 
 from benchsys.report import alerts as words
+from benchsys.report import causes
 from benchsys.report.terminal import text
 from benchsys.spec.alert import Alert, State
 
@@ -31,6 +32,8 @@ def _alert(alert: Alert, in_full: bool) -> Iterator[Text]:
         )
         standing = f" [{change.standing}]" if in_full else ""
         yield text(words.what(change) + standing, indent=_INDENT + "  ")
+        if in_full or change is alert.profiled:
+            yield from causes.lines(change.explanation, in_full, _INDENT + "  ")
     if not in_full and len(changes) > _CHANGES_SHOWN:
         more = f"and {len(changes) - _CHANGES_SHOWN:,} more: `benchsys alerts show {alert.id}`"
         yield text(more, "dim", _INDENT)

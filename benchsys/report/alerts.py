@@ -4,7 +4,7 @@ import shlex
 from typing import Any
 
 from benchsys.kinds.registry import KINDS
-from benchsys.report import numbers, verdicts, wording
+from benchsys.report import causes, numbers, verdicts, wording
 from benchsys.spec.alert import Alert, Change, Standing, State
 from benchsys.spec.compilation import NOUNS
 from benchsys.spec.result import Commit
@@ -113,6 +113,7 @@ def change_fields(change: Change) -> dict[str, Any]:
         "remark": change.remark,
         "before_run": change.before_run,
         "after_run": change.after_run,
+        **causes.fields(change.explanation),
     }
 
 

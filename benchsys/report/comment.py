@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from benchsys.report import markdown, numbers, verdicts, wording
+from benchsys.report import causes, markdown, numbers, verdicts, wording
 from benchsys.spec.comparison import Comparison, Row
 
 _TITLES = {
@@ -85,6 +85,8 @@ def _entry(row: Row, comparison: Comparison) -> str:
     if row.word in _IN_FULL:
         size = f"**{verdicts.change(row)}** " if row.ratio is not None else ""
         detail = markdown.block(verdicts.account(row), verdicts.command(row, comparison))
+        if why := causes.account(row.explanation):
+            detail += f"\n\n{markdown.block(why, most=len(why))}"
         return f"- {size}{markdown.code(label)}\n\n{detail}"
     if row.metric is None:
         return f"| {markdown.cell(label)} | {markdown.cell('; '.join(verdicts.account(row)[:3]))} |"

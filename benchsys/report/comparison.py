@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.text import Text
 
-from benchsys.report import documents, verdicts, wording
+from benchsys.report import causes, documents, verdicts, wording
 from benchsys.report.terminal import text
 from benchsys.spec.comparison import Comparison, Row
 
@@ -57,6 +57,7 @@ def _row(row: Row, comparison: Comparison, verbose: bool) -> Iterator[Text]:
     name = text(verdicts.label(row, comparison), "bold" if row.fails(False) else "")
     yield Text.assemble(Text(row.word, style), "  ", name)
     yield from (text(line, indent=_INDENT) for line in verdicts.account(row))
+    yield from causes.lines(row.explanation, verbose, _INDENT)
     if row.fails(False):
         if verbose:
             yield from (text(x, "dim", f"{_INDENT}| ") for x in row.result.log.splitlines())
@@ -76,6 +77,7 @@ def row_fields(row: Row) -> dict[str, Any]:
         "known_reason": row.excuse or None,
         "base_status": row.base and row.base.status.value,
         "base_metrics": row.base and row.base.metrics,
+        **causes.fields(row.explanation),
     }
 
 

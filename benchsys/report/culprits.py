@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.text import Text
 
-from benchsys.report import verdicts
+from benchsys.report import causes, verdicts
 from benchsys.report.alerts import commit_text
 from benchsys.report.comparison import row_fields
 from benchsys.report.terminal import text
@@ -21,6 +21,7 @@ def lines(finding: Finding) -> Iterator[Text]:
     for suspect, row in finding.explained.items():
         yield text(suspect.label, indent=" " * 4)
         yield from (text(line, indent=" " * 6) for line in (verdicts.account(row) if row else ()))
+        yield from causes.lines(row.explanation if row else None, indent=" " * 6)
     yield Text()
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from benchsys.report import alerts as words
-from benchsys.report import markdown, numbers, wording
+from benchsys.report import causes, markdown, numbers, wording
 from benchsys.settings import Settings
 from benchsys.spec.alert import Alert
 from benchsys.spec.result import Outcome
@@ -57,6 +57,9 @@ def _alert(alert: Alert, settings: Settings) -> Iterator[str]:
     if len(changes) > _CHANGES_SHOWN:
         lines.append(f"- and {len(changes) - _CHANGES_SHOWN:,} more")
     yield "\n".join(lines)
+    if (change := alert.profiled) and (why := causes.account(change.explanation)):
+        yield f"The profile of {markdown.code(change.benchmark.case.label)}:"
+        yield markdown.block(why, most=len(why))
     if command := words.command(alert):
         yield markdown.block([], command)
 

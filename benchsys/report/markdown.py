@@ -28,10 +28,10 @@ def cell(text: str) -> str:
     return code(text).replace("\\|", "\\\u200b|").replace("|", "\\|")
 
 
-def block(lines: Iterable[str], command: str = "") -> str:
+def block(lines: Iterable[str], command: str = "", most: int = _LINES) -> str:
     """Each line is indented, since GitLab takes one that starts with a slash for a command."""
     kept = [_line(line) for line in lines]
-    kept[_LINES:] = ["…"] if len(kept) > _LINES else []
+    kept[most:] = ["…"] if len(kept) > most else []
     body = "\n".join(f" {line}" for line in [*kept, *([_line(command, 2000)] if command else [])])
     fence = _ticks(body, 3)
     return f"{fence}text\n{body}\n{fence}"

@@ -7,13 +7,13 @@ import httpx
 
 from benchsys.errors import UnfinishedError, UsageError
 from benchsys.report import alerts as words
-from benchsys.report import numbers
+from benchsys.report import causes, numbers
 from benchsys.settings import Settings
 from benchsys.spec.alert import Alert
 
 PER_MESSAGE = 20
 """Slack cuts a text at 40,000 characters, and Mattermost splits one at 16,383."""
-_TEXT = 160
+_TEXT, _ROOM = 160, 16_000
 
 
 def check_address(url: str) -> None:
@@ -33,10 +33,21 @@ def _code(text: str) -> str:
     return f"`{html.escape(cut, quote=False)}`"
 
 
+def _profile(alert: Alert) -> list[str]:
+    if (change := alert.profiled) is None or (found := change.explanation) is None:
+        return []
+    doubt = [causes.doubt(found)] if causes.doubt(found) else []
+    said = [*doubt, *map(causes.brief, found.causes[: causes.TOP]), *causes.remarks(found)[:1]]
+    other = change is not alert.live_changes[0]
+    whose = f" of {_code(change.benchmark.case.label)}" if other else ""
+    return [f"Profile{whose}: {' '.join(map(_code, said))}"] if said else []
+
+
 def message(settings: Settings, alerts: Sequence[Alert]) -> str:
     entries = [
         f"*benchsys*: {numbers.plural(len(alerts), 'new alert')} in {_code(settings.project)}"
     ]
+    profiles = []
     for alert in alerts[:PER_MESSAGE]:
         link, (lead, *rest) = settings.link(f"alerts/{alert.id}"), alert.live_changes
         name = f"<{link}|Alert {alert.id}>" if link else f"Alert {alert.id}"
@@ -47,6 +58,10 @@ def message(settings: Settings, alerts: Sequence[Alert]) -> str:
             " ".join(map(_code, words.cause(alert))),
         ]
         entries.append("\n".join(lines))
+        profiles.append(_profile(alert))
+    for place, profile in enumerate(profiles, 1):  # the gravest first, while there is room
+        if sum(map(len, [*entries, *profile])) <= _ROOM:
+            entries[place] = "\n".join([entries[place], *profile])
     if len(alerts) > PER_MESSAGE:
         entries.append(
             f"{len(alerts) - PER_MESSAGE:,} lesser ones are listed by `benchsys alerts`."
