@@ -1,12 +1,10 @@
 """Generation jobs on real models, whose weights are downloaded from Hugging Face."""
 
 import shutil
-import statistics
-import subprocess
-import sys
 from collections import Counter
 from itertools import product
 
+from perf import bare_loops
 from support.project import REPOSITORY
 
 MODELS = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -32,18 +30,15 @@ job = generation(
 )(load)
 """
 BARE = """
-import os, statistics, sys, time
+from bare_loops import after_each_turn
+from benchsys.kinds.generation.services import GenerationTiming
 from language_variants import engine
 
-torch.set_num_threads(1)
-os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-generate, times = engine(load(sys.argv[1])), []
-with torch.inference_mode():
-    for ids in torch.randint(1000, (4, 4, 16)):
-        start = time.perf_counter()
-        generate(ids, torch.ones_like(ids), 32)
-        times.append(time.perf_counter() - start)
-print(4 * 32 / statistics.median(times[1:]))
+def loop(job):
+    generate, ids = engine(load({name!r})), torch.randint(1000, (4, 16))
+    return torch.inference_mode()(lambda: generate(ids, torch.ones_like(ids), 32))
+
+after_each_turn(GenerationTiming, loop)
 """
 
 
@@ -54,17 +49,8 @@ def _write(project, names, count, more=""):
 
 def against_a_bare_loop(project):
     """The loop calls the model with its cache and takes the argmax, without `generate`."""
-    _write(project, MODELS[:1], 32)
-    project.write("bare.py", LOAD + BARE)
-    # Both sides keep freed memory, as in the benchmark of model jobs.
-    project.env |= dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**25))
-    ratios, command = [], [sys.executable, "bare.py", MODELS[0]]
-    for _ in range(3):
-        bare = subprocess.check_output(command, cwd=project.root, env=project.env, text=True)
-        ours = project.json("run", "--address", "in-process", "--rounds", 1).one()["metrics"]
-        ratios.append(ours["tokens_per_second"] / float(bare.split()[-1]))
-    spread = f"{min(ratios):.0%} to {max(ratios):.0%}"
-    yield f"{statistics.median(ratios):.0%} of a bare loop's throughput (target 95 %); {spread}"
+    _write(project, MODELS[:1], 32, BARE.format(name=MODELS[0]))
+    return bare_loops.shares(project, "--rounds", 6)
 
 
 def verdicts(project):

@@ -1,22 +1,24 @@
 """Training jobs: their verdicts on real architectures, and their step against a bare loop."""
 
-import statistics
-import subprocess
-import sys
 from pathlib import Path
 
-BARE = """
-import os, statistics, time, torch
-import training_job as job
+from perf import bare_loops
 
-torch.set_num_threads(1)
-os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-for name, data, size in (("gpt2", job.texts, 8), ("cnn", job.digits, 32)):
-    model, times = getattr(job, name)().train(), []
-    optimizer = job.adamw(model.parameters())
-    scheduler = job.warm_up(optimizer) if name == "gpt2" else None
-    for batch in [*torch.utils.data.DataLoader(data(), size)][:3] * 20:
-        start = time.perf_counter()
+BARE = """
+import itertools, torch
+from bare_loops import after_each_turn
+from benchsys.kinds.training.timing import TrainingTiming
+from training_job import adamw, cnn, digits, gpt2, texts, warm_up
+
+def loop(name):
+    job, data, size = (gpt2, texts, 8) if name == "gpt2" else (cnn, digits, 32)
+    model = job().train()
+    optimizer = adamw(model.parameters())
+    scheduler = warm_up(optimizer) if name == "gpt2" else None
+    batches = itertools.cycle([*torch.utils.data.DataLoader(data(), size)][:3])
+
+    def step():
+        batch = next(batches)
         optimizer.zero_grad()
         if name == "gpt2":
             model(**batch).loss.backward()
@@ -26,8 +28,10 @@ for name, data, size in (("gpt2", job.texts, 8), ("cnn", job.digits, 32)):
         optimizer.step()
         if scheduler:
             scheduler.step()
-        times.append(time.perf_counter() - start)
-    print(name, size / statistics.median(times[6:]))
+
+    return step
+
+after_each_turn(TrainingTiming, loop)
 """
 
 
@@ -63,18 +67,4 @@ def verdicts(project):
 def against_a_bare_loop(project):
     _write(project)
     project.write("bare.py", BARE)
-    # Both sides keep freed memory, as in the model's benchmark.
-    project.env |= dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**25))
-    project.env["MALLOC_TOP_PAD_"] = str(2**27)
-    ratios = {"gpt2": [], "cnn": []}
-    for _ in range(7):  # a shared machine moves one ratio by a quarter
-        command = [sys.executable, "bare.py"]
-        bare = subprocess.check_output(command, cwd=project.root, env=project.env, text=True)
-        done = project.json("run", "training_job.py", "-k", "reference", "--rounds", 3)
-        for job, rate in map(str.split, bare.splitlines()):
-            ratios[job].append(done.one(job=job)["metrics"]["samples_per_second"] / float(rate))
-    for job, own in ratios.items():
-        yield (
-            f"{job}: {statistics.median(own):.0%} of a bare loop's throughput (target 95 %); "
-            f"{min(own):.0%} to {max(own):.0%}"
-        )
+    return bare_loops.shares(project, "bare.py", "-k", "reference", "--rounds", 10)
