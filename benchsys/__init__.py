@@ -1,24 +1,27 @@
-"""Check, time and track PyTorch kernels and models."""
+"""Check, time and track PyTorch kernels and models.
+
+PYTEST_DONT_REWRITE: pytest would otherwise warn whenever benchsys is imported before its plug-in.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from benchsys.errors import BenchsysError
-from benchsys.kinds.generation.job import Generation, generation
-from benchsys.kinds.kernel.golden import golden
-from benchsys.kinds.kernel.job import Kernel, kernel
-from benchsys.kinds.kernel.module_job import Module, module
-from benchsys.kinds.model.job import Budget, Metric, Model, model
-from benchsys.kinds.model.weights import load_weights
-from benchsys.kinds.training.job import Training, training
-from benchsys.spec.formats import Format
-from benchsys.spec.inputs import Input
-from benchsys.spec.job import Known
 from benchsys.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from benchsys.formats.frames import history
+    from benchsys.kinds.generation.job import Generation, generation
+    from benchsys.kinds.kernel.golden import golden
+    from benchsys.kinds.kernel.job import Kernel, kernel
+    from benchsys.kinds.kernel.module_job import Module, module
+    from benchsys.kinds.model.job import Budget, Metric, Model, model
+    from benchsys.kinds.model.weights import load_weights
+    from benchsys.kinds.training.job import Training, training
     from benchsys.kinds.training.trainer import Trainer
+    from benchsys.spec.formats import Format
+    from benchsys.spec.inputs import Input
+    from benchsys.spec.job import Known
     from benchsys.stats.changes import Change, detect_changes
     from benchsys.suites.definition_jobs import flashinfer, sol_execbench
     from benchsys.suites.kernelbench import kernelbench
@@ -53,16 +56,33 @@ __all__ = [
     "training",
 ]
 
-# Imported on first use: workers lack what these need, and `benchsys --help` cannot wait for it.
+# Imported on first use: workers lack what some need, and every pytest run imports this file.
 _LAZY = {
+    "Budget": "benchsys.kinds.model.job",
     "Change": "benchsys.stats.changes",
+    "Format": "benchsys.spec.formats",
+    "Generation": "benchsys.kinds.generation.job",
+    "Input": "benchsys.spec.inputs",
+    "Kernel": "benchsys.kinds.kernel.job",
+    "Known": "benchsys.spec.job",
+    "Metric": "benchsys.kinds.model.job",
+    "Model": "benchsys.kinds.model.job",
+    "Module": "benchsys.kinds.kernel.module_job",
     "Trainer": "benchsys.kinds.training.trainer",
+    "Training": "benchsys.kinds.training.job",
     "detect_changes": "benchsys.stats.changes",
     "flashinfer": "benchsys.suites.definition_jobs",
+    "generation": "benchsys.kinds.generation.job",
+    "golden": "benchsys.kinds.kernel.golden",
     "history": "benchsys.formats.frames",
+    "kernel": "benchsys.kinds.kernel.job",
     "kernelbench": "benchsys.suites.kernelbench",
+    "load_weights": "benchsys.kinds.model.weights",
+    "model": "benchsys.kinds.model.job",
+    "module": "benchsys.kinds.kernel.module_job",
     "opinfo": "benchsys.suites.opinfo",
     "sol_execbench": "benchsys.suites.definition_jobs",
+    "training": "benchsys.kinds.training.job",
 }
 
 
@@ -72,3 +92,6 @@ if not TYPE_CHECKING:  # hidden, so that a type checker still refuses a misspelt
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(_LAZY[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
