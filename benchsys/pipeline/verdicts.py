@@ -17,7 +17,7 @@ def rows_for(
     before: Measured | None, after: Measured | None, rule: StoppingRule | None, threshold: float
 ) -> list[Row]:
     """A row for each timed metric, if there is a `rule`; others get one only if they changed."""
-    if row := _by_status(before.result if before else None, after.result if after else None):
+    if row := by_status(before.result if before else None, after.result if after else None):
         return [row]
     assert before is not None and after is not None
     base, head = before.result, after.result
@@ -47,7 +47,7 @@ def _sampled(
     return Row(base, head, verdict, metric, *interval, rule.threshold, (*ratios,))
 
 
-def _by_status(base: Result | None, head: Result | None) -> Row | None:
+def by_status(base: Result | None, head: Result | None) -> Row | None:
     """None if both sides are right enough to be timed."""
 
     def row(verdict: Verdict, message: str = "", excuse: str = "") -> Row:
