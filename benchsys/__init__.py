@@ -11,6 +11,8 @@ from benchsys.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from benchsys.formats.frames import history
+    from benchsys.kinds.command.job import Command, command
+    from benchsys.kinds.command.metrics import Reported
     from benchsys.kinds.generation.job import Generation, generation
     from benchsys.kinds.kernel.golden import golden
     from benchsys.kinds.kernel.job import Kernel, kernel
@@ -31,6 +33,7 @@ __all__ = [
     "BenchsysError",
     "Budget",
     "Change",
+    "Command",
     "Format",
     "Generation",
     "Input",
@@ -39,8 +42,10 @@ __all__ = [
     "Metric",
     "Model",
     "Module",
+    "Reported",
     "Trainer",
     "Training",
+    "command",
     "detect_changes",
     "flashinfer",
     "generation",
@@ -60,6 +65,7 @@ __all__ = [
 _LAZY = {
     "Budget": "benchsys.kinds.model.job",
     "Change": "benchsys.stats.changes",
+    "Command": "benchsys.kinds.command.job",
     "Format": "benchsys.spec.formats",
     "Generation": "benchsys.kinds.generation.job",
     "Input": "benchsys.spec.inputs",
@@ -68,8 +74,10 @@ _LAZY = {
     "Metric": "benchsys.kinds.model.job",
     "Model": "benchsys.kinds.model.job",
     "Module": "benchsys.kinds.kernel.module_job",
+    "Reported": "benchsys.kinds.command.metrics",
     "Trainer": "benchsys.kinds.training.trainer",
     "Training": "benchsys.kinds.training.job",
+    "command": "benchsys.kinds.command.job",
     "detect_changes": "benchsys.stats.changes",
     "flashinfer": "benchsys.suites.definition_jobs",
     "generation": "benchsys.kinds.generation.job",

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from benchsys.kinds.command.kind import CommandKind
 from benchsys.kinds.generation.kind import GenerationKind
 from benchsys.kinds.kernel.kind import KernelKind
 from benchsys.kinds.kind import JobKind
@@ -12,7 +13,9 @@ from benchsys.spec.case import Case
 from benchsys.spec.metrics import Aggregation, Direction, MetricSpec, plain_spec
 from benchsys.spec.result import Result
 
-KINDS = Registry[JobKind[Any]](KernelKind(), ModelKind(), GenerationKind(), TrainingKind())
+KINDS = Registry[JobKind[Any]](
+    KernelKind(), ModelKind(), GenerationKind(), TrainingKind(), CommandKind()
+)
 """A case that was imported, or that stands for a file, has none of these kinds."""
 
 

@@ -9,7 +9,7 @@ from rich.text import Text
 from benchsys.devices.cpu import CPU
 from benchsys.kinds.registry import KINDS, unit_of
 from benchsys.report import numbers, wording
-from benchsys.report.columns import Column, fixed, of_job
+from benchsys.report.columns import Column, columns_for, fixed, of_job
 from benchsys.report.terminal import text
 from benchsys.spec.case import describe
 from benchsys.spec.result import Result, Status
@@ -127,6 +127,9 @@ def _row(result: Result, columns: Sequence[Column], first: bool) -> Iterator[Tex
     if len(row) > _WIDTH and columns and columns[-1].left:  # words may be cut, unlike figures
         row = row[: _WIDTH - 3].append("...")
     yield row
+    if not KINDS[result.case.kind].scored:  # a scored job has columns for its own metrics
+        for column in columns_for(dict(result.case.directions), [result], margins=True):
+            yield Text(f"      {column.title}: {column.cell(result)}", "dim")
     if first and result.blind:
         yield Text("      blind: a large error would have passed too; see below", "yellow")
     if first and result.fallback:

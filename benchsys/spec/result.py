@@ -151,6 +151,14 @@ class Failure:
         return Failure(status, message, self.log, Cause.NO_REFERENCE).of(case.unmarked())
 
 
+class FailureError(Exception):
+    """Raised in a child, to answer a call with this very failure."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+
+
 @dataclass(frozen=True, slots=True)
 class LastResult:
     """How a case went the last time."""

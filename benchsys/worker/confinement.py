@@ -25,7 +25,7 @@ class Confinement:
         self._origins = sorted(origins, reverse=True)  # one may lie within another
 
     def install(self) -> None:
-        sys.path[:] = [str(self._ours(Path(entry)) or entry) for entry in sys.path]
+        sys.path[:] = [str(self.counterpart(Path(entry)) or entry) for entry in sys.path]
         sys.meta_path.insert(0, self)
 
     def find_spec(
@@ -38,7 +38,7 @@ class Confinement:
         places = [spec.origin] if spec.has_location else spec.submodule_search_locations or []
         for place in (Path(str(place)) for place in places):
             place = place.parent if place.stem == "__init__" else place
-            if ours := self._ours(place):
+            if ours := self.counterpart(place):
                 return self._own_spec(name, [ours.parent], place)
             elsewhere = path is None and not place.is_relative_to(self._own)
             if elsewhere and name in self._installed_from_project(place.parent):
@@ -55,7 +55,10 @@ class Confinement:
             name=name,
         )
 
-    def _ours(self, path: Path) -> Path | None:
+    def owns(self, path: Path) -> bool:
+        return path.resolve().is_relative_to(self._own)
+
+    def counterpart(self, path: Path) -> Path | None:
         """Our counterpart of a path in another copy; None for any other path."""
         path = path.resolve()
         if path.is_relative_to(self._own):
@@ -77,7 +80,7 @@ class Confinement:
         for record in site.glob("*.dist-info/direct_url.json"):
             url = urlsplit(json.loads(record.read_text())["url"])
             source = Path(unquote(url.path))
-            if url.scheme == "file" and (source == self._own or self._ours(source)):
+            if url.scheme == "file" and (source == self._own or self.counterpart(source)):
                 files = metadata.PathDistribution(record.parent).files or []
                 names |= (
                     {file.parts[0].partition(".")[0] for file in files}

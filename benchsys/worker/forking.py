@@ -17,11 +17,16 @@ DYING_SECONDS = 10.0
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
+def adopt_orphans() -> None:
+    """What this process's children leave comes to it."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
 def fork_on_request(requests: Connection, serve: Callable[..., None]) -> None:
     """Until the supervisor is gone. Each child calls `serve` with its descriptors."""
     children: set[int] = set()
     stuck: set[int] = set()
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)  # what children leave comes to us
+    adopt_orphans()
     gc.freeze()  # or each child's collector would copy every page of the imported objects
     try:
         requests.send("ready")
@@ -41,11 +46,11 @@ def fork_on_request(requests: Connection, serve: Callable[..., None]) -> None:
                 stuck = (stuck | known) - {pid}  # an ended job server leaves its own to us
                 code = _end({pid}, seconds, stuck).get(pid)
                 requests.send((code, stuck))
-                _end_all_but(children, seconds, stuck)
+                end_all_but(children, seconds, stuck)
     except (EOFError, ConnectionError):
         pass
     finally:
-        _end_all_but(set(), DYING_SECONDS, stuck)
+        end_all_but(set(), DYING_SECONDS, stuck)
 
 
 def _fork(requests: Connection, cpus: set[int], serve: Callable[..., None]) -> int:
@@ -91,7 +96,7 @@ def _end(pids: set[int], seconds: float, stuck: set[int]) -> dict[int, int]:
         time.sleep(max(0.0005, waited / 50))
 
 
-def _end_all_but(kept: set[int], seconds: float, stuck: set[int]) -> None:
+def end_all_but(kept: set[int], seconds: float, stuck: set[int]) -> None:
     """Reaches the processes that left their group, too."""
     tried: set[int] = set()
     while others := own_children() - kept - (stuck & tried):

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from benchsys.errors import SkipError
-from benchsys.spec.result import Failure, Status
+from benchsys.spec.result import Failure, FailureError, Status
 from benchsys.spec.tracebacks import explain
 from benchsys.worker.calls import Call, ChildSetup, Importing, Returned, ServeForks
 from benchsys.worker.forking import fork_on_request
@@ -121,6 +121,9 @@ def serve(calls: int, output: int, stack: int) -> None:
             else:
                 built, reply = call.target(*call.args, **call.kwargs), Returned(None)
                 service, built = service if built is None else built, None
+        except FailureError as error:
+            print(error.failure.log, end="")
+            reply = error.failure
         except SkipError as error:
             reply = Failure(Status.SKIPPED, str(error))
         except BaseException as error:
