@@ -17,7 +17,7 @@ from werkzeug.http import HTTP_STATUS_CODES
 from benchsys.errors import BenchsysError, NotStoredError, UsageError
 from benchsys.kinds.registry import unit_of
 from benchsys.report import alerts as alert_words
-from benchsys.report import numbers, verdicts, wording
+from benchsys.report import causes, numbers, summary_lines, verdicts, wording
 from benchsys.report.documents import SCHEMA_VERSION
 from benchsys.spec.case import describe
 from benchsys.store.alerts import MAX_NOTE
@@ -25,7 +25,7 @@ from benchsys.store.reading import LARGEST_ID
 
 from . import site, sketches
 from .guard import Guard, with_headers
-from .views import alerts, comparisons, nodes, runs, series
+from .views import alerts, comparisons, nodes, profiles, runs, series
 
 _ID = f"<int(max={LARGEST_ID}):number>"
 _PAGES: dict[str, Any] = {
@@ -62,6 +62,10 @@ def create_app(served: site.Site, guard: Guard | None = None) -> Flask:
     app.add_url_rule("/api/alerts", "alerts")
     app.add_url_rule(f"/api/runs/{_ID}/progress", view_func=runs.progress)
     app.add_url_rule(f"/alerts/{_ID}/triage", view_func=alerts.triage, methods=["POST"])
+    for side in ("base", "head"):
+        app.add_url_rule(
+            f"/profiles/{_ID}/{side}", "trace", profiles.trace, defaults={"side": side}
+        )
     script, version = plotly_file(), importlib.metadata.version("plotly")
     app.add_url_rule(f"/plotly-{version}.js", "plotly", lambda: send_file(script, max_age=_YEAR))
     app.before_request(guard.admit)
@@ -106,6 +110,9 @@ def _teach(templates: jinja2.Environment, guard: Guard, served: site.Site) -> No
         "alert_words": alert_words,
         "verdicts": verdicts,
         "wording": wording,
+        "causes": causes,
+        "traced_sides": profiles.traced_sides,
+        "summary_lines": summary_lines,
         "numbers": numbers,
         "sketches": sketches,
         "describe": describe,

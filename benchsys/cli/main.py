@@ -18,6 +18,7 @@ from benchsys.cli.running import check, run
 from benchsys.cli.scoring import score
 from benchsys.cli.serving import report, serve
 from benchsys.cli.setting_up import doctor, init
+from benchsys.cli.traces import traces
 from benchsys.cli.tracking import confirm, detect, nightly, notify
 from benchsys.cli.upkeep import database_commands
 from benchsys.errors import BenchsysError, UnfinishedError
@@ -76,6 +77,7 @@ for command in (
     bisect,
     notify,
     alerts,
+    traces,
     serve,
     report,
 ):

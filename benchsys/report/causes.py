@@ -12,7 +12,8 @@ from benchsys.spec.causes import Cause, CauseKind, Explanation
 
 TOP = 3
 """The causes that a report shows, unless it is asked for all."""
-_NOTES = 4
+PERFETTO = "https://ui.perfetto.dev"
+_NOTES, _NAME = 4, 100
 
 
 def growth(cause: Cause) -> str:
@@ -21,7 +22,9 @@ def growth(cause: Cause) -> str:
 
 
 def name(cause: Cause) -> str:
-    return f"{cause.name} (Python)" if cause.kind is CauseKind.PYTHON else cause.name
+    """A card's kernels have names of many hundred characters."""
+    short = cause.name if len(cause.name) <= _NAME else f"{cause.name[:_NAME]}…"
+    return f"{short} (Python)" if cause.kind is CauseKind.PYTHON else short
 
 
 def calls(cause: Cause) -> str:
@@ -57,6 +60,14 @@ def doubt(explanation: Explanation) -> str:
     if explanation.explained:
         return ""
     return next(iter(explanation.notes), "the profile does not explain the change")
+
+
+def headline(explanation: Explanation) -> str:
+    return doubt(explanation) or next(map(brief, explanation.causes), "")
+
+
+def file_name(verdict_id: int | None, side: str) -> str:
+    return f"profile-{verdict_id}-{side}.json.gz"
 
 
 def remarks(explanation: Explanation, in_full: bool = False) -> tuple[str, ...]:

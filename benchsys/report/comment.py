@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from benchsys.report import causes, markdown, numbers, verdicts, wording
+from benchsys.report.mean_changes import worth_showing
 from benchsys.spec.comparison import Comparison, Row
 
 _TITLES = {
@@ -26,7 +27,8 @@ _IN_FULL = ("broken", "slower", "accepted")
 _UNFOLDED = (*_IN_FULL, "fixed", "faster")
 _HEADER = "| Case | Metric | Base | Head | Change | 95% interval |\n|---|---|--:|--:|--:|---|"
 _PLAIN_HEADER = "| Case | Note |\n|---|---|"
-_PROBLEMS = 5
+_PROBLEMS, _MEANS = 5, 8
+_EXPLAINED = 10  # the slowdowns that keep their causes, where there is no room for all
 
 
 class _Entry(NamedTuple):
@@ -45,12 +47,13 @@ def comment(
     comparison: Comparison, name: str, limit: int, link: str | None, accept_label: str
 ) -> str:
     """At most `limit` bytes. Whole rows are cut to fit, the least important first."""
-    entries = _entries(comparison)
+    entries, means = _entries(comparison, len(comparison.rows)), _means(comparison)
 
     def page(count: int) -> str:
         parts = [
             f"{marker(name)}\n## {_icon(comparison)} {name}: {verdicts.tally(comparison)}",
             *(markdown.block(p.splitlines()) for p in comparison.problems[:_PROBLEMS]),
+            *means,
             *_sections(entries[:count], comparison),
             *_footer(comparison, len(entries) - count, link, accept_label),
         ]
@@ -58,6 +61,10 @@ def comment(
 
     if len((whole := page(len(entries))).encode()) <= limit:
         return whole
+    if len(page(sum(entry.section in _IN_FULL for entry in entries)).encode()) > limit:
+        entries = _entries(comparison, comparison.counts["broken"] + _EXPLAINED)
+        if len((whole := page(len(entries))).encode()) <= limit:
+            return whole
     fitting = bisect.bisect(range(len(entries)), limit, key=lambda n: len(page(n).encode()))
     return page(max(fitting - 1, 0))
 
@@ -67,9 +74,18 @@ def _icon(comparison: Comparison) -> str:
     return {0: passed, 1: "❌"}.get(comparison.exit_code, "⚠️")
 
 
-def _entries(comparison: Comparison) -> list[_Entry]:
+def _means(comparison: Comparison) -> list[str]:
+    shown = worth_showing(comparison)[:_MEANS]
+    lines = [f"- Geometric mean, {markdown.code(name)}: {figures}" for name, figures in shown]
+    return ["\n".join(lines)] if lines else []
+
+
+def _entries(comparison: Comparison, explained: int) -> list[_Entry]:
     """A blind case keeps its verdicts, and is listed once more, right after the findings."""
-    entries = [_Entry(r.word, r, _entry(r, comparison)) for r in verdicts.by_importance(comparison)]
+    entries = [
+        _Entry(row.word, row, _entry(row, comparison, with_causes=place < explained))
+        for place, row in enumerate(verdicts.by_importance(comparison))
+    ]
     blind = [_Entry("blind", row, _blind_entry(row, comparison)) for row in comparison.blind_rows]
     findings = sum(entry.section in _IN_FULL for entry in entries)
     return [*entries[:findings], *blind, *entries[findings:]]
@@ -80,12 +96,12 @@ def _blind_entry(row: Row, comparison: Comparison) -> str:
     return f"- {markdown.code(verdicts.label(row, comparison))}\n\n{detail}"
 
 
-def _entry(row: Row, comparison: Comparison) -> str:
+def _entry(row: Row, comparison: Comparison, with_causes: bool) -> str:
     label = verdicts.label(row, comparison)
     if row.word in _IN_FULL:
         size = f"**{verdicts.change(row)}** " if row.ratio is not None else ""
         detail = markdown.block(verdicts.account(row), verdicts.command(row, comparison))
-        if why := causes.account(row.explanation):
+        if with_causes and (why := causes.account(row.explanation)):
             detail += f"\n\n{markdown.block(why, most=len(why))}"
         return f"- {size}{markdown.code(label)}\n\n{detail}"
     if row.metric is None:

@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 from rich.text import Text
 
 from benchsys.report import causes, documents, verdicts, wording
+from benchsys.report.mean_changes import mean_changes, worth_showing
 from benchsys.report.terminal import text
 from benchsys.spec.comparison import Comparison, Row
 
@@ -32,10 +34,14 @@ def lines(comparison: Comparison, verbose: bool) -> Iterator[Text]:
     if versions := list(verdicts.environment_changes(comparison)):
         more = f" and {len(versions) - 5} more" if len(versions) > 5 else ""
         yield text(f"versions: {', '.join(versions[:5])}{more}")
+    for name, figures in worth_showing(comparison):
+        yield text(f"geometric mean, {name}: {figures}")
     yield Text(verdicts.tally(comparison), "bold red" if comparison.exit_code else "bold green")
     sides = " against ".join(map(verdicts.side_name, (comparison.head, comparison.base)))
     stored = f"comparison {comparison.id}, " if comparison.id else ""
     yield text(f"{stored}{sides}, seed {comparison.head.seed}", "dim")
+    if comparison.id and any(row.explanation and row.explanation.causes for row in comparison.rows):
+        yield Text(f"`benchsys traces {comparison.id}` writes the profiles for Perfetto", "dim")
     if comparison.counts["inconclusive"]:
         yield Text("`benchsys doctor` tells how small a change this machine can resolve", "dim")
 
@@ -100,4 +106,5 @@ def comparison_fields(comparison: Comparison) -> dict[str, Any]:
 
 def print_json(comparison: Comparison, **more: Any) -> None:
     rows = map(row_fields, comparison.rows)
+    more["means"] = list(map(asdict, mean_changes(comparison)))
     documents.print_document("results", rows, **comparison_fields(comparison), **more)

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
+from benchsys.report import summary_lines
+from benchsys.report.summaries import summaries
 from benchsys.spec.case import Case
 from benchsys.spec.result import Outcome, Result, Run
 
@@ -59,6 +61,7 @@ def run_fields(run: Run) -> dict[str, Any]:
 
 def print_outcome(outcome: Outcome) -> None:
     about = {"run": run_fields(outcome.run), "nodes": outcome.nodes, "problems": outcome.problems}
+    about |= summary_lines.fields(summaries(outcome.results))
     print_document("results", map(result_fields, outcome.results), seed=outcome.run.seed, **about)
 
 

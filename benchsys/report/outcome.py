@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from rich.text import Text
 
-from benchsys.report import numbers, wording
+from benchsys.report import numbers, summary_lines, wording
+from benchsys.report.summaries import summaries
 from benchsys.report.table import styled, table
 from benchsys.report.terminal import text
 from benchsys.spec.result import Outcome, Result, Run, Status
@@ -32,6 +33,7 @@ def report(outcome: Outcome, verbose: bool = False) -> Iterator[Text]:
     results = outcome.results
     timed = outcome.run.id is not None
     yield from table(results, timed)
+    yield from summary_lines.lines(summaries(results), verbose)
     skipped = [r for r in results if r.status is Status.SKIPPED and not r.refused]
     yield from _grouped("Skipped", skipped, lambda result: result.message)
     yield from _refused(results, verbose)

@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 
 from rich.text import Text
 
+from benchsys.report import summary_lines
+from benchsys.report.summaries import MISSING, on_the_grid, ratio_of
 from benchsys.report.terminal import text
 from benchsys.spec.case import Case
 from benchsys.spec.metrics import SPEEDUP
 from benchsys.spec.result import Result, Status
 from benchsys.spec.selection import Matcher
+from benchsys.stats.means import geometric_mean
 
 THRESHOLDS = (0.0, 0.5, 0.8, 1.0, 1.5, 2.0)
-MISSING = "missing"
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Score:
     """The problems by status, with those that it has no case for under `missing`."""
     untimed: int
     """Passes without a speed-up, as when the baseline failed. They count only at p = 0."""
+    speedup: float | None
+    low: float | None
+    high: float | None
+    """The geometric mean of the other passes' speed-ups, with its 95 % interval."""
 
 
 def scores(
@@ -46,7 +52,7 @@ def scores(
     entries: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
     for result in results:
         case = result.case
-        if case.choices is None and not case.is_file:
+        if on_the_grid(case):
             points[result.hardware, case.device][case.point] = case
             if case.impl != case.baseline and selected(case):
                 entries[result.hardware, case.device, case.impl].append(result)
@@ -67,6 +73,8 @@ def _score(results: list[Result], problems: int, thresholds: Sequence[float]) ->
 
     counts = Counter(result.status.value for result in results)
     counts += Counter({MISSING: problems - len(results)})
+    mean = geometric_mean([ratio] for result in passes if (ratio := ratio_of(result, SPEEDUP)))
+    low, high = (mean and mean.interval) or (None, None)
     return Score(
         results[0].case.impl,
         results[0].case.device,
@@ -75,6 +83,9 @@ def _score(results: list[Result], problems: int, thresholds: Sequence[float]) ->
         list(map(share, thresholds)),
         dict(counts.most_common()),
         sum(SPEEDUP not in result.metrics for result in passes),
+        mean and mean.value,
+        low,
+        high,
     )
 
 
@@ -93,4 +104,8 @@ def score_table(found: Sequence[Score]) -> Iterator[Text]:
             remarks.append(f"{blind} of those in fast_{score.fast[0].p:g} blind")
         if score.untimed:
             remarks.append(f"{score.untimed} of the passes without a speed-up")
+        if score.speedup:
+            ends = summary_lines.interval(score.low, score.high)
+            mean = summary_lines.speedup(score.speedup) + (f" ({ends})" if ends else "")
+            remarks.append(f"the passes' geometric mean is {mean}")
         yield text(", ".join(remarks), "dim", "    ")

@@ -55,6 +55,14 @@ def geometric_mean(groups: Iterable[Sequence[Ratio]]) -> Estimate | None:
     return Estimate(_exp(centre), (_exp(centre - margin), _exp(centre + margin)))
 
 
+def told_apart(first: Ratio, second: Ratio) -> bool:
+    """Of two of one group: whether the 95 % interval of the one over the other excludes 1."""
+    interval = second.interval and (1 / second.interval[1], 1 / second.interval[0])
+    inverse = Ratio(1 / second.value, interval, [1 / x for x in second.rounds])
+    found = geometric_mean([[first, inverse]])
+    return bool(found and found.interval and not found.interval[0] <= 1 <= found.interval[1])
+
+
 def _error_of_sum(group: Sequence[Ratio]) -> tuple[float, float] | None:
     """The variance of the sum of the logarithms, and its degrees of freedom."""
     count = len(group[0].winsorized)

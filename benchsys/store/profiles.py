@@ -11,7 +11,7 @@ from sqlalchemy import Connection, delete, func, insert, select
 from benchsys.errors import NotStoredError
 from benchsys.spec.alert import State
 from benchsys.spec.causes import TRACE_LIMIT, Explanation
-from benchsys.spec.comparison import Row
+from benchsys.spec.comparison import BASE, HEAD, Row
 from benchsys.store.database import Database
 from benchsys.store.rows import in_parts
 from benchsys.store.tables import Alert, Change, Comparison, Profile, Run, Verdict
@@ -81,6 +81,7 @@ def sides(database: Database, verdict_ids: Collection[int | None]) -> dict[int |
     with database.transaction() as connection:
         for part in in_parts(list(verdict_ids)):
             query = select(Profile.verdict_id, Profile.side).where(Profile.verdict_id.in_(part))
+            query = query.where(Profile.side.in_([BASE, HEAD]))  # a side names a file
             for number, side in connection.execute(query.order_by(Profile.side)):
                 found[number].append(side)
     return found

@@ -7,9 +7,10 @@ from flask import Response
 
 from benchsys.errors import NotStoredError
 from benchsys.kinds.registry import KINDS, main_metrics
-from benchsys.report import wording
+from benchsys.report import summary_lines, wording
 from benchsys.report.columns import own_scores
 from benchsys.report.documents import result_fields, run_fields
+from benchsys.report.summaries import Summary, summaries
 from benchsys.spec.result import Result, Run
 from benchsys.store import reading
 from benchsys.store.browse import runs, series
@@ -20,6 +21,7 @@ from .series import point_fields, series_fields
 
 _RUNS_PER_PAGE, _FAILURES_PER_PAGE, _RESULTS_PER_PAGE = 25, 25, 300
 _SKIP_REASONS, _POINTS = 20, 40
+_SUMMARISED = 1000  # a larger run is summarised on request, since that reads all its results
 
 
 def progress_fields(run: Run, counts: Mapping[str, int]) -> dict[str, Any]:
@@ -55,6 +57,13 @@ def progress(number: int) -> Response:
     )
 
 
+def _summarised(number: int, total: int) -> list[Summary] | None:
+    asked = query.choice("summary", ["all"]) or site.site().standalone
+    if not asked and (query.text("q") or total > _SUMMARISED):
+        return None
+    return summaries(reading.results(site.database(), number))
+
+
 def run(number: int) -> Response:
     database, paged = site.database(), not site.site().standalone
     found = runs.one(database, number)
@@ -65,11 +74,13 @@ def run(number: int) -> Response:
     failures = runs.failures(database, found, text, window)
     page = runs.measured(database, found, text, query.window(_RESULTS_PER_PAGE if paged else None))
     skipped = runs.skip_reasons(database, found, _SKIP_REASONS if paged else None)
+    summarised = _summarised(number, sum(counts.values()))
     return site.respond(
         "run.html",
         lambda: {
             "run": progress_fields(found, counts),
             "nodes": nodes,
+            **({} if summarised is None else summary_lines.fields(summarised)),
             "failures": site.paging_fields(failures)
             | {
                 "results": [
@@ -86,6 +97,7 @@ def run(number: int) -> Response:
         failures=failures,
         page=page,
         skipped=skipped,
+        summarised=summarised,
         text=text,
         backward=backward,
         repro=_repro,
