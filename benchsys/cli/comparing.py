@@ -76,6 +76,7 @@ def _start_early(address: str | None) -> None:
 @click.command()
 @click.argument("base", required=False)
 @click.argument("head", required=False)
+@click.argument("files", nargs=-1, metavar="[PATHS]...")
 @click.option("--base-python", metavar="PATH", help="The base's interpreter or environment.")
 @click.option("--head-python", metavar="PATH", help="The head's.")
 @comparing
@@ -83,6 +84,7 @@ def _start_early(address: str | None) -> None:
 def compare(
     base: str | None,
     head: str | None,
+    files: tuple[str, ...],
     base_python: str | None,
     head_python: str | None,
     as_json: bool,
@@ -92,7 +94,9 @@ def compare(
     """Compare two revisions, or two interpreters, in paired rounds.
 
     HEAD is by default the working tree. `main...` takes the commit at which it left main.
+    PATHS, like --jobs, are job files, files of pytest-benchmark tests, or folders of them.
     """
+    given["paths"] += files
     _start_early(given["address"])
     from benchsys.pipeline.stored import stored
     from benchsys.revisions.naming import interpreter, revisions

@@ -8,6 +8,7 @@ from benchsys.errors import UsageError
 from benchsys.revisions.shipping import pack
 from benchsys.settings import Project
 from benchsys.spec.loading import BUILTIN, builtin_folder
+from benchsys.spec.pytest_files import without_other_tests
 from benchsys.worker.messages import Workspace
 
 
@@ -38,13 +39,17 @@ def declared_places(
 
 
 def files_in(places: Iterable[Path]) -> list[Path]:
-    places = [place.resolve() for place in places]
-    return [f for place in places for f in (_python_files(place) if place.is_dir() else [place])]
+    return [file for place in places for file in _files_at(place.resolve())]
+
+
+def _files_at(place: Path) -> Sequence[Path]:
+    return without_other_tests(place, [*_python_files(place)]) if place.is_dir() else [place]
 
 
 def _existing(path: Path, source: str) -> Path:
     if not path.exists():
-        raise UsageError(f"{source}{path} does not exist")
+        hint = ": name the file, and choose its tests with -k" if ".py::" in str(path) else ""
+        raise UsageError(f"{source}{path} does not exist{hint}")
     if not path.is_dir() and path.suffix != ".py":
         raise UsageError(f"{source}{path} is not a Python file")
     return path.resolve()

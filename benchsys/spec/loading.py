@@ -9,8 +9,10 @@ from typing import Any
 
 from benchsys.errors import UsageError
 from benchsys.spec.job import Job, declared
+from benchsys.spec.pytest_files import imports_benchsys, is_test_file
 
 BUILTIN = "benchsys.jobs"
+_COLLECTION = "benchsys.kinds.pytest_tests.collection"  # it imports pytest, which few files need
 
 
 def builtin_folder() -> Path:
@@ -29,19 +31,37 @@ def load_jobs(root: Path, file: str) -> tuple[str, list[Job[Any]]]:
     path = locate(root, file)
     sys.dont_write_bytecode, before = True, sys.dont_write_bytecode  # leave the user's tree alone
     try:
-        builtin = file.startswith(f"{BUILTIN}.")
-        module = importlib.import_module(file) if builtin else _import_file(root, path)
+        if file.startswith(f"{BUILTIN}."):
+            module = importlib.import_module(file)
+        else:
+            module = _collect_tests(root, path) if is_test_file(path) else _import_file(root, path)
     finally:
         sys.dont_write_bytecode = before
     visible = {id(value) for value in vars(module).values()}
     return module.__name__, [job for job in declared if job.origin == path or id(job) in visible]
 
 
+def _collect_tests(root: Path, path: Path) -> ModuleType:
+    """pytest imports the file, and each test that times something becomes a job."""
+    may_be_jobs = imports_benchsys(path)
+    if importlib.util.find_spec("pytest") is None:
+        if may_be_jobs:
+            return _import_file(root, path)
+        raise UsageError(f"it holds tests, but pytest is not installed for {sys.executable}")
+    _extend_path([*_project_folders(root), *([path.parent] if may_be_jobs else [])])
+    module: ModuleType = importlib.import_module(_COLLECTION).declare_tests(root, path)
+    return module
+
+
+def _project_folders(root: Path) -> list[Path]:
+    return [folder for folder in (root, root / "src") if folder.is_dir()]
+
+
 def _import_file(root: Path, path: Path) -> ModuleType:
     top, names = path.parent, [path.stem]
     while (top / "__init__.py").exists():
         top, names = top.parent, [top.name, *names]
-    project = [folder for folder in (root, root / "src") if folder.is_dir()]
+    project = _project_folders(root)
     # jobs/mylib.py must be able to import the project's mylib, not itself.
     shadows = any((folder / names[0]).is_dir() for folder in project)
     _extend_path([*project, top] if shadows and len(names) == 1 else [top, *project])

@@ -29,6 +29,17 @@ _serving: tuple[int, int] | None = None
 """The process and the thread that may write to the supervisor, unless it is importing already."""
 
 
+class Nested(BaseException):
+    """Raised by a method that can work only from inside other code, such as a running test.
+
+    `run(answer)` must call `answer` there. That repeats the call, and answers those that follow
+    until the method `last` is called. What `run` then returns is the answer to that one.
+    """
+
+    def __init__(self, run: Callable[[Callable[[], None]], Any], last: str) -> None:
+        self.run, self.last = run, last
+
+
 def announce(activity: str, done: int = 0, total: int = 0, step: tuple[str, ...] = ()) -> None:
     """Say what comes next: it places a crash or a hang, and a count is shown as progress."""
     _supervisor.send(Progress(activity, done, total, step))
@@ -114,20 +125,47 @@ def serve(calls: int, output: int, stack: int) -> None:
         if isinstance(call, ServeForks):
             _serving = None
             return fork_on_request(_supervisor, functools.partial(_serve_fork, service.restore))
-        reply: Returned | Failure
-        try:
-            if isinstance(call.target, str):
-                reply = Returned(getattr(service, call.target)(*call.args, **call.kwargs))
-            else:
-                built, reply = call.target(*call.args, **call.kwargs), Returned(None)
-                service, built = service if built is None else built, None
-        except FailureError as error:
-            print(error.failure.log, end="")
-            reply = error.failure
-        except SkipError as error:
-            reply = Failure(Status.SKIPPED, str(error))
-        except BaseException as error:
-            traceback.print_exc()
-            reply = Failure(Status.ERROR, explain(error), cause=type(error).__name__)
-        sys.stdout.flush()
-        _supervisor.send(reply)
+        reply = _attempt(functools.partial(_perform, service, call))
+        if isinstance(reply, Returned) and not isinstance(call.target, str):
+            service, reply = service if reply.value is None else reply.value, Returned(None)
+        _send(reply)
+
+
+def _perform(service: Any, call: Call) -> Returned | Failure:
+    target = getattr(service, call.target) if isinstance(call.target, str) else call.target
+    try:
+        return Returned(target(*call.args, **call.kwargs))
+    except Nested as request:
+        run, last = request.run, request.last
+    failures: list[Failure] = []
+
+    def answer() -> None:
+        pending = call
+        while pending.target != last:
+            reply = _attempt(functools.partial(_perform, service, pending))
+            if isinstance(reply, Failure):  # it is sent once `run` has cleaned up
+                failures.append(reply)
+                return
+            _send(reply)
+            pending = _supervisor.recv()
+
+    reply = _attempt(lambda: Returned(run(answer)))
+    return failures[0] if failures else reply
+
+
+def _attempt(work: Callable[[], Returned | Failure]) -> Returned | Failure:
+    try:
+        return work()
+    except FailureError as error:
+        print(error.failure.log, end="")
+        return error.failure
+    except SkipError as error:
+        return Failure(Status.SKIPPED, str(error))
+    except BaseException as error:
+        traceback.print_exc()
+        return Failure(Status.ERROR, explain(error), cause=type(error).__name__)
+
+
+def _send(reply: Returned | Failure) -> None:
+    sys.stdout.flush()
+    _supervisor.send(reply)

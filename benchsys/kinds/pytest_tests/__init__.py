@@ -1,0 +1,1 @@
+"""pytest-benchmark's tests as jobs. pytest collects them, sets them up and runs them."""

@@ -1,0 +1,151 @@
+"""Running one test in a child: once for its verdict, and again in each round."""
+
+import functools
+import itertools
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pytest
+
+from benchsys.errors import BenchsysError, SkipError
+from benchsys.kinds.pytest_tests.job import PytestJob
+from benchsys.kinds.pytest_tests.outcomes import Verdict
+from benchsys.kinds.pytest_tests.session import seed_generators
+from benchsys.kinds.pytest_tests.stand_in import FIXTURE
+from benchsys.measure.clocks import Call, Clock
+from benchsys.measure.timer import Block, Timer
+from benchsys.spec.case import fingerprint
+from benchsys.spec.metrics import SECONDS, TIMES, MetricSpec
+from benchsys.spec.result import Result, Status
+from benchsys.worker.services import CaseService, Timing
+from benchsys.worker.serving import Nested, announce
+
+_CHECK_CALLS, _CHECK_SECONDS = 5, 0.05  # a test may look at `stats`, and the first call is cold
+_RERUN_SECONDS = 0.003  # of a pedantic test's rounds, in each turn
+
+
+class _TestService(CaseService):
+    """It is also the `Measuring` of the test's fixture."""
+
+    job: PytestJob
+
+    @functools.cached_property
+    def test(self) -> pytest.Function:
+        if (test := self.job.tests.get(fingerprint(self.case.params))) is None:
+            raise BenchsysError(f"pytest no longer collects {self.case.label}: do its ids vary?")
+        return test
+
+    def run_test(self, last: bool) -> Verdict:
+        seed_generators(self.seed)
+        return self.job.session.run(self.test, self, self.folder, last)
+
+    def clock(self, arguments: Sequence[Any]) -> Clock:
+        return self.device.clock()
+
+    def repeat(self, call: Call, clock: Clock) -> tuple[list[float], Any]:
+        seconds: list[float] = []
+        while len(seconds) < _CHECK_CALLS and sum(seconds) < _CHECK_SECONDS:
+            each, result = clock.block(call, 1)
+            seconds.append(each)
+        return seconds[1:] or seconds, result
+
+    def follow(self, rounds: Iterator[float]) -> list[float]:
+        return list(rounds)
+
+
+class CheckTest(_TestService):
+    def run(self) -> Result:
+        announce("while the test ran")
+        verdict, fixture = self.run_test(last=True), self.test.stash.get(FIXTURE, None)
+        print(f"\n{verdict.account}")
+        case = replace(self.case, known=verdict.known)
+        if verdict.status is not Status.PASS:
+            return Result(case, verdict.status, verdict.message, cause=verdict.cause)
+        if fixture is None or fixture.stats is None:
+            return Result(self.case, Status.SKIPPED, "the test passes, but times nothing")
+        numbers = {name: value for name, value in fixture.numbers().items() if name not in TIMES}
+        specs = dict.fromkeys(numbers, MetricSpec())
+        return Result(case, Status.PASS, metrics=numbers, specs=specs)
+
+
+class TimeTest(_TestService, Timing):
+    """The test stands still in `benchmark(...)` during the turns, so all it has set up holds.
+
+    `pedantic` allows only so many calls after a set-up. Such a test is run anew for each turn.
+    """
+
+    _blocks: Callable[[], Block] | None = None
+    _block: Block | None = None
+    _answer: Callable[[], None] | None = None
+    _wanted = 0
+
+    def timer(self) -> Timer:
+        if self._blocks is None:
+            raise Nested(self._run_with_turns, last=self.verify.__name__)
+        self._block = self._blocks()
+        return Timer({SECONDS: [self._block]})
+
+    def _run_with_turns(self, answer: Callable[[], None]) -> str:
+        """Returns what is wrong, as `verify` would."""
+        self._answer, pedantic = answer, False
+        try:
+            verdict = self.run_test(last=False)
+            if pedantic := self._blocks is not None and self._answer is not None:
+                answer()
+        finally:
+            self.job.session.tear_down()
+        if self._blocks is None or (verdict.status is Status.ERROR and not pedantic):
+            raise _untimed(verdict)
+        wrong = verdict.status is Status.WRONG and not pedantic
+        return f"after repeated calls: {verdict.message}" if wrong else ""
+
+    def repeat(self, call: Call, clock: Clock) -> tuple[list[float], Any]:
+        answer, self._answer = self._answer, None
+        self._blocks = lambda: Block.repeating(clock, call)
+        assert answer, "the test used `pedantic` before, and no longer does"
+        answer()
+        if self._block is None or self._block.each == math.inf:  # no turn was taken
+            pytest.skip()
+        return [self._block.each], self._block.last
+
+    def follow(self, rounds: Iterator[float]) -> list[float]:
+        self._blocks = lambda: _Reruns(self._rerun, self.device.clock())
+        start, seconds = time.perf_counter(), list(itertools.islice(rounds, self._wanted))
+        if seconds:
+            self._rounds = statistics.median(seconds), (time.perf_counter() - start) / len(seconds)
+        pytest.skip()  # the rest of the test expects every round, and the check has run it
+
+    def _rerun(self, count: int) -> tuple[float, float]:
+        """The seconds of a call, and those of a round with its set-up."""
+        self._wanted, self._rounds = count, (0.0, 0.0)
+        verdict = self.run_test(last=False)
+        if not self._rounds[1]:
+            raise _untimed(verdict)
+        return self._rounds
+
+
+class _Reruns(Block):
+    """Its `each` is the time of a round, and decides how many rounds a run of the test makes."""
+
+    def warm_up(self) -> float:
+        self.each = self._run(1)[1]
+        self.each = self._run(self._count)[1] if self._count > 1 else self.each
+        return self.each
+
+    def time(self) -> float:
+        return self._run(self._count)[0]
+
+    @property
+    def _count(self) -> int:
+        return max(1, round(_RERUN_SECONDS / self.each))
+
+
+def _untimed(verdict: Verdict) -> Exception:
+    print(verdict.account)
+    if verdict.status.failed:
+        return BenchsysError(f"when it was run again to be timed: {verdict.message}")
+    return SkipError(verdict.message or "it timed nothing when it was run again")
