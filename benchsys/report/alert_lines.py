@@ -26,13 +26,14 @@ def _alert(alert: Alert, in_full: bool) -> Iterator[Text]:
     yield Text.assemble(Text(f"alert {alert.id}", "bold"), "  ", state, "  ", text(where, "bold"))
     yield from (text(line, indent=_INDENT) for line in rest)
     changes = alert.ranked if in_full else alert.live_changes or alert.ranked
+    profiled = alert.profiled
     for change in changes[: None if in_full else _CHANGES_SHOWN]:
         yield text(
             words.subject(change) if in_full else change.benchmark.case.label, indent=_INDENT
         )
         standing = f" [{change.standing}]" if in_full else ""
         yield text(words.what(change) + standing, indent=_INDENT + "  ")
-        if in_full or change is alert.profiled:
+        if in_full or change is profiled:
             yield from causes.lines(change.explanation, in_full, _INDENT + "  ")
     if not in_full and len(changes) > _CHANGES_SHOWN:
         more = f"and {len(changes) - _CHANGES_SHOWN:,} more: `benchsys alerts show {alert.id}`"

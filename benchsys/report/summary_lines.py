@@ -1,6 +1,6 @@
 """The sentences about a run's summary, worded once; and it on a terminal and as JSON."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -40,8 +40,8 @@ def blocks(summary: Summary) -> list[Block]:
     for block in jobs.values():
         block.means = block.means[:1] if len(block.means) == 2 else block.means
     if (whole := jobs.get(None)) and len(whole.means) > 1:
-        names = [mean.impl for mean in summary.means if mean.job is not None]
-        whole.means = [mean for mean in whole.means if names.count(mean.impl) > 1]
+        names = Counter(mean.impl for mean in summary.means if mean.job is not None)
+        whole.means = [mean for mean in whole.means if names[mean.impl] > 1]
     return list(jobs.values())
 
 

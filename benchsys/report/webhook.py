@@ -38,7 +38,7 @@ def _profile(alert: Alert) -> list[str]:
         return []
     doubt = [causes.doubt(found)] if causes.doubt(found) else []
     said = [*doubt, *map(causes.brief, found.causes[: causes.TOP]), *causes.remarks(found)[:1]]
-    other = change is not alert.live_changes[0]
+    other = change.benchmark != alert.live_changes[0].benchmark
     whose = f" of {_code(change.benchmark.case.label)}" if other else ""
     return [f"Profile{whose}: {' '.join(map(_code, said))}"] if said else []
 

@@ -177,8 +177,9 @@ class Alert:
 
     @property
     def profiled(self) -> Change | None:
-        """The gravest change that has a profile."""
-        return next((c for c in self.live_changes or self.ranked if c.explanation), None)
+        """The gravest change that has causes, or else one that says why it has none."""
+        changes = [(c, c.explanation) for c in self.live_changes or self.ranked if c.explanation]
+        return max(changes, key=lambda pair: bool(pair[1].causes))[0] if changes else None
 
     @property
     def severity(self) -> tuple[int, float]:

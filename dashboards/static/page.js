@@ -16,7 +16,7 @@ function keepOpenRows() {
   const rows = [...document.querySelectorAll("details.row")];
   const wanted = (new URL(location.href).searchParams.get("open") ?? "").split(" ");
   for (const row of rows) {
-    row.open = wanted.includes(row.id);
+    row.open ||= wanted.includes(row.id);
     row.addEventListener("toggle", () =>
       remember({ open: rows.filter((other) => other.open).map((other) => other.id).join(" ") }));
   }

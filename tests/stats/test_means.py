@@ -1,40 +1,23 @@
 import math
 
-import numpy as np
 import pytest
 
 from benchsys.stats.means import Ratio, geometric_mean
-from benchsys.stats.ratios import estimate
 
-
-def measured(rounds, pruned=False):
-    found = estimate(rounds)
-    return Ratio(found.value, found.interval, () if pruned else list(rounds))
-
-
-def coverage(points, impls, rounds, trials=400, pruned=False, apart=False):
-    """The baseline is three times as noisy as the others, and every true ratio is 1."""
-    rng, covered = np.random.default_rng(points * impls * rounds), 0
-    for _ in range(trials):
-        noise = rng.standard_t(5, (points, impls + 1, rounds)) * rng.uniform(1, 3, (points, 1, 1))
-        ratios = np.exp(0.01 * (3 * noise[:, :1] - noise[:, 1:]))
-        groups = [[measured(own, pruned) for own in point] for point in ratios]
-        low, high = geometric_mean([[r] for g in groups for r in g] if apart else groups).interval
-        covered += low <= 1 <= high
-    return covered / trials
+from perf.summaries import measured, sweeps
 
 
 @pytest.mark.parametrize("sizes", [(1, 4, 6), (6, 1, 8), (4, 3, 3)])
 def test_the_interval_covers_the_truth_though_cases_share_a_baseline(sizes):
-    assert 0.92 <= coverage(*sizes) <= 0.985
+    assert 0.92 <= sweeps(*sizes, trials=400) <= 0.985
 
 
 def test_taking_such_cases_for_independent_would_not():
-    assert coverage(2, 5, 6, trials=100, apart=True) < 0.8
+    assert sweeps(2, 5, 6, trials=100, apart=True) < 0.8
 
 
 def test_without_the_rounds_it_errs_on_the_wide_side():
-    assert coverage(3, 3, 6, trials=100, pruned=True) >= 0.95
+    assert sweeps(3, 3, 6, trials=100, pruned=True) >= 0.95
 
 
 @pytest.mark.parametrize("pruned", [False, True])
