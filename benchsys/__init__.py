@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from benchsys.kinds.kernel.module_job import Module, module
     from benchsys.kinds.model.job import Budget, Metric, Model, model
     from benchsys.kinds.model.weights import load_weights
+    from benchsys.kinds.plain.job import Benchmark, benchmark
     from benchsys.kinds.training.job import Training, training
     from benchsys.kinds.training.trainer import Trainer
     from benchsys.spec.formats import Format
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from benchsys.suites.opinfo import opinfo
 
 __all__ = [
+    "Benchmark",
     "BenchsysError",
     "Budget",
     "Change",
@@ -45,6 +47,7 @@ __all__ = [
     "Reported",
     "Trainer",
     "Training",
+    "benchmark",
     "command",
     "detect_changes",
     "flashinfer",
@@ -63,6 +66,7 @@ __all__ = [
 
 # Imported on first use: workers lack what some need, and every pytest run imports this file.
 _LAZY = {
+    "Benchmark": "benchsys.kinds.plain.job",
     "Budget": "benchsys.kinds.model.job",
     "Change": "benchsys.stats.changes",
     "Command": "benchsys.kinds.command.job",
@@ -77,6 +81,7 @@ _LAZY = {
     "Reported": "benchsys.kinds.command.metrics",
     "Trainer": "benchsys.kinds.training.trainer",
     "Training": "benchsys.kinds.training.job",
+    "benchmark": "benchsys.kinds.plain.job",
     "command": "benchsys.kinds.command.job",
     "detect_changes": "benchsys.stats.changes",
     "flashinfer": "benchsys.suites.definition_jobs",

@@ -29,6 +29,10 @@ class Matrix:
     """By shape and dtype, then by implementation."""
 
     @property
+    def has_dtypes(self) -> bool:
+        return any(dtype for _, dtype in self.rows)
+
+    @property
     def has_backward(self) -> bool:
         results = (result for row in self.rows.values() for result in row.values())
         return any("backward_seconds" in result.metrics for result in results)

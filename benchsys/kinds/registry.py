@@ -7,6 +7,7 @@ from benchsys.kinds.generation.kind import GenerationKind
 from benchsys.kinds.kernel.kind import KernelKind
 from benchsys.kinds.kind import JobKind
 from benchsys.kinds.model.kind import ModelKind
+from benchsys.kinds.plain.kind import PlainKind
 from benchsys.kinds.pytest_tests.kind import PytestKind
 from benchsys.kinds.training.kind import TrainingKind
 from benchsys.plugins import Registry
@@ -15,7 +16,13 @@ from benchsys.spec.metrics import Aggregation, Direction, MetricSpec, plain_spec
 from benchsys.spec.result import Result
 
 KINDS = Registry[JobKind[Any]](
-    KernelKind(), ModelKind(), GenerationKind(), TrainingKind(), CommandKind(), PytestKind()
+    KernelKind(),
+    ModelKind(),
+    GenerationKind(),
+    TrainingKind(),
+    PlainKind(),
+    CommandKind(),
+    PytestKind(),
 )
 """A case that was imported, or that stands for a file, has none of these kinds."""
 

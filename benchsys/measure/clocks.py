@@ -32,9 +32,9 @@ class Clock(Protocol):
 class WallClock:
     """On one core, the time that other programs took from a block is not counted."""
 
-    def __init__(self) -> None:
+    def __init__(self, discounts: bool = True) -> None:
         own = Path("/proc/thread-self/schedstat")
-        usable = len(os.sched_getaffinity(0)) == 1 and own.exists()
+        usable = discounts and len(os.sched_getaffinity(0)) == 1 and own.exists()
         self._schedule = os.open(own, os.O_RDONLY) if usable else None
         if self._schedule:
             weakref.finalize(self, os.close, self._schedule)

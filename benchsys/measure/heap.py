@@ -6,6 +6,7 @@ the processor tells loads from stores by the low bits of their addresses.
 
 import ctypes
 import random
+import sys
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _PAGE, _LINE = 4096, 64
@@ -13,11 +14,13 @@ _LARGER_THAN_ANY_GAP = 1 << 26
 _CACHED, _LISTED = 1032, 7  # up to this size, glibc lists so many freed blocks for each 16 bytes
 _SIZES = [*(1 << bits for bits in range(25, 10, -1)), *range(_CACHED, 8, -16)]
 _MOST_GAPS = 100_000
+_SMALL_OBJECTS, _POOL = range(48, 513, 16), 1 << 14  # CPython's size classes, and their pools
 _libc = ctypes.CDLL(None)
 _libc.malloc.argtypes, _libc.malloc.restype = [ctypes.c_size_t], ctypes.c_size_t
 _libc.free.argtypes = [ctypes.c_size_t]
 _libc.sbrk.argtypes, _libc.sbrk.restype = [ctypes.c_ssize_t], ctypes.c_size_t
 _offsets: random.Random | None = None
+_spacers: list[object] = []
 
 
 def steady_allocator(layout: int) -> None:
@@ -46,6 +49,15 @@ def shift_heap() -> None:
     for sliver in slivers:
         _libc.free(sliver)
     _libc.malloc(_PAGE + (_offsets.randrange(0, _PAGE, _LINE) - start) % _PAGE)
+
+
+def shift_objects(layout: int) -> None:
+    """The same for Python's small objects, which its own allocator keeps in pools by size."""
+    counts = random.Random(layout)
+    _spacers.extend(float(n) for n in range(counts.randrange(_POOL // 32)))
+    for size in _SMALL_OBJECTS:
+        length = size - sys.getsizeof(b"")
+        _spacers.extend(bytes(length) for _ in range(counts.randrange(_POOL // size)))
 
 
 def _fill_gaps() -> None:

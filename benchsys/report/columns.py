@@ -78,6 +78,7 @@ _COLUMNS = {
 _SHOWS: dict[str, Callable[[float], str]] = {
     "fraction": "{:.2%}".format,
     "1/s": numbers.three_digits,
+    "B/s": numbers.size,
     "ratio": "{:.2g}".format,
     "": lambda value: f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}",
 }
@@ -111,6 +112,9 @@ def _column(name: str, results: Sequence[Result], margins: bool) -> Column:
 
 def fixed(kind: JobKind[Any], results: Sequence[Result], timed: bool) -> list[Column]:
     """The same for all of a kind's jobs."""
+    if not kind.needs_torch:  # they have no forward pass, and often only one implementation
+        rivals = any(result.case.impl != result.case.baseline for result in results)
+        return columns_for((n for n in kind.columns(timed) if rivals or n != SPEEDUP), results)
     on_card = any(END_TO_END in result.metrics for result in results)
     names = (name for name in kind.columns(timed) if on_card or name != END_TO_END)
     return [_COLUMNS.get(name) or _column(name, results, False) for name in names]

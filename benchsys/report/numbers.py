@@ -42,6 +42,8 @@ def with_unit(value: float, unit: str) -> str:
         return duration(value) if unit == "s" else size(value)
     if unit == "count":
         return f"{value:,.0f}"
+    if unit == "B/s":
+        return f"{size(value)}/s"
     if unit == "1/s":
         return f"{three_digits(value)}/s"
     return f"{value:.5g}" + ("" if unit in ("", "ratio", "fraction") else f" {unit}")

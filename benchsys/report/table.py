@@ -14,7 +14,13 @@ from benchsys.report.terminal import text
 from benchsys.spec.case import describe
 from benchsys.spec.result import Result, Status
 
-STYLES = {"pass": "green", "known": "yellow", "skipped": "dim", "imprecise": "bold yellow"}
+STYLES = {
+    "pass": "green",
+    "unchecked": "none",
+    "known": "yellow",
+    "skipped": "dim",
+    "imprecise": "bold yellow",
+}
 _NAME_WIDTH, _WIDTH = 14, 80
 _ROOM = _WIDTH - _NAME_WIDTH - 14  # for the figures, beside a name and a status
 
@@ -94,7 +100,8 @@ def _job(
             points.setdefault(result.case.point, []).append(result)
     say_threads = len({result.case.threads for result in results}) > 1
     for point in points.values():
-        yield Text(f"  {numbers.printable(_heading(point, say_threads))}", "cyan")
+        if heading := _heading(point, say_threads):
+            yield Text(f"  {numbers.printable(heading)}", "cyan")
         for result in point:
             yield from _row(result, columns, first)
             if last and (compiled := wording.compilation_text(result)):

@@ -18,7 +18,7 @@ BLIND = "These cases passed, but their check would have missed a large error"
 
 
 def status_word(result: Result) -> str:
-    return "known" if result.excuse else result.status.value
+    return "known" if result.excuse else "unchecked" if result.unchecked else result.status.value
 
 
 def count_statuses(results: Iterable[Result]) -> Counter[str]:
@@ -28,6 +28,7 @@ def count_statuses(results: Iterable[Result]) -> Counter[str]:
 def tally_text(counts: Mapping[str, int]) -> str:
     order = [
         *(status.value for status in Status if status is not Status.SKIPPED),
+        "unchecked",
         "known",
         "skipped",
     ]

@@ -44,11 +44,12 @@ def values_of(job: Job[Any], case: Case) -> dict[str, Any]:
 
 
 def _values(params: Point, case: Case) -> dict[str, Any]:
-    return params | {"dtype": _dtype(case.dtype), "device": case.device, "threads": case.threads}
+    dtype = {"dtype": _dtype(case.dtype)} if case.dtype else {}
+    return params | dtype | {"device": case.device, "threads": case.threads}
 
 
 def _dtype(name: str) -> Any:
-    return getattr(importlib.import_module("torch"), name) if name else None
+    return getattr(importlib.import_module("torch"), name)
 
 
 def redraw(job: Job[Any], choices: Sequence[int]) -> Drawn | None:

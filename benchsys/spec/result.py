@@ -10,6 +10,9 @@ from benchsys.spec.case import Case
 from benchsys.spec.metrics import MetricSpec
 from benchsys.spec.roofline import Counts, Place
 
+UNCHECKED = "the job has no check, so its result was not judged"
+"""The caveat of a pass that only says that the code ran."""
+
 
 class Status(StrEnum):
     PASS = "pass"
@@ -114,6 +117,10 @@ class Result:
     @property
     def finding(self) -> bool:
         return self.status.failed and not self.excuse
+
+    @property
+    def unchecked(self) -> bool:
+        return self.status is Status.PASS and UNCHECKED in self.caveats
 
     @property
     def refused(self) -> bool:

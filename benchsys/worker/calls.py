@@ -63,6 +63,11 @@ class Importing:
 
 
 @dataclass(frozen=True)
+class NeedsEnding:
+    """Sent by a child that has something to undo before it is killed."""
+
+
+@dataclass(frozen=True)
 class ServeForks:
     """The last message to a child that becomes a job server."""
 

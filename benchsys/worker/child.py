@@ -20,7 +20,16 @@ from typing import Any, Generic, Protocol, TypeVar, cast
 from benchsys.devices import host
 from benchsys.spec.result import Failure, Status
 from benchsys.spec.tracebacks import is_users
-from benchsys.worker.calls import Call, ChildSetup, Importing, Proxy, Returned, ServeForks
+from benchsys.worker import serving
+from benchsys.worker.calls import (
+    Call,
+    ChildSetup,
+    Importing,
+    NeedsEnding,
+    Proxy,
+    Returned,
+    ServeForks,
+)
 from benchsys.worker.claims import Claim
 from benchsys.worker.forks import Forks
 from benchsys.worker.messages import Progress, TaskSettings
@@ -84,6 +93,7 @@ class Child(Generic[S_co]):
         os.set_blocking(self._output, False)
         self._begin(name)
         self._exit_code: int | None = None
+        self._needs_ending = self._idle = False
         self.unsound = ""
         """Why it must serve no other case, though it still answers."""
         self.until_closed = contextlib.ExitStack()
@@ -118,6 +128,18 @@ class Child(Generic[S_co]):
 
     def close(self) -> None:
         try:
+            self._let_finish()
+        finally:
+            self._release()
+
+    def _let_finish(self) -> None:
+        if self._needs_ending and self._idle:
+            self.allow(self._slot.setup_seconds)
+            with contextlib.suppress(ChildError):  # its case has a verdict already
+                self.send(Call(serving.end), timed=True)
+
+    def _release(self) -> None:
+        try:
             self._end()
         finally:
             self.until_closed.close()
@@ -139,12 +161,14 @@ class Child(Generic[S_co]):
         method = call.target if isinstance(call.target, str) else "loading"
         if not timed:  # there are hundreds of those, and writing would disturb them
             _log.debug("%s: %s", self._name, method)
+        self._idle = False
         try:
             self._calls.send(call)
             self._signal(signal.SIGCONT)
             reply = self._reply(method, timed)
         except (EOFError, ConnectionError):
             raise self._death() from None
+        self._idle = True
         self._signal(signal.SIGSTOP)
         if isinstance(reply, Failure):
             raise self._error(replace(reply, log=self.log))
@@ -168,9 +192,13 @@ class Child(Generic[S_co]):
                 sources.unregister(self._output)
             self._spend(time.monotonic() - start)
             if self._calls.fileno() in ready:
-                message: Returned | Failure | Progress | Importing = self._calls.recv()
+                message: Returned | Failure | Progress | Importing | NeedsEnding = (
+                    self._calls.recv()
+                )
                 if isinstance(message, Importing):
                     self._importing = message.begins
+                elif isinstance(message, NeedsEnding):
+                    self._needs_ending = True
                 elif isinstance(message, Progress):
                     self._progress = message
                     self._slot.report(message)

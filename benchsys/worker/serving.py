@@ -15,9 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from benchsys.errors import SkipError
+from benchsys.measure.heap import shift_objects
 from benchsys.spec.result import Failure, FailureError, Status
 from benchsys.spec.tracebacks import explain
-from benchsys.worker.calls import Call, ChildSetup, Importing, Returned, ServeForks
+from benchsys.worker.calls import Call, ChildSetup, Importing, NeedsEnding, Returned, ServeForks
 from benchsys.worker.forking import fork_on_request
 from benchsys.worker.messages import Progress
 from benchsys.worker.watching import submit_to_watch
@@ -25,6 +26,7 @@ from benchsys.worker.watching import submit_to_watch
 after_each_import: list[Callable[[str], None]] = []
 """Each is told the module's name."""
 _supervisor: Connection
+_endings = contextlib.ExitStack()
 _serving: tuple[int, int] | None = None
 """The process and the thread that may write to the supervisor, unless it is importing already."""
 
@@ -43,6 +45,16 @@ class Nested(BaseException):
 def announce(activity: str, done: int = 0, total: int = 0, step: tuple[str, ...] = ()) -> None:
     """Say what comes next: it places a crash or a hang, and a count is shown as progress."""
     _supervisor.send(Progress(activity, done, total, step))
+
+
+def before_ending(undo: Callable[[], object]) -> None:
+    """Have it called before this child is killed, unless the child has crashed or hangs."""
+    _endings.callback(undo)
+    _supervisor.send(NeedsEnding())
+
+
+def end() -> None:
+    _endings.close()
 
 
 @contextlib.contextmanager
@@ -97,6 +109,7 @@ def _set_up(setup: ChildSetup) -> None:
     else:
         os.environ["OPENBLAS_NUM_THREADS"] = threads
         after_each_import.append(set_threads)
+        shift_objects(hash("layout"))  # by the server's hash seed, for what the import makes
     _report_imports()
 
 

@@ -1,0 +1,1 @@
+"""Plain benchmarks: any Python callable. Nothing here imports torch."""
