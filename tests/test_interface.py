@@ -17,11 +17,11 @@ def python_names():
     public = {name: getattr(benchsys, name) for name in benchsys.__all__}
     for method in (benchsys.Kernel.impl, benchsys.Model.impl, benchsys.Change.strong):
         public[method.__qualname__] = method
-    for job in (benchsys.Command, benchsys.Generation, benchsys.Training):
+    for job in (benchsys.Benchmark, benchsys.Command, benchsys.Generation, benchsys.Training):
         public[job.impl.__qualname__] = job.impl
     yield from (f"python Trainer.{name}" for name in dir(benchsys.Trainer) if name[0] != "_")
     made_by_benchsys = "BenchsysError", "Generation", "Kernel", "Model", "Trainer", "Training"
-    made_by_benchsys += ("Command",)
+    made_by_benchsys += "Benchmark", "Command"
     for name, value in public.items():
         yield f"python {name}"
         if name in made_by_benchsys:

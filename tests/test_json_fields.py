@@ -240,7 +240,7 @@ def test_the_stored_metrics_are_the_recorded_ones(project):
     for kind in {line.split()[1] for line in found}:
         specs = ((name, KINDS[kind].metrics[name]) for name in COMPILATION)
         found |= {f"metric {kind} {name} {spec.unit} {spec.direction}" for name, spec in specs}
-    for kind in ("command", "generation", "training"):  # their own tests store them
+    for kind in ("benchmark", "command", "generation", "training"):  # their own tests store them
         specs = KINDS[kind].metrics.items()
         found |= {f"metric {kind} {name} {s.unit or '-'} {s.direction}" for name, s in specs}
     assert sorted(set(recorded("metric")) - found) == [], "programs rely on these"

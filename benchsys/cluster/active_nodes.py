@@ -9,6 +9,7 @@ from typing import Any
 from benchsys.cluster.nodes import HardwareClass, Node, Placement, answers_to, oddities
 from benchsys.cluster.pool import Member, Pool
 from benchsys.errors import UsageError
+from benchsys.worker.discovery import NO_TORCH
 
 _REFRESH_SECONDS = 1.0
 _log = logging.getLogger(__name__)
@@ -53,7 +54,11 @@ class ActiveNodes:
                 )
 
     def admit(self, node_id: str, facts: dict[str, Any]) -> None:
+        if (lack := facts.pop(NO_TORCH, "")) and self.pool.can_grow:  # any case might go there
+            self.retire(node_id, lack)
         if member := self.probing.pop(node_id, None):
+            if lack:
+                self._report(f"only jobs that need no torch can run here: {lack}")
             refusals = facts.pop("refusals", {})  # they are reported, and not stored as facts
             self.nodes[node_id] = Node(member, self._names[node_id], facts, refusals)
             self.facts[self._names[node_id]] = facts

@@ -15,7 +15,9 @@ from benchsys.worker.card_children import end_card_children
 from benchsys.worker.card_claims import always
 from benchsys.worker.forks import close_shared_server, plain_server, shared_server
 from benchsys.worker.messages import Task
+from benchsys.worker.remembered import recall, remember
 from benchsys.worker.tasks import perform
+from benchsys.worker.torch_use import found_out
 
 
 class LocalPool:
@@ -56,7 +58,9 @@ class LocalPool:
 @contextlib.contextmanager
 def local_pool() -> Iterator[LocalPool]:
     cancelled = threading.Event()
-    shared_server()  # it imports torch while the caller gets ready
+    here, earlier = ("needs no torch", os.path.realpath(".")), len(found_out)
+    if not (spared := bool(recall(*here))):  # as the last command in this folder went
+        shared_server()  # it imports torch while the caller gets ready
     plain_server()
     try:
         with ThreadPoolExecutor(len(physical_cores())) as threads:
@@ -65,5 +69,7 @@ def local_pool() -> Iterator[LocalPool]:
             finally:
                 cancelled.set()
     finally:
+        if (needs := [*found_out.values()][earlier:]) and any(needs) == spared:
+            remember(not spared, *here)
         end_card_children()
         close_shared_server()

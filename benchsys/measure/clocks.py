@@ -67,6 +67,18 @@ class WallClock:
         return total / count, result
 
 
+def each_of_many(prepare: Callable[[], Call], count: int) -> tuple[float, Any]:
+    """`WallClock.each` for calls of microseconds, which its system calls would leave cold."""
+    total, now, result = 0, time.perf_counter_ns, None
+    for _ in range(count):
+        result = None
+        call = prepare()
+        start = now()
+        result = call()
+        total += now() - start
+    return total / 1e9 / count, result
+
+
 class Event(Protocol):
     """A mark in an accelerator's queue, with the methods that torch's own events have."""
 

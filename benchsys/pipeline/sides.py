@@ -13,9 +13,10 @@ from benchsys.revisions.checkouts import Revision, check_out
 from benchsys.settings import Settings
 from benchsys.spec.case import fingerprint
 from benchsys.spec.request import Request
-from benchsys.worker.discovery import probe_interpreter
+from benchsys.worker.discovery import NO_TORCH, probe_interpreter
 from benchsys.worker.messages import Workspace
 from benchsys.worker.tasks import BuildError
+from benchsys.worker.torch_use import loads_torch
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ def load_side(
     runner.active.pool.ship(checkout.workspace.digest, checkout.archive)
     workspace, nodes = checkout.workspace, runner.active.facts
     if revision.python:
-        nodes = _facts_under(runner.scheduler, revision.python)
+        needed = any(loads_torch(runner.project.root, file) for file in checkout.files)
+        nodes = _facts_under(runner.scheduler, revision.python, needed)
         packages = fingerprint([facts["packages"] for facts in nodes.values()])
         workspace = replace(workspace, packages=packages)
     workspace = workspace if confined else replace(workspace, origins=())
@@ -62,7 +64,7 @@ def load_side(
     return replace(side, listings=listings, plan=make_plan(listings, runner.active, lambda _: True))
 
 
-def _facts_under(scheduler: Scheduler, python: str) -> dict[str, dict[str, Any]]:
+def _facts_under(scheduler: Scheduler, python: str, needs_torch: bool) -> dict[str, dict[str, Any]]:
     """By node. Every node that takes cases must have the interpreter."""
     used = {
         node.id: hardware for hardware, nodes in scheduler.active.classes.items() for node in nodes
@@ -75,9 +77,11 @@ def _facts_under(scheduler: Scheduler, python: str) -> dict[str, dict[str, Any]]
     for event in events:
         if isinstance(event, Abandoned):
             raise UnfinishedError(f"cannot try {python}: {event.reason}")
-        if isinstance(event.value, str):
+        broken = isinstance(event.value, str)
+        lack = event.value if broken else event.value.pop(NO_TORCH, "")
+        if broken or (lack and needs_torch):
             raise UsageError(
-                f"{python} cannot run jobs on {event.node.name} ({event.value}): it must be "
+                f"{python} cannot run jobs on {event.node.name} ({lack}): it must be "
                 "Python 3.11 or later, with torch and numpy"
             )
         facts[event.node.name] = event.value

@@ -77,7 +77,7 @@ _COLUMNS = {
 }
 _SHOWS: dict[str, Callable[[float], str]] = {
     "fraction": "{:.2%}".format,
-    "1/s": numbers.three_digits,
+    "1/s": numbers.frequency,
     "B/s": numbers.size,
     "ratio": "{:.2g}".format,
     "": lambda value: f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}",

@@ -33,6 +33,11 @@ def size(count: float) -> str:
     return _scaled(count, {"B": 1.0, "kB": 1e3, "MB": 1e6, "GB": 1e9})
 
 
+def frequency(count: float) -> str:
+    """Without its unit."""
+    return three_digits(count) if count < 1e5 else _scaled(count, {"k": 1e3, "M": 1e6, "G": 1e9})
+
+
 def rate(billions: float, unit: str) -> str:
     return _scaled(billions, {f"{prefix}{unit}/s": 1e3**n for n, prefix in enumerate("kMGT", -2)})
 

@@ -1,13 +1,24 @@
 """The tasks that come before any case: what is this node, and what does a job file hold?"""
 
-from typing import Any
+import platform
+import sys
+from typing import TYPE_CHECKING, Any
 
 from benchsys.devices.conditions import Conditions, conditions
 from benchsys.devices.registry import accelerators
 from benchsys.errors import UnfinishedError
 from benchsys.spec.request import Listing, Request
+from benchsys.worker.calls import InChild
 from benchsys.worker.child import ChildError
+from benchsys.worker.remembered import recall, remember
 from benchsys.worker.slot import Slot, services
+
+if TYPE_CHECKING:
+    from benchsys.worker import facts as node
+else:
+    node = InChild("benchsys.worker.facts")
+
+NO_TORCH = "no_torch"
 
 
 def probe(slot: Slot, item: None) -> dict[str, Any]:
@@ -17,14 +28,29 @@ def probe(slot: Slot, item: None) -> dict[str, Any]:
 
 
 def _facts(slot: Slot) -> dict[str, Any]:
-    with slot.child(services.Facts) as child:
-        facts = child.service.gather()
+    """Without torch, only plain benchmarks and commands run, and `NO_TORCH` holds the reason."""
     cards = [
         card._asdict() | {"device": name}
         for name, device in accelerators().items()
         for card in device.cards()
     ]
-    return facts | {"gpus": cards}
+    with slot.plain_child(node.Facts) as child:
+        facts, key = child.service.gather()
+    try:
+        told = _ask_torch(slot, "" if cards else key)  # a driver can change without a restart
+    except (ChildError, UnfinishedError) as error:
+        told = {NO_TORCH: str(error), "packages": {"torch": None}}
+    versions = sorted((facts["packages"] | told["packages"]).items())
+    return facts | told | {"packages": {name: v for name, v in versions if v}, "gpus": cards}
+
+
+def _ask_torch(slot: Slot, key: str) -> dict[str, Any]:
+    """Its answers are kept, so that a run which needs no torch does not wait for its import."""
+    subject = "torch", platform.node(), slot.settings.workspace.python or sys.executable
+    if not (key and key in (kept := recall(*subject) or {})):
+        with slot.child(node.Facts) as child:
+            remember(kept := {key: child.service.ask_torch()}, *subject)
+    return dict(kept[key])
 
 
 def probe_interpreter(slot: Slot, item: None) -> dict[str, Any] | str:

@@ -1,22 +1,17 @@
-"""What children do for every kind of job: describe the node, build, find cases, take turns."""
+"""What children do for every kind of job: build, find cases, take turns."""
 
 import contextlib
 import functools
-import hashlib
 import os
-import platform
-import re
 import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from benchsys.devices import host
 from benchsys.devices.cpu import CPU
-from benchsys.devices.registry import DEVICES, accelerators
+from benchsys.devices.registry import DEVICES
 from benchsys.errors import SkipError, UsageError
 from benchsys.measure import compilation
 from benchsys.measure.timer import Timer
@@ -27,7 +22,6 @@ from benchsys.spec.job import Job
 from benchsys.spec.loading import load_jobs
 from benchsys.spec.metrics import GRAPH_BREAKS, RECOMPILATIONS
 from benchsys.spec.request import Listing, Request
-from benchsys.version import __version__
 from benchsys.worker import preloading
 from benchsys.worker.calls import CaseSetup
 from benchsys.worker.inheritance import Inheritance
@@ -35,49 +29,6 @@ from benchsys.worker.serving import announce, importing
 
 _COMPILER = "torch._inductor.compile_fx"  # two of the three seconds of a cached torch.compile
 _COMPILE_TURNS = 3  # always as many, so that the count of recompilations is always the same
-_ON_A_NODE = ("spec", "check", "measure", "devices", "kinds", "worker")
-
-
-class Facts:
-    def gather(self) -> dict[str, Any]:
-        """Plain data, so that a coordinator of another version can still read it."""
-        import torch
-
-        configuration = torch.__config__.show()
-
-        def version(pattern: str) -> str | None:
-            found = re.search(pattern, configuration)
-            return found[1] if found else None
-
-        packages: dict[str, str | None] = {
-            str(d.name).lower(): d.version for d in metadata.distributions()
-        }
-        packages |= {
-            "benchsys": f"{__version__}+{_own_digest()}",
-            "torch": str(torch.__version__),
-            "python": platform.python_version(),
-            "linux": platform.release(),
-            "glibc": platform.libc_ver()[1],
-            "mkl": version(r"Math Kernel Library Version (\d[\d.]*)"),
-            "onednn": version(r"(?:MKL-DNN|oneDNN) v([\d.]+)"),
-        }
-        for device in accelerators().values():
-            packages |= device.versions()
-        return {
-            "host": platform.node(),
-            "cpu": f"{host.cpu_model()} {torch.backends.cpu.get_cpu_capability()}",
-            "cores": len(host.physical_cores()),
-            "memory_bytes": host.memory()[0],
-            "mkl": torch.backends.mkl.is_available(),
-            "onednn": torch.backends.mkldnn.is_available(),
-            "packages": {name: version for name, version in sorted(packages.items()) if version},
-        }
-
-
-def _own_digest() -> str:
-    """Tells two checkouts apart that carry the same version number."""
-    files = [f for part in _ON_A_NODE for f in Path(__file__).parents[1].glob(f"{part}/**/*.py")]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()[:7]
 
 
 def set_environment(variables: Mapping[str, str]) -> None:

@@ -21,9 +21,9 @@ from benchsys.worker.confinement import Confinement
 from benchsys.worker.forks import Forks, ForkServer, plain_server, scratch_folder, shared_server
 from benchsys.worker.job_servers import JobServer, job_server
 from benchsys.worker.locks import POLL_SECONDS
-from benchsys.worker.messages import Building, Finished, Progress, TaskSettings, Workspace
+from benchsys.worker.messages import Building, Finished, Progress, TaskSettings
 from benchsys.worker.phases import Phase, PhaseTimer
-from benchsys.worker.torch_use import loads_torch
+from benchsys.worker.torch_use import found_out, loads_torch
 from benchsys.worker.watching import Usage, Watch
 
 P = ParamSpec("P")
@@ -32,8 +32,6 @@ Emit = Callable[[Finished | Progress | Building], None]
 _SETUP_SECONDS = 30.0
 _ANY_CARD = "any"
 _log = logging.getLogger(__name__)
-_with_torch: dict[tuple[str, Workspace, str], bool] = {}
-"""By command, workspace and job file: whether its import loads torch."""
 
 if TYPE_CHECKING:
     from benchsys.worker import services as services
@@ -169,9 +167,9 @@ class Slot:
 
     def _loads_torch(self, file: str) -> bool:
         key = self.settings.command, self.settings.workspace, file
-        if key not in _with_torch:
-            _with_torch[key] = loads_torch(self.root, self.path_of(file))
-        return _with_torch[key]
+        if key not in found_out:
+            found_out[key] = loads_torch(self.root, self.path_of(file))
+        return found_out[key]
 
     def _fork_server(self, file: str, preload: tuple[str, ...], interpreter: int) -> ForkServer:
         python = self.settings.workspace.python
@@ -209,7 +207,7 @@ class Slot:
             stack.callback(child.close)
             child.send(Call(services.JobImport, (self.path_of(file),)))
             if not self._loads_torch(file) and child.service.has_torch():
-                _with_torch[self.settings.command, self.settings.workspace, file] = True
+                found_out[self.settings.command, self.settings.workspace, file] = True
             if self.settings.reference_cache and card in ("", _ANY_CARD):  # its oracles use the CPU
                 child.service.prepare_for_cache()
             if obstacle := child.service.obstacle():

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchsys.spec.loading import BUILTIN
+from benchsys.worker.messages import Workspace
 
 _TENSOR_JOBS = {
     *("kernel", "module", "golden", "model", "generation", "training"),
@@ -17,6 +18,9 @@ _TENSOR_JOBS = {
     *("kernelbench", "opinfo", "flashinfer", "sol_execbench"),
 }
 _MOST_FILES = 30  # of the project's own, nearest first
+
+found_out: dict[tuple[str, Workspace, str], bool] = {}
+"""By command, workspace and job file: what its text said, or else what its import showed."""
 
 
 def loads_torch(root: Path, file: str) -> bool:

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from benchsys.errors import UsageError
@@ -11,21 +11,38 @@ from benchsys.spec.binding import Function, bind, parameters, positional_names
 
 def with_input(function: Function, value: Any, values: Mapping[str, Any]) -> Function:
     """A call without arguments. The input comes first, unless it is None or there is no place."""
-    given = () if value is None or not _takes_positional(function) else (value,)
-    bound = bind(function, values, len(given))
+    return binder(function, value is not None, values)(value)
+
+
+def binder(
+    function: Function, has_input: bool, values: Mapping[str, Any]
+) -> Callable[[Any], Function]:
+    """`with_input` for many inputs. It binds by position, which saves a short call 100 ns."""
+    first = (None,) if has_input and _takes_positional(function) else ()
+    bound = bind(function, values, len(first))
     named = bound.keywords if bound is not function and isinstance(bound, functools.partial) else {}
+    rest: tuple[Any, ...] = ()
+    if signature := _signature(function):
+        try:
+            call = signature.bind(*first, **named)
+        except TypeError as error:
+            name = getattr(function, "__name__", "the function")
+            raise UsageError(
+                f"{name} cannot be called with what the grid and the set-up give: {error}"
+            ) from None
+        rest, named = call.args[len(first) :], call.kwargs
+    if first:
+        return lambda value: functools.partial(function, value, *rest, **named)
+    whole = functools.partial(function, *rest, **named) if rest or named else function
+    return lambda _: whole
+
+
+def _signature(function: Function) -> inspect.Signature | None:
+    """Many functions that are written in C have none."""
     try:
-        signature = inspect.signature(function, follow_wrapped=False)
-    except (TypeError, ValueError):  # as for many functions that are written in C
-        return functools.partial(bound, *given)
-    try:
-        call = signature.bind(*given, **named)  # by position, which saves a short call 100 ns
-    except TypeError as error:
-        name = getattr(function, "__name__", "the function")
-        raise UsageError(
-            f"{name} cannot be called with what the grid and the set-up give: {error}"
-        ) from None
-    return functools.partial(function, *call.args, **call.kwargs) if given or named else function
+        return inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return None
 
 
 def _takes_positional(function: Function) -> bool:

@@ -18,8 +18,8 @@ from benchsys.worker.services import CaseService
 from benchsys.worker.serving import announce, before_ending
 
 _FEWEST_CALLS, _MOST_CALLS, _SECONDS = 2, 1000, 0.05
-_TRACED_CALLS = 3
-_TRACED_BELOW = 1.0  # seconds a call; tracing can make it thirty times as slow
+_TRACED_CALLS = 2
+_TRACED_BELOW = 1.0  # CPU seconds a call; tracing can make it thirty times as slow
 _CHANGES = "the call changes its input, so later calls may have other work to do: see fresh="
 _ACCEPTS_ALL = "the check also accepts a meaningless object in place of the result"
 
@@ -41,9 +41,9 @@ class Check(CaseService):
         call = subject.prepare()
         metrics = {rate: n for name, rate in RATES.items() if (n := subject.amount(name))}
         before = None if subject.fresh else state_of(subject.made)
-        resident, start = self.device.watch_memory(), time.perf_counter()
+        resident, start = self.device.watch_memory(), time.process_time()
         result, steps = finish(call())
-        seconds, calls = time.perf_counter() - start, 1
+        seconds, calls = time.process_time() - start, 1
         if (grown := resident()) and not {Rest.ITERATE, Rest.ITERATE_ASYNC} & set(steps):
             metrics[RESIDENT] = grown  # an iterator's items were kept, which timed calls do not
         if not subject.fresh and used_up(subject.made):
@@ -65,7 +65,7 @@ class Check(CaseService):
         blind = (_ACCEPTS_ALL,) if result is not None and self._accepts_all(subject) else ()
         del result
         if seconds < _TRACED_BELOW:
-            metrics |= _traced_peak(subject, steps, _TRACED_CALLS if seconds < _SECONDS else 2)
+            metrics |= _traced_peak(subject, steps)
         caveats += [] if subject.job.check else [UNCHECKED]
         return Result(
             self.case,
@@ -86,11 +86,11 @@ class Check(CaseService):
         return False
 
 
-def _traced_peak(subject: Subject, steps: tuple[Rest, ...], calls: int) -> dict[str, float]:
+def _traced_peak(subject: Subject, steps: tuple[Rest, ...]) -> dict[str, float]:
     """Nothing if the calls disagree, as those with threads can: that would raise false alarms."""
     announce("while its memory was traced")
     peaks = []
-    for _ in range(calls):
+    for _ in range(_TRACED_CALLS):
         call = finishing(subject.prepare(), steps)
         gc.collect()
         tracemalloc.start()

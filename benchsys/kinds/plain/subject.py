@@ -1,6 +1,7 @@
 """One implementation in one process: its set-up, its calls, and the verdict on a result."""
 
 import contextlib
+import functools
 import gc
 import random
 import reprlib
@@ -9,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from benchsys.errors import UsageError
-from benchsys.kinds.plain.arguments import answer, with_input
+from benchsys.kinds.plain.arguments import answer, binder, with_input
 from benchsys.kinds.plain.finishing import entered, resolved
 from benchsys.kinds.plain.job import Benchmark, PlainImpl
 from benchsys.measure.clocks import Call
@@ -23,6 +24,7 @@ class Subject:
         self.job, self._impl, self._values = job, impl, values
         self.fresh = job.fresh_for(impl)
         self._process, self._call = contextlib.ExitStack(), contextlib.ExitStack()
+        self._binder = functools.cache(lambda given: binder(impl.function, given, values))
         self.made: Any = None
         """What the set-up gave."""
         self.input: Any = None
@@ -47,7 +49,7 @@ class Subject:
         self.input = None
         renewed = entered(self.fresh, self._renew, self._call)
         self.input = self.made if renewed is None else renewed
-        return with_input(self._impl.function, self.input, self._values)
+        return self._binder(self.input is not None)(self.input)
 
     def tear_down(self) -> None:
         with self._process:

@@ -8,7 +8,7 @@ from typing import Any, cast
 from benchsys.kinds.plain.finishing import Rest, awaiting, finish, finishing, loop
 from benchsys.kinds.plain.job import Benchmark, PlainImpl
 from benchsys.kinds.plain.subject import Subject
-from benchsys.measure.clocks import WallClock
+from benchsys.measure.clocks import WallClock, each_of_many
 from benchsys.measure.heap import shift_heap, shift_objects
 from benchsys.measure.timer import Block, Timer
 from benchsys.spec.metrics import SECONDS
@@ -57,7 +57,8 @@ class PlainTiming(Timing):
     def _time(self, count: int, steps: tuple[Rest, ...]) -> tuple[float, Any]:
         subject = self._subject
         if subject.fresh:
-            return self._clock.each(lambda: finishing(subject.prepare(), steps), count)
+            each = self._clock.each if count == 1 else each_of_many
+            return each(lambda: finishing(subject.prepare(), steps), count)
         if steps != (Rest.AWAIT,):
             return self._clock.block(finishing(subject.prepare(), steps), count)
         block = functools.partial(loop().run_until_complete, awaiting(subject.prepare(), count))
