@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from benchsys.kinds.plain.job import Benchmark, benchmark
     from benchsys.kinds.training.job import Training, training
     from benchsys.kinds.training.trainer import Trainer
+    from benchsys.library.timing import timeit
+    from benchsys.library.verification import Verification, WeakCheckWarning
+    from benchsys.library.verifying import assert_correct, verify
     from benchsys.spec.formats import Format
     from benchsys.spec.inputs import Input
     from benchsys.spec.job import Known
@@ -47,6 +50,9 @@ __all__ = [
     "Reported",
     "Trainer",
     "Training",
+    "Verification",
+    "WeakCheckWarning",
+    "assert_correct",
     "benchmark",
     "command",
     "detect_changes",
@@ -61,7 +67,9 @@ __all__ = [
     "module",
     "opinfo",
     "sol_execbench",
+    "timeit",
     "training",
+    "verify",
 ]
 
 # Imported on first use: workers lack what some need, and every pytest run imports this file.
@@ -83,6 +91,9 @@ _LAZY = {
     "Training": "benchsys.kinds.training.job",
     "benchmark": "benchsys.kinds.plain.job",
     "command": "benchsys.kinds.command.job",
+    "Verification": "benchsys.library.verification",
+    "WeakCheckWarning": "benchsys.library.verification",
+    "assert_correct": "benchsys.library.verifying",
     "detect_changes": "benchsys.stats.changes",
     "flashinfer": "benchsys.suites.definition_jobs",
     "generation": "benchsys.kinds.generation.job",
@@ -95,7 +106,9 @@ _LAZY = {
     "module": "benchsys.kinds.kernel.module_job",
     "opinfo": "benchsys.suites.opinfo",
     "sol_execbench": "benchsys.suites.definition_jobs",
+    "timeit": "benchsys.library.timing",
     "training": "benchsys.kinds.training.job",
+    "verify": "benchsys.library.verifying",
 }
 
 

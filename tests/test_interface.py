@@ -24,7 +24,7 @@ def python_names():
     made_by_benchsys += "Benchmark", "Command"
     for name, value in public.items():
         yield f"python {name}"
-        if name in made_by_benchsys:
+        if name in made_by_benchsys or name in ("Verification", "WeakCheckWarning"):
             continue
         for place, given in enumerate(inspect.signature(value).parameters.values()):
             where = f" at {place}" if given.kind is given.POSITIONAL_OR_KEYWORD else ""

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchsys.check.guards import BrokenRuleError
+from benchsys.check.guards import BrokenRuleError, NoGradientError
 from benchsys.check.outputs import comparable, named
 from benchsys.check.state import State
 from benchsys.devices.cpu import CPU
@@ -31,7 +31,7 @@ class _NoLeaf(torch.autograd.Function):
         return gradient
 
 
-_no_leaf: Callable[[Tensor], Tensor] = _NoLeaf.apply
+no_leaf: Callable[[Tensor], Tensor] = _NoLeaf.apply
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Candidate:
     def writable(self, tensors: Sequence[Tensor], state: State) -> list[Tensor]:
         """The tensors to pass, if the oracle writes to this state."""
         return [
-            _no_leaf(x) if x.requires_grad and (self.in_place or state.written) else x
+            no_leaf(x) if x.requires_grad and (self.in_place or state.written) else x
             for x in tensors
         ]
 
@@ -64,7 +64,7 @@ class Candidate:
         """Run the untimed setup. The result calls the implementation, on its `args`."""
         args: Sequence[Any] = tensors
         if self.in_place:
-            args = [_no_leaf(x) if x.requires_grad and x.is_leaf else x for x in tensors]
+            args = [no_leaf(x) if x.requires_grad and x.is_leaf else x for x in tensors]
         args = filled(self.arguments, args)
         if self.setup is not None:
             prepared = bind(self.setup, self.values, len(args))(*args)
@@ -84,7 +84,7 @@ def differentiable(outputs: Mapping[str, Tensor], names: Sequence[str] | None) -
     """The outputs to send gradients into: the oracle's, or else all that take one."""
     found = [name for name, y in outputs.items() if y.requires_grad and name in (names or outputs)]
     if not found:
-        raise BrokenRuleError("its output has no gradient (backward=False declares that)")
+        raise NoGradientError("its output has no gradient (backward=False declares that)")
     return found
 
 

@@ -1,6 +1,5 @@
 """Putting one implementation through every probe and guard."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, replace
@@ -8,16 +7,16 @@ from dataclasses import astuple, replace
 from benchsys.check import layouts
 from benchsys.check.candidate import Candidate
 from benchsys.check.compiling import without_compiling
-from benchsys.check.guards import BrokenRuleError, StrayWriteError, poisoned_heap
+from benchsys.check.guards import BrokenRuleError, NoGradientError, StrayWriteError, poisoned_heap
 from benchsys.check.heap import reused_heap
 from benchsys.check.large import references_for
 from benchsys.check.power import Power
-from benchsys.check.probes import BROADCAST, Probe
+from benchsys.check.probes import BROADCAST, GIVEN, Probe
 from benchsys.check.problem import Problem, Tensors, is_output
 from benchsys.check.references import References
 from benchsys.check.session import Session, Through, repeat_and_test
 from benchsys.check.state import same_values
-from benchsys.check.steps import REPEATED, Step, steps_of
+from benchsys.check.steps import AS_GIVEN, REPEATED, Step, steps_of
 from benchsys.check.structure import Structure
 from benchsys.check.systematic import repeating_result
 from benchsys.check.verdict import Verdict, worst_of
@@ -55,18 +54,19 @@ class Checker:
         """That of the forward pass which comes between this step's two passes, if any does."""
         if step.how != "interleaved":
             return None
-        others = (kind for kind in self._plan.kinds[1:] if ":" not in kind)
+        others = (kind for kind in self._plan.kinds[1:] if ":" not in kind and kind != GIVEN)
         return self.references.probe(next(others, step.kind))
 
     def run(self, announce: Callable[[Step], None] = lambda step: None) -> Verdict:
         """`announce` is told each step before it runs, so that a crash can be placed."""
         session, power = self.session(), Power(self.references.problem)
         try:
-            with reused_heap() if self._plan.screened else contextlib.nullcontext():
+            with reused_heap(bool(self._plan.screened) and self.references.problem.owns_process):
                 verdict = worst_of(self._verdicts(session, power, announce))
         except BrokenRuleError as error:
-            stray = isinstance(error, StrayWriteError)
-            return self._placed(Verdict(Status.WRONG, str(error), stray_write=stray))
+            stray, flat = isinstance(error, StrayWriteError), isinstance(error, NoGradientError)
+            verdict = Verdict(Status.WRONG, str(error), stray_write=stray, no_gradient=flat)
+            return self._placed(verdict)
         except (Exception, SystemExit) as error:
             message = explain(error)
             if self.tried[-1].how in layouts.DESCRIPTIONS:
@@ -146,8 +146,8 @@ class Checker:
 
     def _call(self, session: Session, step: Step, probe: Probe) -> Tensors | None:
         """None if the step does not apply, or if the implementation clearly refuses it."""
-        if step.how == "twice" and session.changed:
-            self.tried.pop()  # it has declared that it overwrites what it may have saved
+        if step.how in ("twice", AS_GIVEN) and session.changed:
+            self.tried.pop()  # it may overwrite what it has saved, or what shares its memory
             return None
         if self._like_a_timed_call(step, session):
             return session.call(step, probe, self.watch)

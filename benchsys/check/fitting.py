@@ -17,8 +17,9 @@ _SCALES = [4.0**-step for step in range(9)]
 Run = Callable[[Problem, Probe], Reference]
 
 
-def is_nonfinite(name: str) -> bool:
-    return name.partition(":")[0] == "nonfinite"
+def is_promised(name: str) -> bool:
+    """Whether the user has asked for this input, so that it is tried just as it is."""
+    return name.partition(":")[0] in ("nonfinite", probes.GIVEN)
 
 
 def normal_probe(problem: Problem, run: Run = clean_run) -> tuple[Probe, Reference]:
@@ -50,12 +51,12 @@ def fitted_probes(
     If only its gradients do not fit, it is also tried at the larger scale without them.
     """
     limit = torch.finfo(problem.dtype).max / 2
-    scalable = kind not in (*probes.REPEATING, "tiny") and not is_nonfinite(kind)
+    scalable = kind not in (*probes.REPEATING, "tiny") and not is_promised(kind)
     without_gradients = False
 
     def fits(clean: Reference, backward: bool) -> bool:
         ours, usual = (_of_one_pass(reference, backward) for reference in (clean, normal))
-        broken = not is_nonfinite(kind) and undefined(ours) and not undefined(usual)
+        broken = not is_promised(kind) and undefined(ours) and not undefined(usual)
         dtypes = problem.result_dtypes(clean.expected)
         # An intermediate that overflows on normal input too is a mask, such as -1e9.
         return not (broken or overflows(dtypes, ours) or usual.peak <= limit < ours.peak)

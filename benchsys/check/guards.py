@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import torch
 from torch import Tensor
 
-from benchsys.check.layouts import FAR_REACH, layout_for
+from benchsys.check.layouts import FAR_REACH, layout_for, own_layout
 from benchsys.check.state import same_values
 from benchsys.devices.device import Device
 
@@ -23,6 +23,10 @@ _SPARE_BYTES = 3 << 30
 
 class BrokenRuleError(Exception):
     """The implementation broke a rule of behaviour."""
+
+
+class NoGradientError(BrokenRuleError):
+    """It has no backward pass."""
 
 
 class StrayWriteError(BrokenRuleError):
@@ -75,9 +79,17 @@ class Buffer:
     """A tensor between two bands of NaN, with the gaps of its layout filled too."""
 
     def __init__(
-        self, values: Tensor, device: Device, layout: str = "contiguous", position: int = 0
+        self,
+        values: Tensor,
+        device: Device,
+        layout: str = "contiguous",
+        position: int = 0,
+        like: Tensor | None = None,
     ) -> None:
-        strides, start, size = layout_for(values, layout, position)
+        """It has the strides of `like`, if that is given."""
+        strides, start, size = (
+            layout_for(values, layout, position) if like is None else own_layout(like)
+        )
         self._device, self._far = device, start == FAR_REACH
         self._dense = size == values.numel() and all(strides)
         nbytes = size * values.itemsize + 2 * _BAND_BYTES

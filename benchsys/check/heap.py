@@ -12,8 +12,11 @@ _SETTLED = {_M_MMAP_MAX: 65536, _M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 
 
 
 @contextlib.contextmanager
-def reused_heap() -> Iterator[None]:
+def reused_heap(wanted: bool) -> Iterator[None]:
     """Serve large blocks from the heap, in huge pages if Linux has them, and keep freed ones."""
+    if not wanted:
+        yield
+        return
     libc = ctypes.CDLL(None)
     libc.malloc.restype = ctypes.c_void_p
     libc.mallopt(_M_MMAP_MAX, 0)

@@ -7,7 +7,7 @@ from benchsys.check import plan as planning
 from benchsys.check import probes
 from benchsys.check.averages import for_pieces
 from benchsys.check.axes import find_axis, whole
-from benchsys.check.fitting import fitted_probes, is_nonfinite, normal_probe
+from benchsys.check.fitting import fitted_probes, is_promised, normal_probe
 from benchsys.check.heap import reused_heap
 from benchsys.check.judge import Judge, malformed
 from benchsys.check.outputs import digest_of
@@ -79,7 +79,7 @@ class LargeReferences(References):
         if plan.screened:
             plan.signature = ""  # telling whether they suit another oracle would be all the work
             axis = self._axis
-            with reused_heap():
+            with reused_heap(problem.owns_process):
                 self._plan_screened(plan, axis or whole(problem, probes.draw(problem, "normal")))
         return plan
 
@@ -222,16 +222,14 @@ class LargeReferences(References):
 
 def _axis_of(problem: Problem) -> Axis | None:
     """On the CPU, where an error on a part can only be the oracle's own."""
-    with reused_heap():
+    with reused_heap(problem.owns_process):
         return find_axis(replace(problem, device=CPU), probes.draw(problem, "normal"))
 
 
 def _unaffordable(others: list[str], work: int) -> list[str]:
     """The kinds to leave out if the oracle must run whole, with `work` for each run."""
     count = _BUDGETS_WITHOUT_AXIS * planning.WORK_BUDGET // max(work * RUNS, 1)
-    return [kind for kind in others if not is_nonfinite(kind)][
-        max(planning.MIN_PROBES, count) - 1 :
-    ]
+    return [kind for kind in others if not is_promised(kind)][max(planning.MIN_PROBES, count) - 1 :]
 
 
 def _of_first_slices(problem: Problem, probe: Probe, axis: Axis) -> Reference:

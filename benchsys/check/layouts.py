@@ -19,6 +19,7 @@ DESCRIPTIONS = {
 }
 FAR_REACH = 1 << 31
 """An offset that wraps in 32 bits lands at most this many elements before the tensor."""
+_ALIGNED = 64
 _MOST_FAR_ROWS = 1 << 14  # each takes a page
 
 
@@ -66,6 +67,25 @@ def layout_for(values: Tensor, name: str, position: int) -> Layout:
         return layout
     pairs = zip(layout.strides, values.stride(), strict=True)
     return layout._replace(strides=tuple(ours * bool(theirs) for ours, theirs in pairs))
+
+
+def own_layout(x: Tensor) -> Layout:
+    """Of its offset, only what decides its alignment is kept."""
+    if not x.numel():
+        return layout_of(x.shape, "contiguous")
+    start = int(x.storage_offset()) % _ALIGNED
+    reach = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    return Layout(x.stride(), start, start + reach + 1)
+
+
+def overlaps(x: Tensor) -> bool:
+    """Whether some of its elements may share their memory, as after `expand` or `unfold`."""
+    reach = 0
+    for stride, size in sorted(zip(x.stride(), x.shape, strict=True)):
+        if size > 1 and stride <= reach:
+            return True
+        reach += (size - 1) * stride
+    return False
 
 
 def outer_axis(shape: Sequence[int]) -> int:

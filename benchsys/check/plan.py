@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from benchsys.check import nonfinite, probes
 from benchsys.check.clean_run import CleanRun, largest
-from benchsys.check.fitting import fitted_probes, is_nonfinite, normal_probe, overflows, undefined
+from benchsys.check.fitting import fitted_probes, is_promised, normal_probe, overflows, undefined
 from benchsys.check.oracle import evaluate
 from benchsys.check.power import Power, Sensitivity, lost_updates
 from benchsys.check.precision import SIGMAS
@@ -52,6 +52,8 @@ def wanted_kinds(problem: Problem) -> list[str]:
         kinds = probes.WITHOUT_ZEROS
     elif problem.tolerance:
         kinds = probes.UNIT_SCALE
+    if problem.given:
+        kinds = (kinds[0], probes.GIVEN, *kinds[1:])
     if not problem.nonfinite:
         return list(kinds)
     blocks = range(0 if problem.observes else len(nonfinite.groups(problem)))
@@ -135,7 +137,7 @@ def note_dropped(plan: ProbePlan, kinds: list[str]) -> None:
 
 def _unaffordable(problem: Problem, others: list[str], work: int) -> list[str]:
     """The kinds to leave out, if each takes as much work as the normal one."""
-    optional = [kind for kind in others if not is_nonfinite(kind)]
+    optional = [kind for kind in others if not is_promised(kind)]
     if problem.only:
         return [kind for kind in optional if kind != problem.only.partition(":")[0]]
     if problem.brief:

@@ -40,6 +40,8 @@ WITHOUT_ZEROS = ("normal", "positive", "tiny")
 """The kinds from whose output a random operator's mask can be read."""
 REPEATING = ("sparse", "integers", "zeros")
 """The kinds that are full of equal values."""
+GIVEN = "given"
+"""The caller's own values."""
 FORWARD, UNUSED, BROADCAST = "forward", "unused", "broadcast"
 """Variants. Those of non-finite input in blocks are the numbers of their groups."""
 MANY_VALUES = 1 << 21
@@ -87,11 +89,15 @@ def draw(problem: Problem, name: str, scale: float = 1.0) -> Probe:
     kind, _, variant = name.partition(":")
     seed = derive_seed(problem.seed, kind)
     generator = Generator().manual_seed(seed)
-    drawn = {
-        position: _fill(item, problem.dtype_of(item), kind, scale, generator, position)
-        for position, item in enumerate(problem.inputs)
-        if item.make is None
-    }
+    if kind == GIVEN:
+        dense = torch.contiguous_format
+        drawn = {position: x.clone(memory_format=dense) for position, x in enumerate(problem.given)}
+    else:
+        drawn = {
+            position: _fill(item, problem.dtype_of(item), kind, scale, generator, position)
+            for position, item in enumerate(problem.inputs)
+            if item.make is None
+        }
     for position in sorted(set(range(len(problem.inputs))) - drawn.keys()):
         others = {problem.names[i]: x for i, x in drawn.items()}
         drawn[position] = made(problem, position, others, seed)

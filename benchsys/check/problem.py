@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
@@ -58,6 +59,10 @@ class Problem:
     given_names: tuple[str, ...] = ()
     rounds: tuple[tuple[int, Format], ...] = ()
     """By position, the inputs that the implementation rounds to a narrow format."""
+    given: tuple[Tensor, ...] = ()
+    """A caller's own tensor for each input, on the host, with its strides and its aliases."""
+    owns_process: bool = True
+    """Whether the allocator may be tuned, which cannot be undone."""
 
     @staticmethod
     def like(oracle: Function, *tensors: Tensor) -> "Problem":
@@ -65,6 +70,24 @@ class Problem:
         inputs = tuple(Input(*x.shape, grad=x.requires_grad, dtype=x.dtype) for x in tensors)
         floats = (x.dtype for x in tensors if x.is_floating_point())
         return Problem(oracle, inputs, next(floats, torch.float32))
+
+    def rounding(self, formats: Mapping[str, Format]) -> "Problem":
+        """With the formats that an implementation rounds to, by patterns for the inputs' names."""
+        rounds: dict[int, Format] = {}
+        for pattern, declared in formats.items():
+            found = [
+                position
+                for position, (name, item) in enumerate(zip(self.names, self.inputs, strict=True))
+                if name == pattern or fnmatchcase(name, pattern)
+                if self.dtype_of(item).is_floating_point and self.dtype_of(item).itemsize > 1
+            ]
+            if not found:
+                raise UsageError(
+                    f"rounds names {pattern!r}, which is no floating-point input: "
+                    f"the inputs are {', '.join(self.names)}"
+                )
+            rounds |= dict.fromkeys(found, declared)
+        return replace(self, rounds=tuple(sorted(rounds.items())))
 
     @cached_property
     def observes(self) -> bool:

@@ -1,6 +1,7 @@
 """A sequence of guarded calls to one implementation."""
 
 import contextlib
+import copy
 import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -21,11 +22,11 @@ from benchsys.check.guards import (
     little_memory,
     poisoned_heap,
 )
-from benchsys.check.layouts import DESCRIPTIONS, outer_axis
+from benchsys.check.layouts import DESCRIPTIONS, outer_axis, overlaps
 from benchsys.check.outputs import comparable
 from benchsys.check.probes import BROADCAST, Probe
 from benchsys.check.problem import Problem, Tensors
-from benchsys.check.steps import Step
+from benchsys.check.steps import AS_GIVEN, Step
 from benchsys.errors import UsageError
 from benchsys.spec.binding import bind
 
@@ -113,7 +114,7 @@ class Session:
         passed, tensors = tensors, impl.adopt(tensors)
         adopted = {i: x for i, x in enumerate(tensors) if x is not passed[i]}
         leaves = {name: tensors[i] for name, i in trained.items()}
-        torch.manual_seed(probe.seed)
+        device.seed(probe.seed)
         tensors = impl.writable(tensors, probe.state)
         if step.how != "updated":
             with little_memory() if step.how == "far" else contextlib.nullcontext():
@@ -194,10 +195,31 @@ class Session:
                 buffer.fill(values)
             return self._first
         device = self.candidate.device
-        buffers = [Buffer(x, device, step.how, i) for i, x in enumerate(probe.inputs)]
+        buffers = [
+            Buffer(x, device, step.how, i, self._example(step, probe, i))
+            for i, x in enumerate(probe.inputs)
+        ]
+        if step.how == AS_GIVEN:
+            self._alias(buffers, probe)
         if self._first is None or step == self._first_step:
             self._first, self._first_step = buffers, step
         return buffers
+
+    def _example(self, step: Step, probe: Probe, position: int) -> Tensor | None:
+        """The caller's tensor, if this call is to have its layout."""
+        if not (self.problem.given and (step.how == AS_GIVEN or self.candidate.contiguous)):
+            return None
+        x = self.problem.given[position]
+        only_read = step.how == AS_GIVEN and position not in probe.state.written.values()
+        return x if only_read or not overlaps(x) else None
+
+    def _alias(self, buffers: list[Buffer], probe: Probe) -> None:
+        """Each keeps a tensor of its own, and so its own gradient. State shares with nothing."""
+        firsts: dict[int, Buffer] = {}
+        for position, x in enumerate(self.problem.given):
+            if position not in probe.state.written.values():
+                buffers[position] = alias = copy.copy(firsts.setdefault(id(x), buffers[position]))
+                alias.tensor = alias.tensor.detach()
 
     def broadcast(self, probe: Probe) -> Probe:
         """With one slice repeated along the outer axis of each input that is free and only read."""
@@ -230,7 +252,7 @@ def repeat_and_test(
     candidate: Candidate, test: Callable[..., object], inputs: Sequence[Tensor], seed: int
 ) -> None:
     """Give a job's statistical test the first output of many calls, stacked."""
-    torch.manual_seed(seed)
+    candidate.device.seed(seed)
     outputs = []
     for _ in range(repeats(inputs)):
         call = candidate.prepare([candidate.device.put(x, copy=True) for x in inputs])

@@ -1,6 +1,9 @@
 """The calls that make up a check."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from torch import Tensor
 
 from benchsys.check import layouts, probes
 from benchsys.check.candidate import Candidate
@@ -8,8 +11,10 @@ from benchsys.check.plan import UPDATED, ProbePlan
 from benchsys.check.problem import Problem
 
 FROZEN = "frozen "
+AS_GIVEN = "as given"
 _MOST_SUBSETS = 12
 _HOWS = {
+    AS_GIVEN: "with its own strides and aliases",
     "refilled": "written into the buffers of an earlier call",
     "inference": "without gradients",
     "interleaved": "with another forward pass before its backward pass",
@@ -69,11 +74,12 @@ REPEATED = Step("normal", "repeated")
 def steps_of(problem: Problem, plan: ProbePlan, candidate: Candidate) -> list[Step]:
     first, *others = plan.kinds
     steps = [Step(first)]
+    refill = next((kind for kind in others if kind not in (UPDATED, probes.GIVEN)), first)
     if UPDATED in others:
         others.remove(UPDATED)
         steps.append(Step(UPDATED, "updated"))
     if plan.layouts:
-        steps += [*map(Step, others), Step((*others, first)[0], "refilled")]
+        steps += [*map(Step, others), Step(refill, "refilled")]
     else:  # a call is costly, so one serves both a kind of input and the guard
         steps += [*map(Step, others[:-1]), Step((first, *others)[-1], "refilled")]
     trained = [problem.names[i] for i in problem.differentiated.values() if candidate.backward]
@@ -84,7 +90,14 @@ def steps_of(problem: Problem, plan: ProbePlan, candidate: Candidate) -> list[St
         hows += [FROZEN + ",".join(names) for names in _frozen_subsets(trained)]
         hows += [] if candidate.reuses_output else ["interleaved", "twice"]
     steps += [Step(first, how) for how in hows]
+    if probes.GIVEN in others and _laid_out_otherwise(problem.given):
+        steps.append(Step(probes.GIVEN, AS_GIVEN))
     return [*steps, REPEATED] if problem.statistics else steps
+
+
+def _laid_out_otherwise(tensors: Sequence[Tensor]) -> bool:
+    aliased = len(set(map(id, tensors))) < len(tensors)
+    return aliased or any(x.storage_offset() or not x.is_contiguous() for x in tensors)
 
 
 def _layouts(problem: Problem, plan: ProbePlan, candidate: Candidate, trained: bool) -> list[str]:

@@ -24,6 +24,8 @@ class Verdict:
     """The type of the exception, if the implementation raised one."""
     stray_write: bool = False
     """Whether the implementation wrote to memory that is not its own."""
+    no_gradient: bool = False
+    """Whether it failed since its output has no gradient."""
     invalid: str = ""
     """The output whose choices are invalid, or worse than rounding allows."""
     notes: tuple[str, ...] = ()

@@ -88,6 +88,19 @@ class Cuda(Accelerator):
     def preparation_source(self, tf32: bool) -> str:
         return f"torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = {tf32}"
 
+    def seed(self, seed: int) -> None:
+        import torch
+
+        super().seed(seed)
+        torch.cuda.manual_seed(seed)
+
+    @contextlib.contextmanager
+    def borrowed(self, index: int | None) -> Iterator[None]:
+        import torch
+
+        with torch.cuda.device(index), torch.random.fork_rng([torch.cuda.current_device()]):
+            yield
+
     @contextlib.contextmanager
     def for_oracle(self) -> Iterator[None]:
         """Without cuDNN, whose fused operators hide the steps that rounding is simulated for."""

@@ -39,6 +39,18 @@ class Device(ABC):
         """`prepare` as a Python statement, for a script that runs without benchsys."""
         return "pass"
 
+    def seed(self, seed: int) -> None:
+        """Seed torch's generators on the host and on this device, and on no other."""
+        import torch
+
+        torch.default_generator.manual_seed(seed)
+
+    def borrowed(self, index: int | None) -> AbstractContextManager[Any]:
+        """Makes this card the current one, and puts that and torch's random state back later."""
+        import torch
+
+        return torch.random.fork_rng([])
+
     def for_oracle(self) -> AbstractContextManager[Any]:
         """What an oracle runs under. The tensors that it makes are then on this device."""
         import torch

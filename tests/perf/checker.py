@@ -17,7 +17,7 @@ def zoo(project, folder):
     for seed in SEEDS:
         seconds, done = timed(project, "check", folder, "--seed", seed, "--json")
         yield f"seed {seed}: {seconds:.0f} s (target 60); {tally(done.results)}"
-        yield f"seed {seed}: " + _mistakes(
+        yield f"seed {seed}: " + mistakes(
             {(r["job"], r["impl"]): r["status"] != "pass" for r in done.results}
         )
 
@@ -27,7 +27,7 @@ def tally(results):
     return ", ".join(f"{n} {side}_* {status}" for (side, status), n in sorted(counts.items()))
 
 
-def _mistakes(flagged):
+def mistakes(flagged):
     """`flagged` says of each (job, implementation) whether it was reported."""
     parts = []
     for kind, side, mistaken in (("false alarms", "right", True), ("misses", "wrong", False)):
@@ -63,10 +63,10 @@ def assert_close_on_the_zoo(project, folder):
                     finally:
                         os._exit(1)
                 flagged[job.name, name] = bool(os.waitpid(child, 0)[1])
-        yield f"seed {seed}: {_mistakes(flagged)}"
+        yield f"seed {seed}: {mistakes(flagged)}"
 
 
-def _draw(item, dtype):
+def draw(item, dtype):
     import torch
 
     if item.indices:
@@ -82,7 +82,7 @@ def _assert_close(job, impl, seed):
 
     dtype = getattr(torch, job.dtypes[0])
     torch.manual_seed(seed)
-    values = [_draw(item, dtype) for item in job.inputs]
+    values = [draw(item, dtype) for item in job.inputs]
 
     def results(function, precision):
         inputs = [

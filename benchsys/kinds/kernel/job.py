@@ -1,24 +1,22 @@
 """Kernel jobs: an oracle, and the implementations that are judged against it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from benchsys.devices.registry import DEVICES
 from benchsys.errors import UsageError
 from benchsys.kinds.kernel import libraries
+from benchsys.spec import check_options
 from benchsys.spec.arguments import Template, split
 from benchsys.spec.binding import Function, evaluate
+from benchsys.spec.check_options import DTYPES, NonFinite, Tolerance
 from benchsys.spec.formats import Format
 from benchsys.spec.grid import Grid
-from benchsys.spec.inputs import FLOAT8_DTYPES, FLOAT_DTYPES, Input, dtype_name, with_integers
+from benchsys.spec.inputs import Input, dtype_name, with_integers
 from benchsys.spec.job import F, Impl, Job, Known, Suites, named_after, several
 
 Inputs = Sequence[Any] | Function
-Tolerance = float | tuple[float, float] | Mapping[str, Any]
-NonFinite = Function | bool | str | float | Sequence[str | float]
-_DTYPES = (*FLOAT_DTYPES, *FLOAT8_DTYPES)
-_NONFINITE = ("nan", "inf", "-inf")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,11 +30,7 @@ class KernelImpl(Impl):
     rounds: Mapping[str, Any] | Function | None = None
 
     def formats(self, values: Mapping[str, Any]) -> dict[str, Format]:
-        """By a pattern for the names of inputs."""
-        declared = evaluate(self.rounds, values) or {}
-        if not isinstance(declared, Mapping):
-            raise UsageError(f'{self.name}: rounds is a dict, as in {{"weight": "int8"}}')
-        return {name: f if isinstance(f, Format) else Format(f) for name, f in declared.items()}
+        return check_options.formats(evaluate(self.rounds, values), self.name)
 
     @property
     def waived(self) -> list[str]:
@@ -45,9 +39,7 @@ class KernelImpl(Impl):
 
     @property
     def changeable(self) -> bool | tuple[str, ...]:
-        """The names of the inputs that it may change, or True for all."""
-        named = isinstance(self.in_place, Iterable)
-        return several(self.in_place) if named else bool(self.in_place)
+        return check_options.changeable(self.in_place)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -69,7 +61,7 @@ class Kernel(Job[KernelImpl]):
     cpu_oracle: bool = False
 
     def __post_init__(self) -> None:
-        self.dtypes = [dtype_name(dtype, _DTYPES) for dtype in several(self.dtypes)]
+        self.dtypes = [dtype_name(dtype, DTYPES) for dtype in several(self.dtypes)]
         for dtype in self.dtypes:
             self.pinned_tolerance(dtype)
         super().__post_init__()
@@ -114,17 +106,7 @@ class Kernel(Job[KernelImpl]):
         return with_integers(inputs), template
 
     def nonfinite_for(self, values: Mapping[str, Any]) -> bool | tuple[float, ...]:
-        """The non-finite values that it promises to handle, or True for all."""
-        promised = evaluate(self.nonfinite, values)
-        if not (promised and isinstance(promised, str | float | list | tuple | set)):
-            return bool(promised)
-        names = {str(value).removeprefix("+") for value in several(promised)}
-        if not names <= set(_NONFINITE):
-            raise UsageError(
-                f"{self.name}: nonfinite takes True, or any of {', '.join(map(repr, _NONFINITE))}: "
-                f"got {promised!r}"
-            )
-        return tuple(float(name) for name in _NONFINITE if name in names)
+        return check_options.nonfinite_values(evaluate(self.nonfinite, values), self.name)
 
     def replays(self, values: Mapping[str, Any]) -> bool:
         """Whether it is timed as a recorded graph, on a device that can record one."""
@@ -136,20 +118,7 @@ class Kernel(Job[KernelImpl]):
         return {"shapes": [list(item.shape) for item in self.inputs_for(values)], "timer": timer}
 
     def pinned_tolerance(self, dtype: str) -> tuple[float, float] | None:
-        """(rtol, atol), if the job pins them for this dtype."""
-        pinned: Any = self.tolerance
-        if isinstance(pinned, Mapping) and set(pinned) <= set(_DTYPES):
-            pinned = pinned.get(dtype)
-        match pinned:
-            case None:
-                return None
-            case float() | int() if pinned >= 0:
-                return pinned, pinned
-            case (float() | int() as rtol, float() | int() as atol) if min(rtol, atol) >= 0:
-                return rtol, atol
-            case {} if set(pinned) <= {"rtol", "atol"}:
-                return pinned.get("rtol", 0.0), pinned.get("atol", 0.0)
-        raise UsageError(f"{self.name}: tolerance must be (rtol, atol), or a dict of them by dtype")
+        return check_options.pinned_tolerance(self.tolerance, dtype, self.name)
 
 
 def kernel(

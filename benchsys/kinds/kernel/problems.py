@@ -1,8 +1,6 @@
 """A kernel job's case in the checker's terms, and the folder that its children share."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +11,18 @@ from benchsys.check.candidate import Candidate
 from benchsys.check.float8 import HOLDERS
 from benchsys.check.large import references_for
 from benchsys.check.made import with_made_dtypes
+from benchsys.check.modules import ModuleOracle, with_uneven_weights
 from benchsys.check.problem import Problem
 from benchsys.check.references import Cache, References
 from benchsys.devices.cpu import CPU
 from benchsys.devices.registry import DEVICES
-from benchsys.errors import UsageError
 from benchsys.kinds.kernel.golden import Golden
 from benchsys.kinds.kernel.golden_references import GoldenReferences
 from benchsys.kinds.kernel.job import Kernel, KernelImpl
 from benchsys.kinds.kernel.module_job import Module
-from benchsys.kinds.kernel.modules import ModuleOracle, with_copy, with_module, with_uneven_weights
+from benchsys.kinds.kernel.modules import with_copy, with_module
 from benchsys.spec.binding import evaluate
 from benchsys.spec.case import Case
-from benchsys.spec.formats import Format
 from benchsys.spec.sampling import derive_seed
 
 
@@ -61,22 +58,8 @@ def problem_of(job: Kernel, case: Case, values: Mapping[str, Any], run_seed: int
 
 def as_declared(problem: Problem, impl: KernelImpl) -> Problem:
     """With the formats that this implementation rounds its inputs to."""
-    rounds: dict[int, Format] = {}
-    for pattern, declared in impl.formats(problem.values).items():
-        found = [
-            position
-            for position, (name, item) in enumerate(zip(problem.names, problem.inputs, strict=True))
-            if name == pattern or fnmatchcase(name, pattern)
-            if problem.dtype_of(item).is_floating_point and problem.dtype_of(item).itemsize > 1
-        ]
-        if not found:
-            raise UsageError(
-                f"rounds names {pattern!r}, which is no floating-point input: "
-                f"the inputs are {', '.join(problem.names)}"
-            )
-        rounds |= dict.fromkeys(found, declared)
-    problem, oracle = replace(problem, rounds=tuple(sorted(rounds.items()))), problem.oracle
-    if rounds and isinstance(oracle, ModuleOracle):
+    problem, oracle = problem.rounding(impl.formats(problem.values)), problem.oracle
+    if problem.rounds and isinstance(oracle, ModuleOracle):
         return with_uneven_weights(problem, oracle)
     return problem
 

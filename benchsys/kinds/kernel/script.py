@@ -17,10 +17,10 @@ import torch
 
 from benchsys.check import allocations
 from benchsys.check.checker import Checker
+from benchsys.check.modules import ModuleOracle
 from benchsys.devices.host import memory
 from benchsys.errors import UsageError
 from benchsys.kinds.kernel.memory import for_whole_oracle
-from benchsys.kinds.kernel.modules import ModuleOracle
 from benchsys.kinds.kernel.script_data import calls_of
 from benchsys.spec.binding import Function, bind
 from benchsys.spec.result import Result

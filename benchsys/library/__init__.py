@@ -1,0 +1,1 @@
+"""The checker and the timer in the caller's own process: `verify`, `assert_correct`, `timeit`."""

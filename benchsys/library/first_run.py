@@ -1,0 +1,81 @@
+"""One plain run of the oracle on the given values, which tells what a job would have declared."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+
+from benchsys.check.dispatch import DispatchMode
+from benchsys.check.outputs import comparable, named
+from benchsys.check.promotion import tensors_in
+from benchsys.errors import UsageError
+from benchsys.spec.binding import Function
+from benchsys.spec.tracebacks import explain
+
+
+@dataclass(frozen=True)
+class FirstRun:
+    out_dtypes: tuple[torch.dtype | None, ...]
+    """None for a Python number."""
+    differentiable: bool
+    used: frozenset[int]
+    """The ids of the tensors that its operators took."""
+    written: frozenset[int]
+    """The positions of the inputs that it wrote to."""
+    dtypes: frozenset[torch.dtype]
+    """Of all that it computed."""
+
+
+class _Watch(DispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.used, self.dtypes = set[int](), set[torch.dtype]()
+
+    def __torch_dispatch__(
+        self,
+        func: OpOverload,
+        types: Sequence[type],
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        self.used.update(map(id, tensors_in([*args, *(kwargs or {}).values()])))
+        result = func(*args, **kwargs or {})
+        self.dtypes.update(y.dtype for y in tensors_in(result))
+        return result
+
+
+def first_run(oracle: Function, inputs: Sequence[Tensor]) -> FirstRun:
+    """The inputs are copies, and none of them is a leaf with a gradient."""
+    versions, before = [x._version for x in inputs], _random_state()
+    try:
+        with _Watch() as watch:
+            outputs = named(oracle(*inputs))
+    except Exception as error:
+        raise UsageError(f"the oracle fails on the given arguments: {explain(error)}") from error
+    if _random_state() != before:
+        raise UsageError(
+            "the oracle draws random numbers: put a module into evaluation mode with .eval(), "
+            "pass the random values as an argument, or let the oracle take `observed`"
+        )
+    for name, y in outputs.items():
+        if not isinstance(y, Tensor | np.ndarray | np.generic | float | int):
+            raise UsageError(f"the oracle's {name} is a {type(y).__name__}, not a tensor")
+    written = frozenset(i for i, x in enumerate(inputs) if x._version != versions[i])
+    results = tensors_in([*outputs.values(), *(inputs[i] for i in written)])
+    return FirstRun(
+        tuple(comparable(y).dtype if isinstance(y, Tensor) else None for y in outputs.values()),
+        any(y.requires_grad for y in results),
+        frozenset(watch.used),
+        written,
+        frozenset(watch.dtypes),
+    )
+
+
+def _random_state() -> tuple[object, ...]:
+    numpy: Any = np.random.get_state()
+    return random.getstate(), numpy[1].tobytes(), numpy[2:], torch.get_rng_state().numpy().tobytes()

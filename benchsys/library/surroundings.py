@@ -1,0 +1,89 @@
+"""What a call of the library borrows from its caller, and gives back."""
+
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from benchsys.devices.device import Device
+from benchsys.library.arguments import Arguments, device_of
+from benchsys.library.closures import Saved, held_by
+from benchsys.library.switches import restored_switches
+from benchsys.spec.binding import Function
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """As they were when the library was called."""
+
+    device: Device
+    saved: Saved
+    grad_enabled: bool
+    autocast: torch.dtype | None
+    default_device: torch.device
+
+    def as_in_caller(self, function: Function) -> Function:
+        """Under the caller's autocast and default device, which the checker must not run under."""
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with contextlib.ExitStack() as stack:
+                if self.autocast:
+                    cast = torch.autocast(self.device.name, self.autocast, cache_enabled=False)
+                    stack.enter_context(cast)
+                if self.default_device.type != "cpu":
+                    stack.enter_context(self.default_device)
+                return function(*args, **kwargs)
+
+        return call
+
+
+@contextlib.contextmanager
+def borrowed(functions: Sequence[Function], arguments: Arguments) -> Iterator[Surroundings]:
+    """The arguments' own tensors are not saved, since only copies of them are passed."""
+    held = held_by(*functions, *(x for x in arguments.leaves.values() if not torch.is_tensor(x)))
+    device, card = device_of(x.device for x in [*arguments.tensors.values()] or held.all_tensors())
+    casts = torch.is_autocast_enabled(device.name)
+    around = Surroundings(
+        device,
+        Saved(held),
+        torch.is_grad_enabled(),
+        torch.get_autocast_dtype(device.name) if casts else None,
+        torch.get_default_device(),
+    )
+    with card, restored_switches(device.name):
+        try:
+            yield around
+        finally:
+            around.saved.restore()
+
+
+@contextlib.contextmanager
+def for_the_checker(around: Surroundings) -> Iterator[None]:
+    """As in a job's process: with gradients, without autocast, and with the host as the default."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        if around.autocast:
+            stack.enter_context(torch.autocast(around.device.name, enabled=False))
+        if around.default_device.type != "cpu":
+            stack.enter_context(torch.device("cpu"))
+        if "torch._dynamo" in sys.modules:  # past its limit, a function would silently run eagerly
+            config: Any = torch._dynamo.config
+            limit = config.accumulated_recompile_limit
+            stack.enter_context(config.patch(recompile_limit=max(limit, config.recompile_limit)))
+        yield
+
+
+def eagerly(function: Function) -> Function:
+    """torch.compile gives a function up for good if it meets it under a dispatch mode."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if "torch._dynamo" not in sys.modules:
+            return function(*args, **kwargs)
+        with torch.compiler.set_stance("force_eager"):
+            return function(*args, **kwargs)
+
+    return call
