@@ -1,5 +1,7 @@
 """`verify` and `assert_correct`: the check of a kernel job, on callables and example tensors."""
 
+import os
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import fields, replace
@@ -48,6 +50,10 @@ def verify(
         oracle, args, keywords_for([oracle, impl], len(args), ours, named, kwargs)
     )
     options = Options(**ours)
+    if options.seed is None and (given := os.environ.get("BENCHSYS_SEED", "")):
+        if not re.fullmatch(r"-?[0-9]+", given):
+            raise UsageError(f"BENCHSYS_SEED must be a whole number: got {given!r}")
+        options = replace(options, seed=int(given))
     if options.seed is None:  # so a test that seeds torch always gets the same check
         options = replace(options, seed=derive_seed(torch.get_rng_state().tolist()) % 10**6)
     if not isinstance(options.seed, int):
@@ -71,10 +77,11 @@ def assert_correct(
     """
     __tracebackhide__ = True  # pytest then shows the caller's line
     found = verify(oracle, impl, *args, kwargs=kwargs, **named)
-    if not found:
-        raise AssertionError(str(found))
-    if found.blind and strict:
-        raise AssertionError(f"{found}\n  to repeat it: pass seed={found.seed}")
+    if not found or (found.blind and strict):
+        again = f"\n  to repeat it: pass seed={found.seed}" if found else ""
+        error = AssertionError(f"{found}{again}")
+        vars(error)["benchsys_seed"] = found.seed  # for the pytest plug-in
+        raise error
     if found.blind or found.caveats:
         warnings.warn(str(found), WeakCheckWarning, stacklevel=2)
     return found

@@ -11,6 +11,8 @@ IDENTITY = ("kind", "version", "impl", "params", "shapes", "dtype", "device", "t
 """With the job and the hardware class, what must be equal for two times to be comparable."""
 FILE = "file"
 """The kind of a case that stands for a job file, or a build, that failed before it gave any."""
+IN_SESSION = "pytest"
+"""The timer of a test that was timed in a pytest session, and not in rounds of fresh processes."""
 
 
 def fingerprint(*parts: object) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from benchsys.cluster.connect import pool_at
+from benchsys.devices.cpu import CPU
 from benchsys.pipeline.comparison import Scope, compare
 from benchsys.pipeline.options import Options
 from benchsys.pipeline.pairing import Match, identity
@@ -16,7 +17,7 @@ from benchsys.pipeline.stored import options_of
 from benchsys.revisions.checkouts import Revision
 from benchsys.revisions.git import Repository
 from benchsys.settings import Project
-from benchsys.spec.case import Case, fingerprint
+from benchsys.spec.case import IN_SESSION, Case, fingerprint
 from benchsys.spec.comparison import Comparison, Row
 from benchsys.spec.loading import BUILTIN
 from benchsys.spec.result import Commit
@@ -69,6 +70,8 @@ class Remeasurer(contextlib.ExitStack):
         return any(found.name == hardware for found in self.runner.active.classes)
 
     def key(self, case: Case, hardware: str) -> Key:
+        if case.timer == IN_SESSION:  # it is measured again like any other test
+            case = replace(case, timer=CPU.timer())
         return hardware, identity(case, self._names.get(case.job, case.job))
 
     def rows(self, comparison: Comparison) -> dict[Key, list[Row]]:

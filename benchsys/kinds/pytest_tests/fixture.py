@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import statistics
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -10,17 +11,20 @@ from typing import Any, Protocol
 
 import pytest
 
+from benchsys.kinds.pytest_tests.naming import bounded
 from benchsys.measure.clocks import Call, Clock
+from benchsys.spec.metrics import TIMES
 
 Function = Callable[..., Any]
 
 
 class Measuring(Protocol):
-    """Decides how much of a test's benchmark is run. Both methods give the seconds of a call."""
+    """Decides how much of a test's benchmark is run. It gives the seconds of a call."""
 
-    def clock(self, arguments: Sequence[Any]) -> Clock: ...
+    def clock(self, call: Call) -> Clock:
+        """For one of `pedantic`'s rounds."""
 
-    def repeat(self, call: Call, clock: Clock) -> tuple[list[float], Any]:
+    def repeat(self, call: Call) -> tuple[list[float], Any]:
         """For a call that may be made any number of times. With what it last returned."""
 
     def follow(self, rounds: Iterator[float]) -> list[float]:
@@ -87,7 +91,7 @@ class BenchmarkFixture:
         __tracebackhide__ = True
         self._use()
         call = functools.partial(function_to_benchmark, *args, **kwargs)
-        seconds, result = self._measuring.repeat(call, self._measuring.clock([args, kwargs]))
+        seconds, result = self._measuring.repeat(call)
         self.stats = Metadata(self, Stats(seconds), 1)
         return result
 
@@ -110,7 +114,7 @@ class BenchmarkFixture:
                 raise ValueError(f"Must have positive int for `{name}`.")
         if iterations > 1 and setup:
             raise ValueError("Can't use more than 1 `iterations` with a `setup` function.")
-        result, clock = None, self._measuring.clock([args, kwargs])
+        result = None
 
         def one_round(calls: int) -> float:
             nonlocal result
@@ -118,7 +122,8 @@ class BenchmarkFixture:
             if made and (args or kwargs):
                 raise TypeError("Can't use `args` or `kwargs` if `setup` returns the arguments.")
             positional, named = made or (args, kwargs or {})
-            seconds, result = clock.block(functools.partial(target, *positional, **named), calls)
+            call = functools.partial(target, *positional, **named)
+            seconds, result = self._measuring.clock(call).block(call, calls)
             if teardown:
                 teardown(*positional, **named)
             return seconds
@@ -140,8 +145,10 @@ class BenchmarkFixture:
     patch = weave
 
     def numbers(self) -> dict[str, float]:
-        """Of `extra_info`."""
-        return {str(k): v for k, v in self.extra_info.items() if type(v) in (int, float)}
+        """Those of `extra_info` that can be metrics."""
+        found = {str(k): v for k, v in self.extra_info.items() if type(v) in (int, float)}
+        finite = {name: v for name, v in found.items() if abs(v) <= sys.float_info.max}
+        return {bounded(name): float(v) for name, v in finite.items() if name not in TIMES}
 
     def _use(self) -> None:
         __tracebackhide__ = True

@@ -1,5 +1,6 @@
 """The job and the parameters that stand for a test, alike in every run and every revision."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -58,3 +59,14 @@ def distinct(root: Path, tests: Iterable["pytest.Function"]) -> Iterator[Point]:
     for point in (parameters(root, test) for test in tests):
         seen[key := fingerprint(point)] += 1
         yield point if seen[key] == 1 else point | {"number": seen[key]}
+
+
+def point_of(root: Path, test: "pytest.Function") -> Point:
+    """What `distinct` gives this test among those of its session."""
+    point = parameters(root, test)
+    if " at 0x" not in test.name:
+        return point
+    earlier = itertools.takewhile(lambda item: item is not test, test.session.items)
+    family = job_name(root, test)
+    siblings = [t for t in earlier if isinstance(t, type(test)) and job_name(root, t) == family]
+    return [*distinct(root, [*siblings, test])][-1]

@@ -5,7 +5,7 @@ import itertools
 import math
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from benchsys.kinds.pytest_tests.stand_in import FIXTURE
 from benchsys.measure.clocks import Call, Clock
 from benchsys.measure.timer import Block, Timer
 from benchsys.spec.case import fingerprint
-from benchsys.spec.metrics import SECONDS, TIMES, MetricSpec
+from benchsys.spec.metrics import SECONDS, MetricSpec
 from benchsys.spec.result import Result, Status
 from benchsys.worker.services import CaseService, Timing
 from benchsys.worker.serving import Nested, announce
@@ -43,11 +43,11 @@ class _TestService(CaseService):
         seed_generators(self.seed)
         return self.job.session.run(self.test, self, self.folder, last)
 
-    def clock(self, arguments: Sequence[Any]) -> Clock:
+    def clock(self, call: Call) -> Clock:
         return self.device.clock()
 
-    def repeat(self, call: Call, clock: Clock) -> tuple[list[float], Any]:
-        seconds: list[float] = []
+    def repeat(self, call: Call) -> tuple[list[float], Any]:
+        seconds, clock = list[float](), self.clock(call)
         while len(seconds) < _CHECK_CALLS and sum(seconds) < _CHECK_SECONDS:
             each, result = clock.block(call, 1)
             seconds.append(each)
@@ -67,8 +67,7 @@ class CheckTest(_TestService):
             return Result(case, verdict.status, verdict.message, cause=verdict.cause)
         if fixture is None or fixture.stats is None:
             return Result(self.case, Status.SKIPPED, "the test passes, but times nothing")
-        numbers = {name: value for name, value in fixture.numbers().items() if name not in TIMES}
-        specs = dict.fromkeys(numbers, MetricSpec())
+        specs = dict.fromkeys(numbers := fixture.numbers(), MetricSpec())
         return Result(case, Status.PASS, metrics=numbers, specs=specs)
 
 
@@ -103,9 +102,9 @@ class TimeTest(_TestService, Timing):
         wrong = verdict.status is Status.WRONG and not pedantic
         return f"after repeated calls: {verdict.message}" if wrong else ""
 
-    def repeat(self, call: Call, clock: Clock) -> tuple[list[float], Any]:
+    def repeat(self, call: Call) -> tuple[list[float], Any]:
         answer, self._answer = self._answer, None
-        self._blocks = lambda: Block.repeating(clock, call)
+        self._blocks = lambda: Block.repeating(self.clock(call), call)
         assert answer, "the test used `pedantic` before, and no longer does"
         answer()
         if self._block is None or self._block.each == math.inf:  # no turn was taken
