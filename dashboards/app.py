@@ -17,7 +17,7 @@ from werkzeug.http import HTTP_STATUS_CODES
 from benchsys.errors import BenchsysError, NotStoredError, UsageError
 from benchsys.kinds.registry import unit_of
 from benchsys.report import alerts as alert_words
-from benchsys.report import causes, numbers, summary_lines, verdicts, wording
+from benchsys.report import causes, numbers, roofline, summary_lines, verdicts, wording
 from benchsys.report.documents import SCHEMA_VERSION
 from benchsys.spec.case import describe
 from benchsys.store.alerts import MAX_NOTE
@@ -114,6 +114,7 @@ def _teach(templates: jinja2.Environment, guard: Guard, served: site.Site) -> No
         "traced_sides": profiles.traced_sides,
         "summary_lines": summary_lines,
         "numbers": numbers,
+        "roofline": roofline,
         "sketches": sketches,
         "describe": describe,
         "unit_of": unit_of,

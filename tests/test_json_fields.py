@@ -15,6 +15,7 @@ from unittest import mock
 import pytest
 
 from benchsys.kinds.registry import KINDS
+from benchsys.pipeline import doctor
 from benchsys.spec.metrics import COMPILATION
 from benchsys.spec.request import Request
 
@@ -190,6 +191,8 @@ def documents(project, cluster, tmp_path_factory):
     identical = functools.partial(Request, overrides={"extra": [0]})
     with mock.patch("benchsys.pipeline.doctor.Request", identical):
         here("doctor")
+    with mock.patch.multiple(doctor, LARGEST_WORKING_SET=1 << 18, _DTYPES=["float32"]):
+        here("doctor --limits")
     here("export", "export", "-o", outside / "store.jsonl")
     (outside / "times.csv").write_text("date,benchmark,latency (ms)\n2024-01-02,parse,12.5\n")
     here("import", "import", outside / "times.csv")

@@ -33,7 +33,6 @@ def largest(tensor: Tensor) -> float:
 class CleanRun(Recorder):
     def __init__(self, integers: bool = False, record: bool = False) -> None:
         super().__init__(record)
-        self.flops = 0
         self.peaks: dict[Written, float] = {}
         """The largest intermediate value of the operators that are written alike."""
         self.integral = integers
@@ -41,9 +40,7 @@ class CleanRun(Recorder):
 
     def run(self, func: OpOverload, args: list[Any], kwargs: dict[str, Any]) -> Any:
         result = super().run(func, args, kwargs)
-        count = operators.flops(func, args, result)
-        self.flops += count
-        self.work += count // FLOPS_PER_ELEMENT
+        self.work += operators.flops(func, args, result) // FLOPS_PER_ELEMENT
         self.integral &= self.written.roundoff <= roundoff(torch.float32)
         if self.written.narrows or operators.rule_for(func, args, kwargs) is not Rule.EXACT:
             for tensor in tensors_in(result):

@@ -10,6 +10,7 @@ from benchsys.check.axes import find_axis, whole
 from benchsys.check.fitting import fitted_probes, is_promised, normal_probe
 from benchsys.check.heap import reused_heap
 from benchsys.check.judge import Judge, malformed
+from benchsys.check.needs import needs_of
 from benchsys.check.outputs import digest_of
 from benchsys.check.pieces import Axis, Parts
 from benchsys.check.plan import ProbePlan
@@ -103,12 +104,7 @@ class LargeReferences(References):
         plan.screened = []
         if "normal" in wanted:
             probe, normal = normal_probe(problem, run)
-            first = axis.pieces()[0]
-            flops = planning.forward_flops(problem, Parts(probe, axis)[first])
-            plan.differentiable, plan.flops = (
-                normal.differentiable,
-                flops * axis.length // len(first),
-            )
+            plan.differentiable, plan.needs = normal.differentiable, needs_of(problem, probe, axis)
             scaled = _of_first_slices(problem, probe, axis)
             shapes = surveys["normal"].shapes
             plan.output_shapes = [tuple(shapes[name]) for name in normal.differentiable]

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from benchsys.check import nonfinite, probes
-from benchsys.check.clean_run import CleanRun, largest
+from benchsys.check.clean_run import largest
 from benchsys.check.fitting import fitted_probes, is_promised, normal_probe, overflows, undefined
-from benchsys.check.oracle import evaluate
+from benchsys.check.needs import Needs, needs_of
 from benchsys.check.power import Power, Sensitivity, lost_updates
 from benchsys.check.precision import SIGMAS
 from benchsys.check.probes import Probe
@@ -33,7 +33,7 @@ class ProbePlan:
     """The outputs that gradients flow from; None leaves it to the implementation."""
     output_shapes: list[tuple[int, ...]] = field(default_factory=list)
     """Of those outputs."""
-    flops: int = 0
+    needs: Needs = field(default_factory=Needs)
     screened: list[str] = field(default_factory=list)
     """The kinds that have no stored reference, since σ for every element would cost too much."""
     layouts: bool = True
@@ -60,12 +60,6 @@ def wanted_kinds(problem: Problem) -> list[str]:
     return [*kinds, "nonfinite", *(f"nonfinite:{group}" for group in blocks)]
 
 
-def forward_flops(problem: Problem, probe: Probe) -> int:
-    run = CleanRun()
-    evaluate(problem, probe, run, backward=False)
-    return run.flops
-
-
 def planned_references(
     problem: Problem, plan: ProbePlan, screens: bool = False
 ) -> Iterator[tuple[Probe, Reference]]:
@@ -80,7 +74,7 @@ def planned_references(
     normal = with_error_scale(problem, probe, normal)
     plan.kinds, plan.differentiable = ["normal"], normal.differentiable
     plan.output_shapes = [tuple(normal.expected[name].shape) for name in normal.differentiable]
-    plan.flops = forward_flops(problem, probe)
+    plan.needs = needs_of(problem, probe)
     note_scale(plan, probe)
     yield probe, normal
     if any(item.update for item in problem.inputs):

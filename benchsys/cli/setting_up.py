@@ -43,17 +43,20 @@ def init(ci: str | None, nightly: bool, requirement: str | None) -> None:
 
 
 @click.command()
+@click.option(
+    "--limits", is_flag=True, help="Measure the hardware's bandwidth and arithmetic peaks instead."
+)
 @shared.db
 @shared.placing
 @shared.as_json
 @shared.logged
-def doctor(db: str | None, address: str | None, as_json: bool, **given: Any) -> None:
+def doctor(limits: bool, db: str | None, address: str | None, as_json: bool, **given: Any) -> None:
     """Measure the smallest change that each node can resolve. It takes about a minute."""
     from benchsys.cluster.connect import pool_at
-    from benchsys.pipeline.doctor import diagnose
+    from benchsys.pipeline.doctor import diagnose, limits_anew
     from benchsys.pipeline.runner import Runner
     from benchsys.report import diagnosis as views
-    from benchsys.report import documents, terminal
+    from benchsys.report import documents, roofline, terminal
     from benchsys.report.progress import ProgressView
     from benchsys.store import calibrations
 
@@ -61,8 +64,14 @@ def doctor(db: str | None, address: str | None, as_json: bool, **given: Any) -> 
     database, threshold = database_for(project, db, True), project.settings.threshold
     with pool_at(address, embedded=False) as pool, ProgressView() as view:
         runner = Runner(project, options_from(given), pool, view)
-        found = sorted(diagnose(runner, threshold), key=lambda diagnosis: diagnosis.node)
-    if as_json:
+        measured = dict(limits_anew(runner, calibrations.limits(database))) if limits else {}
+        found = [] if limits else sorted(diagnose(runner, threshold), key=lambda one: one.node)
+    calibrations.save_limits(database, measured, {})
+    if limits and as_json:
+        documents.print_document("limits", roofline.limit_fields(measured))
+    elif limits:
+        terminal.show(roofline.limit_lines(measured))
+    elif as_json:
         documents.print_document("nodes", (views.fields(d, threshold) for d in found))
     else:
         terminal.show(line for diagnosis in found for line in views.lines(diagnosis, threshold))

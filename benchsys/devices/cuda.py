@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 class Cuda(Accelerator):
     name, noun, visibility, ray_resource = "cuda", "GPU", "CUDA_VISIBLE_DEVICES", "GPU"
+    has_tf32 = True
 
     def cards(self) -> list[Card]:
         return cuda_cards.survey(os.environ.get(self.visibility, "")).cards

@@ -23,6 +23,10 @@ class Device(ABC):
     """Whether its own time for a call differs from the time that the caller waits."""
     reserves = False
     """Whether the untouched part of what `reserve` gives costs no memory."""
+    has_tf32 = False
+    """Whether `prepare` can let it round the operands of float32 products."""
+    largest_product = 4096
+    """The side of the matrices at which it has reached its arithmetic peak, if not before."""
 
     @abstractmethod
     def timer(self, replayed: bool = False) -> str:
@@ -90,6 +94,10 @@ class Device(ABC):
     @abstractmethod
     def clock(self, typical: Callable[[], Call] | None = None) -> Clock:
         """`typical` prepares a call that the clock may adjust to."""
+
+    def smallest_working_set(self, threads: int) -> int:
+        """A power of two. With fewer bytes, the time of a copy is that of starting it."""
+        return 1 << 18 + (threads - 1).bit_length()
 
     def replayed(self, call: Call) -> Call:
         """The call as one launch of a recorded graph, if the device can record one."""
@@ -164,6 +172,10 @@ class Accelerator(Device):
         """Spacers of random sizes, since torch serves requests up to 1 MiB from another pool."""
         sizes = random.Random(layout)
         return [self.allocate(sizes.randrange(low, 8 * low)) for low in (1 << 17, 1 << 21)]
+
+    def smallest_working_set(self, threads: int) -> int:
+        """Its clock starts each call with a cold cache, so a smaller one is no faster."""
+        return 1 << 25
 
     def start(self) -> None:
         """Open this process's context on its card."""

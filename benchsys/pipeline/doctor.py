@@ -1,11 +1,16 @@
-"""Measuring each node's noise, by comparing code with itself and with known slowdowns."""
+"""Measuring each node's noise, by comparing code with itself and with known slowdowns.
 
-from collections.abc import Iterator, Sequence
+It also measures the limits of each hardware class again.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from typing import TypeVar
 
 from benchsys.cluster.nodes import HardwareClass, Node
 from benchsys.cluster.scheduler import Work
 from benchsys.devices.cpu import CPU
+from benchsys.devices.registry import DEVICES
 from benchsys.errors import UnfinishedError
 from benchsys.pipeline.discovery import discover_all
 from benchsys.pipeline.on_worker import Checked, PointTask, check_point
@@ -16,10 +21,14 @@ from benchsys.spec.diagnosis import Diagnosis, Trial
 from benchsys.spec.loading import BUILTIN
 from benchsys.spec.metrics import SECONDS
 from benchsys.spec.request import Request
+from benchsys.spec.roofline import LARGEST_WORKING_SET, Limits, LimitsKey
 from benchsys.stats.sequential import StoppingRule
 from benchsys.worker.discovery import observe
+from benchsys.worker.limits import Wanted, measure_limits
 from benchsys.worker.schedules import Timed
 
+T = TypeVar("T")
+_DTYPES = ("float64", "float32", "float16", "bfloat16", "float8", "int8")
 _FILE = f"{BUILTIN}._calibration"
 _TYPICAL_COMPARISONS = 40  # judged as strictly as one case in a comparison of twenty
 
@@ -31,6 +40,35 @@ def diagnose(runner: Runner, threshold: float) -> Iterator[Diagnosis]:
         for hardware, nodes in runner.active.classes.items()
         for node in nodes
     ]
+    return _run(runner, points)
+
+
+def limits_anew(
+    runner: Runner, stored: Mapping[LimitsKey, Limits]
+) -> Iterator[tuple[LimitsKey, Limits]]:
+    """With one thread, and with each number that has been used."""
+    points = [
+        _limits(hardware, threads)
+        for hardware, nodes in runner.active.classes.items()
+        for threads in {1, *(key.threads for key in stored if key.hardware == hardware.name)}
+        if any(node.cores >= threads for node in nodes)
+    ]
+    return _run(runner, points)
+
+
+def _limits(hardware: HardwareClass, threads: int) -> Steps[list[tuple[LimitsKey, Limits]]]:
+    device = DEVICES[hardware.device]
+    case = Case(file=_FILE, job="limits", device=device.name, threads=threads)
+    powers = (1 << n for n in range(LARGEST_WORKING_SET.bit_length()))
+    sizes = {size for size in powers if size >= device.smallest_working_set(threads)}
+    dtypes = {*_DTYPES, "tf32"} if device.has_tf32 else {*_DTYPES}
+    (done,) = yield [Work(measure_limits, Wanted(case, dtypes, sizes), hardware, threads)]
+    if not isinstance(done.value, Limits):
+        raise UnfinishedError(f"cannot measure the limits of {hardware.name}: {done.value}")
+    return [(LimitsKey(hardware.name, threads), done.value)]
+
+
+def _run(runner: Runner, points: Sequence[Steps[list[T]]]) -> Iterator[T]:
     if not points:
         raise UnfinishedError(runner.active.placement.why_none(CPU.name))
     try:

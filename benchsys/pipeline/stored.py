@@ -18,7 +18,7 @@ from benchsys.revisions.history import arrange
 from benchsys.settings import Project
 from benchsys.spec.comparison import Comparison
 from benchsys.spec.result import Outcome, Run
-from benchsys.store import comparisons, reading, writing
+from benchsys.store import calibrations, comparisons, reading, writing
 from benchsys.store.database import Database, UnavailableError
 from benchsys.store.recorder import Recorder, deliver
 
@@ -96,6 +96,7 @@ def _recorded(sweep: Sweep, database: Database) -> tuple[Outcome, Recorder]:
     plan = sweep.plan()
     last_results = reading.last_results(database, sweep.run.project)
     compiled = reading.compile_times(database, sweep.run.project)
+    sweep.limits |= (limits := calibrations.limits(database))
     if sweep.run.id is None:
         sweep.run, earlier = replace(sweep.run, id=writing.begin_run(database, sweep.run)), []
     else:
@@ -114,6 +115,8 @@ def _recorded(sweep: Sweep, database: Database) -> tuple[Outcome, Recorder]:
         state = outcome.run.state
     finally:
         recorder.close(state)
+    with contextlib.suppress(UnavailableError):  # the next run measures them again
+        calibrations.save_limits(database, sweep.limits, limits)
     return outcome, recorder
 
 

@@ -10,6 +10,7 @@ from benchsys.pipeline.compile_budget import CompileBudget
 from benchsys.pipeline.discovery import discover_all
 from benchsys.pipeline.options import Options
 from benchsys.pipeline.plan import Plan, make_plan, nothing_to_draw, refuse_empty
+from benchsys.pipeline.roofline import Roofline
 from benchsys.pipeline.runner import Observer, Runner
 from benchsys.revisions.checkouts import Revision, check_out
 from benchsys.revisions.job_files import job_files, workspace_for
@@ -17,6 +18,7 @@ from benchsys.revisions.provenance import provenance
 from benchsys.settings import Project
 from benchsys.spec.compilation import PastTimes
 from benchsys.spec.result import Commit, LastResult, Outcome, Result, Run
+from benchsys.spec.roofline import Limits, LimitsKey
 from benchsys.spec.selection import any_of
 from benchsys.worker.messages import Workspace
 
@@ -33,6 +35,8 @@ class Sweep:
         self._selected = any_of(options.select)
         self.unattended = False
         """Whether job files that all fail to import are a result to store, and not bad input."""
+        self.limits: dict[LimitsKey, Limits] = {}
+        """The hardware's, as far as they are known. Running adds those that its results need."""
         self.run = Run(
             project=project.settings.project,
             suite=options.suite_in(project.settings),
@@ -91,7 +95,8 @@ class Sweep:
         planned = {(case.id, entry.hardware.name) for entry in plan.entries for case in entry.cases}
         seconds = 60 * self.project.settings.compile_minutes
         budget = CompileBudget(seconds, compile_times or {}, planned)
-        points = SweepPoints(runner, last_results or {}, thorough, budget)
+        roofline = Roofline(runner, self.limits)
+        points = SweepPoints(runner, last_results or {}, thorough, budget, roofline)
         self.observer.begin(self.run, len(results))
         try:
             for result in map(runner.stamped, points.run(plan.without(results))):

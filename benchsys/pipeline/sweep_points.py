@@ -13,6 +13,7 @@ from benchsys.pipeline.compile_budget import CompileBudget
 from benchsys.pipeline.on_worker import PointTask
 from benchsys.pipeline.plan import Entry, Plan
 from benchsys.pipeline.point import run_point
+from benchsys.pipeline.roofline import Roofline
 from benchsys.pipeline.runner import AbandonedError, Runner, Steps
 from benchsys.spec.case import Case
 from benchsys.spec.result import Attempt, LastResult, Result, Status
@@ -28,10 +29,11 @@ class SweepPoints:
         last: Mapping[tuple[str, str], LastResult],
         thorough: bool,
         compile_budget: CompileBudget,
+        roofline: Roofline,
     ) -> None:
         """`last` is by case id and hardware class. If `thorough`, drawn cases get every input."""
         self._runner, self._last, self._thorough = runner, last, thorough
-        self._compile_budget = compile_budget
+        self._compile_budget, self._roofline = compile_budget, roofline
         self._shrunk = Counter[tuple[str, ...]]()
         self._enough: dict[tuple[str, str], set[tuple[str, str]]] = defaultdict(set)
         self.stranded = 0
@@ -67,7 +69,7 @@ class SweepPoints:
             status = Status.SKIPPED if error.no_node else Status.ERROR
             unmarked = (case.unmarked() for case in entry.cases)
             return [Result(c, status, error.reason, hardware=hardware.name) for c in unmarked]
-        return results
+        return (yield from self._roofline.placed(hardware, results))
 
     def _newly_failing(self, result: Result) -> bool:
         before = self._last.get((result.case.id, result.hardware))

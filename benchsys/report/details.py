@@ -6,7 +6,7 @@ from typing import Any
 from rich.text import Text
 
 from benchsys.kinds.registry import unit_of
-from benchsys.report import numbers, wording
+from benchsys.report import numbers, roofline, wording
 from benchsys.report.outcome import failure, heading
 from benchsys.report.terminal import text
 from benchsys.spec.case import Case, describe
@@ -39,6 +39,7 @@ def result_in_full(result: Result, outcome: Outcome) -> Iterator[Text]:
             low, high = (numbers.with_unit(end, unit) for end in result.intervals[name])
             line += f"  ({low} to {high})"
         yield text(line, indent="  ")
+    yield from roofline.details(result)
 
 
 def case_list(cases: Sequence[tuple[Case, str]]) -> Iterator[Text]:

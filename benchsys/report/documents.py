@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from benchsys.report import summary_lines
+from benchsys.report import roofline, summary_lines
 from benchsys.report.summaries import summaries
 from benchsys.spec.case import Case
 from benchsys.spec.result import Outcome, Result, Run
@@ -36,6 +36,7 @@ def result_fields(result: Result) -> dict[str, Any]:
         "metrics": result.metrics,
         "intervals": result.intervals,
         "samples": result.samples,
+        "roofline": roofline.fields(result),
         "baseline": result.case.baseline,
         "ran": result.ran,
         "fallback": result.fallback,

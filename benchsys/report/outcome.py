@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from rich.text import Text
 
-from benchsys.report import numbers, summary_lines, wording
+from benchsys.report import numbers, roofline, summary_lines, wording
 from benchsys.report.summaries import summaries
 from benchsys.report.table import styled, table
 from benchsys.report.terminal import text
@@ -50,6 +50,7 @@ def report(outcome: Outcome, verbose: bool = False) -> Iterator[Text]:
 
 def summary(outcome: Outcome, verbose: bool = False) -> Iterator[Text]:
     """The findings and the count, without the table."""
+    yield from roofline.flags(outcome.results, verbose)
     yield from _findings(outcome, verbose)
     for problem in outcome.problems:
         yield text(f"warning: {problem}", "yellow")

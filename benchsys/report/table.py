@@ -8,7 +8,7 @@ from rich.text import Text
 
 from benchsys.devices.cpu import CPU
 from benchsys.kinds.registry import KINDS, unit_of
-from benchsys.report import numbers, wording
+from benchsys.report import numbers, roofline, wording
 from benchsys.report.columns import Column, columns_for, fixed, of_job
 from benchsys.report.terminal import text
 from benchsys.spec.case import describe
@@ -106,6 +106,7 @@ def _job(
             yield from _row(result, columns, first)
             if last and (compiled := wording.compilation_text(result)):
                 yield Text(f"      compiled: {compiled}", "dim")
+        yield from roofline.of_point(point) if last else ()
     if drawn := [result for result in results if result.case.choices is not None]:
         yield Text(f"  random: {wording.results_text(drawn)}", "cyan")
 
@@ -139,5 +140,7 @@ def _row(result: Result, columns: Sequence[Column], first: bool) -> Iterator[Tex
             yield Text(f"      {column.title}: {column.cell(result)}", "dim")
     if first and result.blind:
         yield Text("      blind: a large error would have passed too; see below", "yellow")
+    if first and roofline.flagged(result):
+        yield Text(f"      it {roofline.FLAG} of the hardware; see below", "yellow")
     if first and result.fallback:
         yield Text(f"      {numbers.printable(wording.fallback_text(result))}", "yellow")

@@ -1,9 +1,9 @@
 """A hardware class's limits, the work of a call, and the call's place on the roofline."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 LARGEST_WORKING_SET = 1 << 29
 FLAGGED_ABOVE = 1.5
@@ -26,6 +26,11 @@ class Bandwidth:
     """Reading, and writing to the same place."""
 
 
+class LimitsKey(NamedTuple):
+    hardware: str
+    threads: int
+
+
 @dataclass(frozen=True)
 class Limits:
     """Of one hardware class, with one number of threads. Only what was needed is measured."""
@@ -37,6 +42,10 @@ class Limits:
 
     def __or__(self, newer: "Limits") -> "Limits":
         return Limits(self.peaks | newer.peaks, self.bandwidths | newer.bandwidths)
+
+    def without(self, older: "Limits") -> "Limits":
+        peaks = {name: peak for name, peak in self.peaks.items() if older.peaks.get(name) != peak}
+        return Limits(peaks, dict(self.bandwidths.items() - older.bandwidths.items()))
 
     def raised_to(self, other: "Limits") -> "Limits":
         """The better of each figure, since a disturbance can only lower one."""
@@ -127,14 +136,15 @@ def sizes_around(working_set: float, smallest: int) -> tuple[int, int]:
 
 def place(counts: Counts, seconds: float, limits: Limits, smallest: int) -> Place:
     """`smallest` is the least working set that is measured on the device."""
-    peaks: Mapping[str, float] = {name: limits.peaks[name] for name in counts.dtypes}
+    peaks = {name: limits.peaks[name] for name in counts.dtypes}
     dtype = max(peaks, key=peaks.__getitem__, default="")
     peak = peaks.get(dtype, 0.0)
     low, high = sizes_around(counts.working_set, smallest)
     below, above = limits.bandwidths[low], limits.bandwidths[high]
     between = math.log2(max(counts.working_set / low, 1)) if high > low else 0.0
     moving = counts.memory_seconds(below) ** (1 - between) * counts.memory_seconds(above) ** between
-    fastest = max(*vars(below).values(), *vars(above).values())
+    near = limits.bandwidths.get(low // 2, below), below, above
+    fastest = max(rate for rates in near for rate in vars(rates).values())
     least = max(counts.least_bytes / fastest, counts.least_flops / peak if peak else 0.0)
     bandwidth = counts.bytes / moving if moving else fastest
     flagged = least > FLAGGED_ABOVE * seconds

@@ -312,7 +312,7 @@ class ChangePoint(Base):
 
 
 class Calibration(Base):
-    """What `benchsys doctor` measured on a node."""
+    """What `benchsys doctor` measured on a node. Without a node, a hardware class's limits."""
 
     __tablename__ = "calibrations"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from flask import Response
 
-from benchsys.report import diagnosis, wording
+from benchsys.report import diagnosis, roofline, wording
 from benchsys.store import calibrations
 from benchsys.store.browse import nodes
 
@@ -32,8 +32,8 @@ def node_list() -> Response:
     seen = {last.node: last for last in nodes.latest(database, project)}
     controls, measured = nodes.controls(database, project, _RUNS), defaultdict(list)
     for at, found in calibrations.latest(database):
-        fields = diagnosis.fields(found, site.site().settings.threshold)
-        measured[found.node].append(fields | {"at": at.isoformat()})
+        own = diagnosis.fields(found, site.site().settings.threshold)
+        measured[found.node].append(own | {"at": at.isoformat()})
 
     def described(name: str) -> dict[str, Any]:
         last = seen.get(name)
@@ -51,4 +51,6 @@ def node_list() -> Response:
         }
 
     listed = [described(name) for name in sorted(seen.keys() | measured.keys())]
-    return site.respond("nodes.html", lambda: {"nodes": listed}, nodes=listed)
+    limits = roofline.limit_fields(calibrations.limits(database))
+    fields = {"nodes": listed, "limits": limits}
+    return site.respond("nodes.html", lambda: fields, nodes=listed, limits=limits)

@@ -128,6 +128,8 @@ def test_a_sweep_on_ray_times_the_cards_work_and_stores_it(project, users):
     slow = done.one(impl="slow")["metrics"]
     assert slow["seconds"] > 0.004 > done.one(impl="stock")["metrics"]["seconds"]
     assert slow["backward_seconds"] > 0
+    limit = done.one(impl="slow")["roofline"]["forward"]  # in the card's own, simulated time
+    assert limit["peak"] == pytest.approx(2 * 128**3 / (5e-6 + 4 * 128**2 / 100e9), rel=0.01)
     assert len(done.one(impl="same_on_card")["samples"]["speedup"]) == 3
     assert InProcess(project).json("show").one(impl="slow") == done.one(impl="slow")
     assert slow["end_to_end_seconds"] > 0.004 and slow["backward_end_to_end_seconds"] > 0

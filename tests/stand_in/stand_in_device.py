@@ -33,6 +33,10 @@ def living_users(card):
 class StandIn(Accelerator):
     name, noun, visibility = "stand_in", "stand-in card", "STAND_IN_VISIBLE"
     ray_resource = os.environ.get("STAND_IN_RESOURCE", "")
+    largest_product = 128
+
+    def smallest_working_set(self, threads):
+        return 1 << 21
 
     def cards(self):
         count = int(os.environ.get("STAND_IN_CARDS", 1))

@@ -37,7 +37,7 @@ class Passes:
         self._tensors = self._passed = self._copies()
         self._forward: functools.partial[Any] | None = None
         self._training: tuple[functools.partial[Any], list[Tensor], list[Tensor]] | None = None
-        self._cotangents: list[Tensor] = []
+        self.cotangents: list[Tensor] = []
 
     def blocks(self, replayed: bool) -> dict[str, list[Block]]:
         """By metric. A call that works in place needs its inputs restored each time."""
@@ -93,9 +93,9 @@ class Passes:
         call, leaves, inputs = self._training
         outputs = self.probe.state.results(named(call()), inputs)
         if self.candidate.overwrites_gradient:
-            self._cotangents = []
+            self.cotangents = []
         names = differentiable(outputs, self.references.plan.differentiable)
-        self._cotangents = self._cotangents or [
+        self.cotangents = self.cotangents or [
             cotangent_for(name, outputs[name], self.probe.cotangent) for name in names
         ]
         # Stopping at what the setup returned keeps its conversions out of the time.
@@ -105,7 +105,7 @@ class Passes:
         run = backward_pass(
             [outputs[name] for name in names], leaves if through_setup else prepared
         )
-        return functools.partial(run, self._cotangents, retain_graph=through_setup)
+        return functools.partial(run, self.cotangents, retain_graph=through_setup)
 
 
 def _with_gradient(args: Sequence[Any]) -> list[Tensor]:

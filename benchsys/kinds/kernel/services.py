@@ -14,6 +14,7 @@ from benchsys.check.references import References
 from benchsys.devices import host
 from benchsys.devices.cpu import CPU
 from benchsys.kinds.kernel import memory
+from benchsys.kinds.kernel.counts import backward_counts, declared, forward_counts
 from benchsys.kinds.kernel.golden import Golden
 from benchsys.kinds.kernel.job import Kernel
 from benchsys.kinds.kernel.new_values import NewValues
@@ -126,7 +127,7 @@ class Check(_ImplService):
 
     def _trace(self, call: Call) -> Any:
         """Tracing a checked call spares a very large case two more."""
-        self._forward = self.device.trace(call)
+        self._forward, self._args = self.device.trace(call), getattr(call, "args", ())
         return self._forward.returned
 
     def run(self) -> Result:
@@ -166,25 +167,30 @@ class Check(_ImplService):
         """The result with what ran, the peak memory, and the work that a forward call does."""
         announce("while tracing a call")
         passes = Passes(self._checker.references, self._checker.candidate)
-        forward, self._forward = self._forward, None
-        if forward is None:
+        if self._forward is None:
             passes.forward()()  # a first call may compile or fill caches
-            forward = self.device.trace(passes.forward())
+            self._trace(passes.forward())
+        assert self._forward is not None
+        forward, work = self._forward, forward_counts(passes, self._args, self._forward.returned)
+        self._forward, self._args = None, ()
         tensors = [*passes.probe.inputs, *named(forward.returned).values()]
-        moved = evaluate(self.job.bytes, self.values) or sum(
-            x.numel() * x.element_size() for x in tensors
-        )
-        flops = evaluate(self.job.flops, self.values) or passes.references.plan.flops
+        flops, moved = (evaluate(own, self.values) for own in (self.job.flops, self.job.bytes))
+        counts = {SECONDS: declared(work, flops, moved)}
+        moved = moved or sum(x.numel() * x.element_size() for x in tensors)
+        flops = flops or passes.references.plan.needs.flops.written
         metrics: dict[str, float] = {"peak_memory_bytes": forward.peak_bytes}
         ran, fallback = forward.ran, self.impl.fell_back(forward.ran)
         del forward, tensors
         if passes.has_backward:
             backward = self.device.trace(passes.backward())
+            counts["backward_seconds"] = backward_counts(passes, backward.returned)
             metrics["backward_peak_memory_bytes"] = backward.peak_bytes
             ran += tuple(f"backward:{name}" for name in backward.ran)
         self.device.synchronize()
         metrics |= {"gflops": flops / 1e9, "gbytes_per_second": moved / 1e9}
-        return replace(result, metrics=result.metrics | metrics, ran=ran, fallback=fallback)
+        metrics = result.metrics | metrics
+        counts = {name: own for name, own in counts.items() if own.bytes or own.flops}
+        return replace(result, metrics=metrics, counts=counts, ran=ran, fallback=fallback)
 
     def write_script(self, failure: Result, target: Path) -> None:
         write_script(self._checker, failure, self.module, target)
