@@ -60,7 +60,7 @@ def winner(fastest: Fastest) -> str:
 
 def at(block: Block, shapes: list[str], limit: int | None) -> str:
     if len(block.winners) == 1:
-        return f"at all {len(shapes):,} shapes" if len(shapes) > 1 else ""
+        return {1: "", 2: "at both shapes"}.get(len(shapes), f"at all {len(shapes):,} shapes")
     left = len(shapes) - len(shapes[:limit])
     return f"at {'; '.join(shapes[:limit])}" + (f"; and {left:,} more" if left else "")
 
