@@ -46,9 +46,9 @@ def mean_changes(comparison: Comparison) -> list[MeanChange]:
         for metric in sorted(ratios, key=lambda name: (name != SECONDS, name)):
             mean = geometric_mean([ratio] for ratio in ratios[metric])  # each had its own rounds
             assert mean is not None
-            figures = mean.value, *(mean.interval or (None, None))
+            low, high = mean.interval or (None, None)
             counts = len(ratios[metric]), dict(left_out.most_common())
-            found.append(MeanChange(hardware, device, metric, *figures, *counts))
+            found.append(MeanChange(hardware, device, metric, mean.value, low, high, *counts))
     return found
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from rich.text import Text
 
 from benchsys.report import summary_lines
-from benchsys.report.summaries import MISSING, on_the_grid, ratio_of
+from benchsys.report.summaries import MISSING, figures, on_the_grid, ratio_of
 from benchsys.report.terminal import text
 from benchsys.spec.case import Case
 from benchsys.spec.metrics import SPEEDUP
@@ -74,7 +74,6 @@ def _score(results: list[Result], problems: int, thresholds: Sequence[float]) ->
     counts = Counter(result.status.value for result in results)
     counts += Counter({MISSING: problems - len(results)})
     mean = geometric_mean([ratio] for result in passes if (ratio := ratio_of(result, SPEEDUP)))
-    low, high = (mean and mean.interval) or (None, None)
     return Score(
         results[0].case.impl,
         results[0].case.device,
@@ -83,9 +82,7 @@ def _score(results: list[Result], problems: int, thresholds: Sequence[float]) ->
         list(map(share, thresholds)),
         dict(counts.most_common()),
         sum(SPEEDUP not in result.metrics for result in passes),
-        mean and mean.value,
-        low,
-        high,
+        *figures(mean),
     )
 
 

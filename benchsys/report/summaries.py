@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from benchsys.kinds.registry import KINDS
@@ -10,6 +10,7 @@ from benchsys.spec.case import Case
 from benchsys.spec.metrics import SECONDS, SPEEDUP
 from benchsys.spec.result import Result, Status
 from benchsys.stats.means import Ratio, geometric_mean, told_apart
+from benchsys.stats.ratios import Estimate
 
 MISSING, UNTIMED = "missing", "untimed"
 Point = dict[str, Result]
@@ -69,6 +70,12 @@ def ratio_of(result: Result, metric: str) -> Ratio | None:
     return Ratio(value, result.intervals.get(metric), result.samples.get(metric, ()))
 
 
+def figures(mean: Estimate | None) -> tuple[float | None, float | None, float | None]:
+    """The value and the two ends of its interval."""
+    low, high = mean.interval if mean and mean.interval else (None, None)
+    return mean.value if mean else None, low, high
+
+
 def summaries(results: Iterable[Result]) -> list[Summary]:
     """Empty if nothing was timed, or if no job has a second implementation."""
     places: dict[tuple[str, str], dict[str, Point]] = defaultdict(lambda: defaultdict(dict))
@@ -116,10 +123,9 @@ class _Tally:
             self.blind += bool(result.blind)
 
     def mean(self, job: str | None, impl: str | None) -> Mean:
-        found = geometric_mean(self.groups.values())
-        low, high = (found and found.interval) or (None, None)
+        found = figures(geometric_mean(self.groups.values()))
         count, left_out = sum(map(len, self.groups.values())), dict(self.left_out.most_common())
-        return Mean(job, impl, found and found.value, low, high, count, left_out, self.blind)
+        return Mean(job, impl, *found, count, left_out, self.blind)
 
 
 def _means(points: Sequence[Point], metric: str) -> list[Mean]:
@@ -132,7 +138,7 @@ def _means(points: Sequence[Point], metric: str) -> list[Mean]:
         case = _case(point)
         for impl in (name for name in impls[case.job] if case.baseline not in ("", name)):
             result = point.get(impl)
-            ratio = result and ratio_of(result, metric)
+            ratio = ratio_of(result, metric) if result else None
             for job in (case.job, None):
                 for name in (impl, None):
                     tallies[job][name].add(number, result, ratio)
@@ -143,8 +149,8 @@ def _means(points: Sequence[Point], metric: str) -> list[Mean]:
     ]
 
 
-def _all_last(names: Iterable[str | None]) -> Iterator[str | None]:
-    return iter(sorted(names, key=lambda name: name is None))
+def _all_last(names: Iterable[str | None]) -> list[str | None]:
+    return sorted(names, key=lambda name: name is None)
 
 
 def _fastest(point: Point, time: str, metric: str) -> Fastest:
