@@ -18,11 +18,16 @@ from benchsys.kinds.registry import KINDS
 from benchsys.pipeline import doctor
 from benchsys.spec.metrics import COMPILATION
 from benchsys.spec.request import Request
+from benchsys.store import comparisons
 
 from support.cluster import Cluster
+from support.comparisons import broken as broken_row
+from support.comparisons import comparison
+from support.exchange import StoreProject
 from support.in_process import InProcess
 from support.library import jobs, library
 from support.nvml import Driver, Gpu
+from support.profiled import slower
 from support.project import Project
 
 INTERFACE = Path(__file__).with_name("interface.txt").read_text().splitlines()
@@ -112,6 +117,14 @@ def store_of(project):
     return contextlib.closing(sqlite3.connect(project.root / ".benchsys/results.db"))
 
 
+def add_a_profile(project):
+    """A stored one, since no slowdown here passes the threshold."""
+    with StoreProject(project.root).store() as database:
+        row, _ = comparisons.save(database, comparison(slower("a"), broken_row("b", ""))).rows
+    with store_of(project) as store, store:
+        store.execute("UPDATE changes SET verdict_id = ?", [row.id])
+
+
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     import torch
@@ -176,10 +189,12 @@ def documents(project, cluster, tmp_path_factory):
     here("show --result", "show", "--result", broken["id"])
     here("repro", "repro", broken["id"])
     here("alerts ack", "alerts", "ack", 1, "--note", "seen")
+    add_a_profile(project)
+    here("traces")
+    here("show --comparison")
     here("alerts show", "alerts", "show", 1)
     here("alerts")
     here("compare", "compare", "HEAD~", "HEAD", "-k", "first or reference")
-    here("show --comparison")
     here("pr", "pr", "--dry-run", "--base", "HEAD~", "-k", "first")
     here("pr --post", "pr", "--dry-run", "--post", ".benchsys/report.json")
     here("bisect GOOD", "bisect", "HEAD~", "-k", "first")

@@ -101,8 +101,8 @@ def score_table(found: Sequence[Score]) -> Iterator[Text]:
             remarks.append(f"{blind} of those in fast_{score.fast[0].p:g} blind")
         if score.untimed:
             remarks.append(f"{score.untimed} of the passes without a speed-up")
-        yield text(", ".join(remarks), "dim", "    ")
         if score.speedup:
             ends = summary_lines.interval(score.low, score.high)
             mean = summary_lines.speedup(score.speedup) + (f" ({ends})" if ends else "")
             yield text(f"the passes' geometric mean is {mean}", "dim", "    ")
+        yield text(", ".join(remarks), "dim", "    ")
