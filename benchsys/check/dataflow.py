@@ -32,7 +32,7 @@ _ALONG_DIM = re.compile(r"(sum|mean|amax|amin|logsumexp|cumsum|_(safe_|log_)?sof
 _NO_READ = re.compile(r"new_|.*_like$|(fill|zero|copy|normal|uniform)$")
 _MAY_SKIP = re.compile(
     r"nll_loss|grid_sampler|upsample|.*pool|searchsorted|bucketize|(any|all|equal|isin)$"
-    r"|_embedding_bag|im2col|trace|.*_scatter$"
+    r"|_embedding_bag|im2col|trace|.*_scatter$|(narrow|slice|select|diagonal)_copy"
 )
 _LINEAR = re.compile(r"(add|sub|neg|sum|mean)$|.*(avg_pool|_pad|upsample)")
 _log = logging.getLogger(__name__)
@@ -69,9 +69,11 @@ class Dataflow(Float64):
             self.exposed()
             return View(Buffer(0, 1), (0,), (1,), 0, False)
         storage, size = tensor.untyped_storage(), tensor.itemsize
-        buffer = self._buffers.setdefault(storage, Buffer(storage.nbytes() // size, size))
-        if buffer.size * buffer.itemsize != storage.nbytes():  # it was resized
-            self.exposed()
+        buffer = self._buffers.get(storage)
+        if buffer is None or buffer.size != storage.nbytes() // buffer.itemsize:
+            if buffer and buffer.size:  # it was resized, and not just as an empty `out=` is
+                self.exposed()
+            buffer = self._buffers[storage] = Buffer(storage.nbytes() // size, size)
         return View.of(tensor, buffer)
 
     def admit(self, tensor: Tensor) -> None:
@@ -145,7 +147,9 @@ class Dataflow(Float64):
             results[0].buffer.repeats = max(ys[0].numel() / max(distinct, 1), 1)
         scales = facts.name in ("mul", "div") and len(xs) == 1
         self.linear &= not trained or moves or scales or bool(_LINEAR.match(facts.name))
-        self.reads_all &= not _MAY_SKIP.match(facts.name)
+        if _MAY_SKIP.match(facts.name) or (facts.name == "constant_pad_nd" and min(args[1]) < 0):
+            self.reads_all = False
+            self.multiplies_all &= not multiplied or "pool" in facts.name
         scatters = facts.mutable and _SCATTERS.match(facts.name)
 
         def back() -> None:

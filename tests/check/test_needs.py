@@ -53,6 +53,7 @@ def test_only_the_rows_that_reach_the_result_are_read(name):
         lambda x: x.topk(2).indices,
         lambda x: torch.from_numpy(x.numpy() + 1),
         lambda x: x.view(torch.int32) + 1,
+        lambda x: torch.add(x, x, out=torch.empty(0)),
     ],
 )
 def test_what_decides_the_result_is_read_even_if_it_is_not_in_it(oracle):
@@ -119,6 +120,20 @@ def test_scattered_zeros_and_windows_lower_only_the_least_work():
     assert window.least / window.needed == pytest.approx(dense.least / dense.needed / 9)
     unfolded = needs(lambda x, w: x.unfold(1, 9, 1) @ w, randn(2, 64), randn(9, 4)).flops
     assert unfolded.least / unfolded.needed < dense.least / dense.needed / 7
+
+
+@pytest.mark.parametrize(
+    "oracle",
+    [
+        lambda a, b: (a @ b).trace(),
+        lambda a, b: F.layer_norm(a @ b, (32,))[-1] * 2,
+        lambda a, b: F.pad(a @ b, (0, -30)),
+        lambda a, b: torch.from_numpy(a.numpy()) @ b,
+    ],
+)
+def test_no_work_is_certain_behind_an_operator_that_may_use_little_of_it(oracle):
+    found = needs(oracle, randn(32, 32), randn(32, 32))
+    assert (found.flops.least, found.inputs[0].least, found.flops.needed) == (0, 0, 2 * 32**3)
 
 
 def test_pieces_add_up_to_the_whole():

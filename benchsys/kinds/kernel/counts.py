@@ -34,6 +34,7 @@ def forward_counts(passes: Passes, args: Sequence[Any], returned: Any) -> Counts
     if reused and candidate.in_place:
         in_place = min(read, reused)
         read, updated = read - in_place, updated + in_place
+        least = 0  # it need not touch what stays the same
     elif reused and converted:  # into a buffer that its setup has made
         written += reused
     elif reused:  # a view, where the oracle copies
