@@ -25,7 +25,7 @@ from benchsys.store.reading import LARGEST_ID
 
 from . import site, sketches
 from .guard import Guard, with_headers
-from .views import alerts, comparisons, nodes, profiles, runs, series
+from .views import alerts, comparisons, nodes, plots, profiles, runs, series
 
 _ID = f"<int(max={LARGEST_ID}):number>"
 _PAGES: dict[str, Any] = {
@@ -35,6 +35,7 @@ _PAGES: dict[str, Any] = {
     f"/series/{_ID}": series.series,
     "/runs": runs.run_list,
     f"/runs/{_ID}": runs.run,
+    f"/runs/{_ID}/plots": plots.run_plots,
     f"/results/{_ID}": runs.result,
     "/comparisons": comparisons.comparison_list,
     f"/comparisons/{_ID}": comparisons.comparison,

@@ -184,6 +184,7 @@ def documents(project, cluster, tmp_path_factory):
     for name in ("list", "show", "show --runs", "epochs", "detect", "confirm", "bisect", "notify"):
         here(name)
     here("score")
+    here("diff", "diff", 1)
     here("check", "check", "-k", "first")
     here("show CASE_ID", "show", broken["case_id"])
     here("show --result", "show", "--result", broken["id"])

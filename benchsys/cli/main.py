@@ -12,6 +12,7 @@ from benchsys.cli.browsing import epochs, list_cases, nodes, show
 from benchsys.cli.comparing import compare
 from benchsys.cli.exporting import export
 from benchsys.cli.importing import import_files
+from benchsys.cli.plotting import plot
 from benchsys.cli.pull_request import pr
 from benchsys.cli.replaying import repro
 from benchsys.cli.running import check, run
@@ -80,5 +81,6 @@ for command in (
     traces,
     serve,
     report,
+    plot,
 ):
     main.add_command(command)

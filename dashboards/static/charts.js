@@ -249,7 +249,7 @@ function frontierChart(figure, plot, data) {
 }
 
 for (const figure of document.querySelectorAll("[data-chart]")) {
-  const chart = { history: historyChart, frontier: frontierChart }[figure.dataset.chart];
+  const chart = { history: historyChart, frontier: frontierChart, run: runChart }[figure.dataset.chart];
   const [drawn, redraw] = chart(figure, figure.querySelector(".plot"), JSON.parse(figure.querySelector("script").textContent));
   drawn.then(() => (figure.dataset.drawn = ""));
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);

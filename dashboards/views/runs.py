@@ -17,6 +17,7 @@ from benchsys.store.browse import runs, series
 from benchsys.store.browse.series import Stretch
 
 from .. import matrices, query, site
+from . import plots
 from .series import point_fields, series_fields
 
 _RUNS_PER_PAGE, _FAILURES_PER_PAGE, _RESULTS_PER_PAGE = 25, 25, 300
@@ -102,6 +103,7 @@ def run(number: int) -> Response:
         backward=backward,
         repro=_repro,
         matrices=matrices,
+        plots=plots.preview(found, text, page.items),
         speedups=matrices.speedups(page.items),
         scored=matrices.scored(page.items),
         imported=[r for r in page.items if KINDS.get(r.case.kind) is None],
