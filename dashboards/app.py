@@ -25,7 +25,7 @@ from benchsys.store.reading import LARGEST_ID
 
 from . import site, sketches
 from .guard import Guard, with_headers
-from .views import alerts, comparisons, nodes, plots, profiles, runs, series
+from .views import alerts, comparisons, diffs, nodes, plots, profiles, runs, series
 
 _ID = f"<int(max={LARGEST_ID}):number>"
 _PAGES: dict[str, Any] = {
@@ -39,6 +39,7 @@ _PAGES: dict[str, Any] = {
     f"/results/{_ID}": runs.result,
     "/comparisons": comparisons.comparison_list,
     f"/comparisons/{_ID}": comparisons.comparison,
+    "/diff": diffs.diff,
     "/nodes": nodes.node_list,
 }
 _YEAR = 365 * 86_400

@@ -10,6 +10,7 @@ from benchsys.cli.alerts import alerts
 from benchsys.cli.bisecting import bisect
 from benchsys.cli.browsing import epochs, list_cases, nodes, show
 from benchsys.cli.comparing import compare
+from benchsys.cli.diffing import diff
 from benchsys.cli.exporting import export
 from benchsys.cli.importing import import_files
 from benchsys.cli.plotting import plot
@@ -69,6 +70,7 @@ for command in (
     export,
     database_commands,
     compare,
+    diff,
     pr,
     init,
     doctor,

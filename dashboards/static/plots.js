@@ -21,7 +21,7 @@ function lineColour(number) {
 
 function lineTrace({ name, colour: number, style, points }) {
   const trace = { name: plain(name), x: points.map((p) => p.x), y: points.map((p) => p.y), ...hovering(points) };
-  if (style === "roof") return { ...trace, mode: "lines", hoverinfo: "name", line: { color: colour("muted"), width: 1.2 } };
+  if (style === "roof") return { ...trace, mode: "lines", hoverinfo: "name", line: { color: colour("muted"), width: 1.2, dash: DASHES[number] } };
   if (style === "limits") return { ...trace, mode: "markers", marker: { symbol: "line-ew", size: 13, line: { color: colour("text"), width: 1.6 } } };
   const color = lineColour(number);
   return {

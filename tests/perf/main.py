@@ -13,6 +13,7 @@ from perf import (
     compilation,
     dashboard,
     detector,
+    diffs,
     exchange,
     generation,
     imports,
@@ -107,6 +108,7 @@ BENCHMARKS = {
     "exchange": exchange.a_million_results,
     "imports": imports.real_files,
     "dashboard": dashboard.pages,
+    **diffs.BENCHMARKS,
 }
 # These benchmarks take a second argument: the path that this option gives.
 DATA = {
@@ -118,6 +120,7 @@ DATA = {
     "flashinfer": "flashinfer",
     "sol_execbench": "sol-execbench",
     "detect_scores": "histories",
+    "diff_histories": "histories",
     "imports": "imports",
     "distilbert": "sst2",
     "lambada": "lambada",

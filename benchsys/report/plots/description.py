@@ -14,7 +14,7 @@ class Style(StrEnum):
     LINE = "line"
     DOTS = "dots"
     ROOF = "roof"
-    """A limit that holds all along the axis."""
+    """A limit that holds all along the axis. With the colour 1 it is dashed."""
     LIMITS = "limits"
     """A limit for each point."""
 

@@ -59,7 +59,8 @@ def image(plots: Sequence[Plot], format: str, dark: bool = False) -> bytes:
     with _styled(theme):
         size = _FILE_SIZE[0] * columns, _FILE_SIZE[1] * rows
         figure = Figure(size, layout="constrained")
-        for part, plot in zip(figure.subfigures(rows, columns, False).flat, plots, strict=False):
+        parts = figure.subfigures(rows, columns, False, wspace=0.05, hspace=0.05)
+        for part, plot in zip(parts.flat, plots, strict=False):
             _draw(part, plot, theme, _FILE_SIZE[0], _wrapped([plot.subtitle], 90))
             part.suptitle(_wrapped([plot.title], 66), weight="bold", color=theme.text)
             if plot.notes:
@@ -169,7 +170,7 @@ def _scale(axes: Axes, x: Axis, y: Axis, inches: float) -> None:
 def _line(axes: Axes, line: Line, theme: Theme) -> Line2D:
     x, y, low, high = np.array([(p.x, p.y, p.low, p.high) for p in line.points], float).T
     if line.style is Style.ROOF:
-        return axes.plot(x, y, color=theme.muted, linewidth=1.2)[0]
+        return axes.plot(x, y, color=theme.muted, linewidth=1.2, dashes=[4, 2] * line.colour)[0]
     if line.style is Style.LIMITS:
         return axes.plot(x, y, "_", color=theme.text, markersize=13, markeredgewidth=1.6)[0]
     colour, marker = theme.line(line.colour), _MARKERS[line.colour % len(_MARKERS)]

@@ -96,7 +96,7 @@ def _plot(
 
 def _roofs(peak: float, bandwidths: Sequence[float], ends: tuple[float, float]) -> Iterator[Line]:
     """The bandwidth depends on the cache that a call fits in: these are the best and the worst."""
-    for bandwidth in dict.fromkeys((bandwidths[-1], bandwidths[0])):
+    for slower, bandwidth in enumerate(dict.fromkeys((bandwidths[-1], bandwidths[0]))):
         name = f"{numbers.rate(bandwidth, 'B')}, {numbers.rate(peak, 'FLOP')}"
         corners = (ends[0], peak / bandwidth, ends[1])
-        yield Line(name, 0, Style.ROOF, [Point(x, min(x * bandwidth, peak)) for x in corners])
+        yield Line(name, slower, Style.ROOF, [Point(x, min(x * bandwidth, peak)) for x in corners])

@@ -1,0 +1,45 @@
+"""Two runs side by side."""
+
+from flask import Response
+
+from benchsys.errors import UsageError
+from benchsys.pipeline.diff import Question, diff_runs
+from benchsys.report import diff as words
+from benchsys.report import verdicts
+from benchsys.spec.selection import matcher
+from benchsys.store.browse import runs
+
+from .. import query, site
+
+_ROWS_PER_PAGE = 40
+
+
+def diff() -> Response:
+    database, ids = site.database(), (query.number("base"), query.number("head"))
+    if not (ids[0] and ids[1]):
+        raise UsageError("base and head must be the ids of two runs")
+    base, head = runs.one(database, ids[0]), runs.one(database, ids[1])
+    site.enter(head.project)
+    word, text = query.choice("verdict", verdicts.WORDS), query.text("q")
+    question = Question(
+        matcher(" ".join(f"not {w[1:]}" if w[1:] and w[0] == "-" else w for w in text.split())),
+        site.site().settings.threshold,
+        metrics=tuple(filter(None, [query.text("metric")])),
+        hardware=(query.text("base_hardware"), query.text("head_hardware")),
+    )
+    found, window = diff_runs(database, base, head, question), query.window(_ROWS_PER_PAGE)
+    rows = [row for row in words.by_importance(found) if word in ("", row.word)]
+    page = window.page(rows[window.start : window.start + _ROWS_PER_PAGE], len(rows))
+    return site.respond(
+        "diff.html",
+        lambda: {
+            **words.diff_fields(found),
+            **site.paging_fields(page),
+            "results": list(map(words.row_fields, page.items)),
+        },
+        diff=found,
+        words=words,
+        page=page,
+        word=word,
+        text=text,
+    )
