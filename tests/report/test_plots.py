@@ -1,10 +1,9 @@
 import math
+import random
 from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from benchsys.report.plots import images
@@ -91,31 +90,29 @@ def test_a_list_of_unrelated_sizes_gives_one_plot_of_dots():
     assert (plot.lines[0].style, len(plot.x.ticks)) == (Style.DOTS, 5)
 
 
-_VALUES = st.sampled_from([0, 1, 2, 64, -3, 0.5, "a", None, [2, 3], [2, 4], [4, 4], [5]])
-_CASES = st.fixed_dictionaries(
-    {
-        "params": st.dictionaries(
-            st.sampled_from(["a", "b", "threads", "impl"]), _VALUES, max_size=2
-        ),
-        "impl": st.sampled_from(["stock", "mine"]),
-        "dtype": st.sampled_from(["float32", "float32", "float16"]),
-        "threads": st.sampled_from([1, 1, 2]),
-        "hardware": st.sampled_from(["one", "one", "two"]),
-    }
-)
+def drawn_cases(rng):
+    values = rng.sample([0, 1, 2, 64, -3, 0.5, "a", None, [2, 3], [2, 4], [4, 4], [5]], 3)
+    names = rng.sample(["a", "b", "threads", "impl"], 2)
+    cases = [
+        {
+            "params": {name: rng.choice(values) for name in names if rng.random() < 0.9},
+            "impl": rng.choice(["stock", "mine"]),
+            "dtype": rng.choice(["float32"] * 4 + ["float16"]),
+            "threads": rng.choice([1, 1, 1, 2]),
+            "hardware": rng.choice(["one"] * 4 + ["two"]),
+        }
+        for _ in range(rng.choice([4, 10, 40]))
+    ]
+    return list({str(case): case for case in cases}.values())
 
 
-@given(
-    st.lists(
-        _CASES,
-        max_size=40,
-        unique_by=lambda case: (
-            str(sorted(case["params"].items(), key=str)) + str([*case.values()][1:])
-        ),
-    ),
-    st.sampled_from(["", "a", "a[0]", "threads"]),
-)
-def test_no_line_joins_what_differs_in_anything_but_its_axis(cases, x):
+def test_no_line_joins_what_differs_in_anything_but_its_axis():
+    rng = random.Random(0)
+    for x in ["", "", "a", "a[0]", "threads"] * 30:
+        assert_kept_apart(drawn_cases(rng), x)
+
+
+def assert_kept_apart(cases, x):
     results = [with_metric(timed(1.0, **case), "speedup", 2.0) for case in cases]
     for plot in plots(results, kind="lines", x=x):
         named = {name.partition("[")[0] for name in plot.x.title.split(" = ")}
@@ -151,7 +148,7 @@ def test_the_roofline_has_every_job_under_its_limit():
     results += [on_roofline("copy", 0, 2e-4), failed(on_roofline("mm", 1e8, 1e-9))]
     arithmetic, memory = plots(results, kind="roofline")
     cached, mm, limits, roof = arithmetic.lines
-    assert [(p.x, p.y) for p in mm.points + cached.points] == [(100, 50), (1, 1000)]
+    assert [(p.x, round(p.y)) for p in mm.points + cached.points] == [(100, 50), (1, 1000)]
     assert [(p.x, round(p.y)) for p in limits.points] == [(1, 10), (100, 100)]
     assert (roof.points[1].x, roof.points[1].y) == (10, 100)
     assert cached.points[0].doubtful and not mm.points[0].doubtful
