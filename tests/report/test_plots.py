@@ -115,7 +115,7 @@ def test_no_line_joins_what_differs_in_anything_but_its_axis():
 def assert_kept_apart(cases, x):
     results = [with_metric(timed(1.0, **case), "speedup", 2.0) for case in cases]
     for plot in plots(results, kind="lines", x=x):
-        named = {name.partition("[")[0] for name in plot.x.title.split(" = ")}
+        named = {name.partition("[")[0].rstrip("_") for name in plot.x.title.split(" = ")}
         for line in plot.lines:
             own = [cases[point.result] for point in line.points]
             assert len({point.x for point in line.points}) == len(own)

@@ -29,9 +29,7 @@ class Entry:
     impl: str
 
     def __getitem__(self, name: str) -> Value:
-        return (
-            self.impl if name == IMPL and IMPL not in self.values else self.values.get(name, _UNSET)
-        )
+        return self.impl if name == IMPL else self.values.get(name, _UNSET)
 
 
 def _value(given: Any) -> Value:
@@ -53,7 +51,8 @@ def _value(given: Any) -> Value:
 
 def entry(result: Result, with_timer: bool = False) -> Entry:
     case = result.case
-    values, elements = {name: _value(given) for name, given in case.params.items()}, {}
+    values = {name + "_" * (name == IMPL): _value(given) for name, given in case.params.items()}
+    elements = {}
     for name, value in list(values.items()):
         for place, item in enumerate(value) if isinstance(value, tuple) else ():
             values[f"{name}[{place}]"], elements[f"{name}[{place}]"] = item, name
@@ -132,12 +131,16 @@ def split(entries: Sequence[Entry], free: Collection[str]) -> list[tuple[str, li
     fixed = [
         name
         for name in names_in(entries)
-        if name not in free
-        and (owner[name] in opened - {*free} if name in owner else name not in opened)
+        if name not in free and (name not in owner or owner[name] in opened - {*free})
     ]
+
+    def value(one: Entry, name: str) -> Value:
+        """A shape with a free element is told by its other elements."""
+        return _UNSET if name in opened and isinstance(one[name], tuple) else one[name]
+
     groups = defaultdict(list)
     for one in entries:
-        groups[tuple(one[name] for name in fixed)].append(one)
+        groups[tuple(value(one, name) for name in fixed)].append(one)
     return [(_words(dict(zip(fixed, key, strict=True))), groups[key]) for key in ordered(groups)]
 
 
