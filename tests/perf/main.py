@@ -9,6 +9,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from perf import (
     checker,
+    command_lines,
     commands,
     compilation,
     dashboard,
@@ -101,6 +102,7 @@ BENCHMARKS = {
     "culprits": tracking.culprits,
     **verdicts.BENCHMARKS,
     "summaries": summaries.coverage,
+    "command": command_lines.three_per_cent,
     "peers": peers.head_to_head,
     "profile": phases.nightly_suite,
     "week": week.nights,
