@@ -153,7 +153,8 @@ def command(
     """Declare a command line as a benchmark; see docs/commands.md."""
     options = dict(locals())
     del options["line"], options["known"]
-    job = Command(**options | {"name": _name_of(line, shell) if name is None else name})
+    options["name"] = _name_of(line, shell) if name is None else name
+    job = Command(**options)
     job.impl(DEFAULT, known=known)(job.checked(line))
     return job
 

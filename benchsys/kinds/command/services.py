@@ -2,18 +2,18 @@
 
 import contextlib
 import tempfile
-import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from benchsys.kinds.command.job import Command, CommandImpl
 from benchsys.kinds.command.metrics import METRICS, PEAK
 from benchsys.kinds.command.runs import Runs, shown
 from benchsys.measure.timer import Timer
-from benchsys.spec.result import Result, Status
+from benchsys.spec.result import UNCHECKED, Result, Status
 from benchsys.worker.calls import CaseSetup
 from benchsys.worker.services import Timing
-from benchsys.worker.serving import announce
+from benchsys.worker.serving import announce, before_ending
 
 
 class CommandService(Timing):
@@ -29,36 +29,25 @@ class CommandService(Timing):
         )
 
     def check(self) -> Result:
-        with self.mode():
-            self._set_up()
-            self._runs.refuse_installed_copy()
-            peak = self._runs.run(sample=True)[PEAK]
+        self._set_up()
+        self._runs.refuse_installed_copy()
+        peak = self._runs.run(sample=True)[PEAK]
         self.verify()
-        notes = (_left_behind(self._runs.left),) if self._runs.left else ()
+        notes = [_left_behind(self._runs.left)] if self._runs.left else []
+        notes += [] if self.job.check else [UNCHECKED]
         specs = {m.name: m.spec for m in self.job.metrics if m.name not in METRICS}
-        return Result(self.case, Status.PASS, "", {PEAK: peak}, specs, notes=notes, caveats=notes)
+        passed = Result(self.case, Status.PASS, metrics={PEAK: peak}, specs=specs)
+        return replace(passed, notes=(*notes,), caveats=(*notes,))
 
     def _set_up(self) -> None:
         announce("in its setup")
         self._stack.callback(self._runs.clean_up)
+        before_ending(self._stack.close)  # after a failure, which one of its own must not hide
         announce(f"while running {shown(self._runs.set_up())}")
 
     def timer(self) -> Timer:
-        with self.mode():
-            self._set_up()
+        self._set_up()
         return _RunTimer(self._runs)
-
-    @contextlib.contextmanager
-    def mode(self) -> Iterator[None]:
-        """A failure is followed by the clean-up, whose own failure must not hide it."""
-        try:
-            yield
-        except Exception:
-            try:
-                self.verify()
-            except Exception:
-                traceback.print_exc()
-            raise
 
     def verify(self) -> str:
         """Each run has been checked, so only the clean-up is left."""
