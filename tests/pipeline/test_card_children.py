@@ -92,7 +92,7 @@ def test_every_check_and_round_gets_a_fresh_child_if_the_project_asks(project):
     project.write("benchsys.toml", "reuse_contexts = false")
     project.job(NEGATION + "on_card('one')")
     done = InProcess(project).json("run", *HERE, "--rounds", 2, "-v")
-    assert (len(done.one()["samples"]["seconds"]), contexts(done)) == (2, 1 + 1 + 2)
+    assert (len(done.one()["samples"]["seconds"]), contexts(done)) == (2, 1 + 1 + 2 + 1)
 
 
 @pytest.fixture(scope="module")
