@@ -1,5 +1,6 @@
 """Storing a session's timings as one run."""
 
+import os
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
@@ -33,7 +34,8 @@ class Destination:
     """Made before any test runs, so that a bad database or setting costs no work."""
 
     def __init__(self, config: pytest.Config, seed: int) -> None:
-        start, given = config.invocation_params.dir, config.option.benchsys_db
+        start = config.invocation_params.dir
+        given = config.option.benchsys_db or os.environ.get("BENCHSYS_DB")
         with as_usage_error():
             project = self._project = find_project(start)
             folder = start if given else project.root

@@ -16,6 +16,12 @@ def imports_benchsys(path: Path) -> bool:
     return bool(_IMPORTS_BENCHSYS.search(_text(path)))
 
 
+def defined_names(path: Path) -> list[str]:
+    """Of its functions, classes and methods, and of what it imports from other modules."""
+    kinds = _Function | ast.ClassDef | ast.alias
+    return [node.name for node in ast.walk(_parsed(path)) if isinstance(node, kinds)]
+
+
 def is_test_file(path: Path) -> bool:
     """A job file may well have a function called `test_data`, so that alone does not count."""
     tree = _parsed(path)

@@ -35,7 +35,7 @@ class Nested(BaseException):
     """Raised by a method that can work only from inside other code, such as a running test.
 
     `run(answer)` must call `answer` there. That repeats the call, and answers those that follow
-    until the method `last` is called. What `run` then returns is the answer to that one.
+    until `last` or `end` is called. What `run` then returns is the answer to that one.
     """
 
     def __init__(self, run: Callable[[Callable[[], None]], Any], last: str) -> None:
@@ -154,7 +154,7 @@ def _perform(service: Any, call: Call) -> Returned | Failure:
 
     def answer() -> None:
         pending = call
-        while pending.target != last:
+        while pending.target not in (last, end):
             reply = _attempt(functools.partial(_perform, service, pending))
             if isinstance(reply, Failure):  # it is sent once `run` has cleaned up
                 failures.append(reply)
@@ -162,7 +162,11 @@ def _perform(service: Any, call: Call) -> Returned | Failure:
             _send(reply)
             pending = _supervisor.recv()
 
-    reply = _attempt(lambda: Returned(run(answer)))
+    def work() -> Returned:
+        with _endings:
+            return Returned(run(answer))
+
+    reply = _attempt(work)
     return failures[0] if failures else reply
 
 

@@ -7,9 +7,11 @@ from benchsys.spec.pytest_files import is_test_file
 
 from support.in_process import InProcess
 
+NO_PLUG_INS = "[pytest]\naddopts = --disable-plugin-autoload"  # they are slow to import
 SETTINGS = """
     [pytest]
-    addopts = --benchmark-skip --benchmark-disable --benchmark-sort name -n auto -x
+    addopts = --benchmark-skip --benchmark-disable --benchmark-sort name -x
+        --disable-plugin-autoload -p xdist -n auto -p pytest_benchmark.plugin
         --strict-markers --strict-config -m "not benchmark" --deselect tests/test_all.py::test_out
     required_plugins = pytest-benchmark
     filterwarnings = error
@@ -174,7 +176,7 @@ def test_calls_are_timed_as_the_test_set_them_up(project, tmp_path):
     notes = tmp_path / "notes"
     project.write("mylib.py", "def work(): raise SystemError")
     project.write("bench/speed.py", ROUNDS.replace('os.environ["NOTES"]', repr(str(notes))))
-    project.write("pytest.ini", "[pytest]")
+    project.write("pytest.ini", NO_PLUG_INS)
     done = InProcess(project).json("run", "bench", "--address", "in-process", "--rounds", 1)
     found = {name: result for (name,), result in by_test(done).items()}
     assert {name: (r["status"], "seconds" in r["metrics"]) for name, r in found.items()} == {
@@ -197,7 +199,7 @@ def library(project, repeats, answer=1):
 @pytest.mark.slow
 def test_a_slowdown_and_a_failure_are_compared_and_bisected(project):
     project.write("benchsys.toml", "jobs = 'tests/test_speed.py'\nthreshold = 0.5")
-    project.write("pytest.ini", "[pytest]\naddopts = --disable-plugin-autoload")
+    project.write("pytest.ini", NO_PLUG_INS)
     tests = """
         import mylib
         def test_work(benchmark): assert benchmark(mylib.work) == 1
@@ -225,6 +227,7 @@ def test_a_slowdown_and_a_failure_are_compared_and_bisected(project):
 )
 def test_what_stops_the_collection_is_named(project, name, text, words):
     project.write("test_it.py", TIMED)
+    project.write("pytest.ini", NO_PLUG_INS)
     project.write(name, text)
     assert InProcess(project).cli("list", "test_it.py").refused(words)
 

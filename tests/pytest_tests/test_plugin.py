@@ -129,11 +129,13 @@ def test_a_failed_assert_correct_shows_the_finding_and_a_command_that_repeats_it
     assert re.findall("^E .*", again, re.M) == re.findall("^E .*", first, re.M)
 
 
-def test_it_stands_beside_pytest_benchmark(project):
+def test_it_stands_beside_pytest_benchmark_and_takes_no_file_that_has_tests(project):
     pytest.importorskip("pytest_benchmark")
-    project.write("test_it.py", TIMED)
+    project.write("speed.py", TIMED.replace("pytest, mylib", "benchsys, pytest, mylib"))
     project.write("mylib.py", "total = sum")
-    done = run(project, "-p", "benchmark", "--benchmark-disable", "--benchsys-seconds=0")
+    done = run(
+        project, "speed.py", "-p", "benchmark", "--benchmark-disable", "--benchsys-seconds=0"
+    )
     assert "1 failed, 3 passed" in done.out, done
     assert not (project.root / ".benchsys").exists()
 

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import resource
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -14,15 +15,16 @@ import pytest
 from benchsys.errors import BenchsysError, SkipError
 from benchsys.kinds.pytest_tests.job import PytestJob
 from benchsys.kinds.pytest_tests.outcomes import Verdict
-from benchsys.kinds.pytest_tests.session import seed_generators
 from benchsys.kinds.pytest_tests.stand_in import FIXTURE
-from benchsys.measure.clocks import Call, Clock
+from benchsys.measure.clocks import Call, Clock, WallClock
+from benchsys.measure.heap import shift_heap, shift_objects
 from benchsys.measure.timer import Block, Timer
 from benchsys.spec.case import fingerprint
 from benchsys.spec.metrics import SECONDS, MetricSpec
 from benchsys.spec.result import Result, Status
+from benchsys.worker.forking import own_children
 from benchsys.worker.services import CaseService, Timing
-from benchsys.worker.serving import Nested, announce
+from benchsys.worker.serving import Nested, announce, before_ending
 
 _CHECK_CALLS, _CHECK_SECONDS = 5, 0.05  # a test may look at `stats`, and the first call is cold
 _RERUN_SECONDS = 0.003  # of a pedantic test's rounds, in each turn
@@ -40,11 +42,12 @@ class _TestService(CaseService):
         return test
 
     def run_test(self, last: bool) -> Verdict:
-        seed_generators(self.seed)
         return self.job.session.run(self.test, self, self.folder, last)
 
     def clock(self, call: Call) -> Clock:
-        return self.device.clock()
+        """If the test has started processes, what takes the core from it may be its own work."""
+        ended = any(resource.getrusage(resource.RUSAGE_CHILDREN))
+        return WallClock(discounts=not (ended or own_children()))
 
     def repeat(self, call: Call) -> tuple[list[float], Any]:
         seconds, clock = list[float](), self.clock(call)
@@ -80,7 +83,11 @@ class TimeTest(_TestService, Timing):
     _blocks: Callable[[], Block] | None = None
     _block: Block | None = None
     _answer: Callable[[], None] | None = None
-    _wanted = 0
+    _wanted = _layout = 0
+
+    def start(self, layout: int) -> None:
+        self._layout = layout
+        super().start(layout)
 
     def timer(self) -> Timer:
         if self._blocks is None:
@@ -90,13 +97,13 @@ class TimeTest(_TestService, Timing):
 
     def _run_with_turns(self, answer: Callable[[], None]) -> str:
         """Returns what is wrong, as `verify` would."""
-        self._answer, pedantic = answer, False
-        try:
-            verdict = self.run_test(last=False)
-            if pedantic := self._blocks is not None and self._answer is not None:
-                answer()
-        finally:
-            self.job.session.tear_down()
+        before_ending(self.job.session.tear_down)
+        shift_heap()
+        shift_objects(self._layout)
+        self._answer = answer
+        verdict = self.run_test(last=False)
+        if pedantic := self._blocks is not None and self._answer is not None:
+            answer()
         if self._blocks is None or (verdict.status is Status.ERROR and not pedantic):
             raise _untimed(verdict)
         wrong = verdict.status is Status.WRONG and not pedantic
@@ -104,12 +111,16 @@ class TimeTest(_TestService, Timing):
 
     def repeat(self, call: Call) -> tuple[list[float], Any]:
         answer, self._answer = self._answer, None
-        self._blocks = lambda: Block.repeating(self.clock(call), call)
+        self._blocks = functools.partial(self._repeating, call)
         assert answer, "the test used `pedantic` before, and no longer does"
         answer()
         if self._block is None or self._block.each == math.inf:  # no turn was taken
             pytest.skip()
         return [self._block.each], self._block.last
+
+    def _repeating(self, call: Call) -> Block:
+        call()  # it may start processes, which decides the clock
+        return Block.repeating(self.clock(call), call)
 
     def follow(self, rounds: Iterator[float]) -> list[float]:
         self._blocks = lambda: _Reruns(self._rerun, self.device.clock())

@@ -38,24 +38,23 @@ _SWITCHED_OFF = {
     "basetemp": None,
     "xmlpath": None,
 }
-_NEVER_CONFIGURED = "faulthandler", "randomly", "random_order"
-_ONLY_FOR_MARKS = "timeout", "rerunfailures", "flaky", "pytest_forked", "memray"
-"""A child is stopped between its turns, and must run a test exactly when it is told to."""
+_LEFT_OUT = "faulthandler timeout randomly random_order rerunfailures flaky pytest_forked"
+_THEIR_MARKS = "timeout flaky forked random_order"
+"""Of plug-ins that would interfere: a child is stopped between turns, and runs a test when told."""
 _SEEDERS = {"numpy.random": "seed", "torch": "manual_seed"}
-_seed = 0
+_SEED = 0  # not the run's: other data each night would be noise in the history
 
 
-def seed_generators(seed: int) -> None:
+def _seed_generators() -> None:
     """So that both sides of a comparison, and all rounds, draw the same data."""
-    global _seed
-    random.seed(_seed := seed)
+    random.seed(_SEED)
     for module in _SEEDERS.keys() & sys.modules.keys():
         _seed_module(module)
 
 
 def _seed_module(name: str) -> None:
     if name in _SEEDERS:
-        getattr(sys.modules[name], _SEEDERS[name])(_seed % 2**32)
+        getattr(sys.modules[name], _SEEDERS[name])(_SEED)
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ class Session:
 
     def collect(self) -> Collected:
         after_each_import.append(_seed_module)
-        seed_generators(0)  # parameters may be drawn, and their ids must last
+        _seed_generators()  # parameters may be drawn, and their ids must last
         config = self._configured()
         self._session = pytest.Session.from_config(config)
         config.hook.pytest_sessionstart(session=self._session)
@@ -85,7 +84,6 @@ class Session:
         except pytest.UsageError:  # "found no collectors", which follows from an error or a skip
             if not self._uncollected:
                 raise
-        _unregister(config, _ONLY_FOR_MARKS)
         if failures := [verdict for verdict in self._uncollected if verdict.status.failed]:
             raise UsageError(explain(self._error) if self._error else failures[0].message)
         items = (*self._session.items, *self.deselected)
@@ -103,7 +101,10 @@ class Session:
         except pytest.UsageError as error:
             raise UsageError(f"pytest: {str(error).partition('error: ')[2] or error}") from None
         vars(config.option).update(_SWITCHED_OFF)
-        _unregister(config, _NEVER_CONFIGURED)
+        for name in filter(config.pluginmanager.has_plugin, _LEFT_OUT.split()):
+            config.pluginmanager.unregister(name=name)  # only now, so that its options are known
+        for mark in _THEIR_MARKS.split():
+            config.addinivalue_line("markers", mark)
         config.pluginmanager.register(stand_in)  # last, so that its fixtures win
         config._do_configure()
         return config
@@ -115,6 +116,7 @@ class Session:
             del test.stash[stand_in.FIXTURE]
         factory = vars(test.config)["_tmp_path_factory"]
         factory._given_basetemp = factory._given_basetemp or folder / f"pytest-{os.getpid()}"
+        _seed_generators()
         test.ihook.pytest_runtest_protocol(item=test, nextitem=None if last else test.parent)
         telling = (v for v in self._verdicts if v.status is not Status.PASS or v.known)
         return max(telling, key=lambda v: v.status.failed, default=Verdict(Status.PASS))
@@ -159,8 +161,3 @@ class Session:
 
 def _is_pytests(error: BaseException) -> bool:
     return isinstance(error, pytest.Collector.CollectError | ConftestImportFailure)
-
-
-def _unregister(config: pytest.Config, names: tuple[str, ...]) -> None:
-    for name in filter(config.pluginmanager.has_plugin, names):
-        config.pluginmanager.unregister(name=name)
