@@ -2,6 +2,7 @@
 
 import inspect
 from pathlib import Path
+from unittest import mock
 
 import click
 from sqlalchemy import inspect as inspect_database
@@ -10,6 +11,7 @@ import benchsys
 from benchsys.cli.main import main
 from benchsys.dashboards.app import create_app
 from benchsys.dashboards.site import Site
+from benchsys.pytest_plugin import hooks
 from benchsys.settings import Settings
 
 
@@ -40,6 +42,13 @@ def commands(command, path):
         yield from commands(inner, f"{path} {name}")
 
 
+def pytest_names():
+    parser = mock.Mock()
+    hooks.pytest_addoption(parser)
+    yield from (f"pytest {call.args[0]}" for call in parser.getgroup().addoption.call_args_list)
+    yield from (f"pytest fixture {name}" for name in vars(hooks) if name.startswith("benchsys_"))
+
+
 def routes(database):
     for rule in create_app(Site(database, Settings())).url_map.iter_rules():
         if rule.endpoint not in ("static", "plotly"):
@@ -56,6 +65,7 @@ def views(database):
 def test_the_public_interface_is_the_recorded_one(store_project):
     with store_project.store() as database:
         found = {*python_names(), *commands(main, "benchsys"), *routes(database), *views(database)}
+    found |= {*pytest_names()}
     found |= {f"setting {name}" for name in Settings.model_fields}
     lines = Path(__file__).with_name("interface.txt").read_text().splitlines()
     # test_json_fields.py checks the rest.

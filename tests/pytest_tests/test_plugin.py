@@ -2,13 +2,14 @@
 
 import contextlib
 import re
+import shutil
 import subprocess
 import sys
 
 import pytest
 
 from support.in_process import InProcess
-from support.project import Finished
+from support.project import REPOSITORY, Finished
 
 PLUG_INS = "--disable-plugin-autoload", "-p", "benchsys.pytest_plugin.hooks"
 WORKERS = "-p", "xdist", "-n", "2"
@@ -147,3 +148,11 @@ def test_it_stands_beside_pytest_benchmark_and_takes_no_file_that_has_tests(proj
 def test_bad_options_are_refused_before_any_test(project, option, words):
     done = run(project, option)
     assert (done.code, words in done.err) == (pytest.ExitCode.USAGE_ERROR, True), done
+
+
+def test_the_examples_pass(project):
+    shutil.copytree(REPOSITORY / "examples/pytest", project.root, dirs_exist_ok=True)
+    options = "--import-mode=importlib", "-p", "no:faulthandler", "--benchsys-seconds=0"
+    with contextlib.chdir(project.root):
+        assert pytest.main([*PLUG_INS, *options, "test_kernels.py"]) == 0
+    assert InProcess(project).cli("check", "test_speed.py").code == 0
