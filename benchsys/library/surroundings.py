@@ -11,6 +11,7 @@ import torch
 from benchsys.devices.device import Device
 from benchsys.library.arguments import Arguments, device_of
 from benchsys.library.closures import Saved, held_by
+from benchsys.library.no_sympy import without_sympy
 from benchsys.library.switches import restored_switches
 from benchsys.spec.binding import Function
 
@@ -64,6 +65,7 @@ def borrowed(functions: Sequence[Function], arguments: Arguments) -> Iterator[Su
 def for_the_checker(around: Surroundings) -> Iterator[None]:
     """As in a job's process: with gradients, without autocast, and with the host as the default."""
     with contextlib.ExitStack() as stack:
+        stack.enter_context(without_sympy())
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         if around.autocast:
