@@ -13,7 +13,7 @@ from benchsys.check.clean_run import largest
 from benchsys.check.grids import as_written
 from benchsys.check.power import Sensitivity
 from benchsys.check.precision import SIGMAS, Precision
-from benchsys.check.probes import Probe
+from benchsys.check.probes import GIVEN, Probe
 from benchsys.check.problem import GRADIENT, Problem, Tensors
 from benchsys.check.reference import Reference, SecondLook
 from benchsys.check.structure import WHOLE_GAIN, leans_of, least_gain, relative_noise
@@ -223,6 +223,8 @@ def distance(got: Tensor, expected: Tensor, name: str, promises_nan: bool = Fals
 
 def promises_nan(problem: Problem, kind: str) -> bool:
     """Whether a NaN of the oracle is its answer. Under a promise of −inf alone it has none."""
+    if kind == GIVEN:
+        return problem.given_nan
     return kind == "nonfinite" and problem.nonfinite_values != (-math.inf,)
 
 

@@ -209,6 +209,8 @@ class Noise(Float64):
             self._errors.add(y, u * (name in operators.NEAR_ONE))
         else:
             self._errors.scale(y, u + self.precision.a)
+        if rule is Rule.ROUNDED and y.is_complex():  # each part is a sum that may cancel
+            self._errors.add(y, y.abs().nan_to_num_(0.0, 0.0, 0.0), u)
         if rule is Rule.ADDITION:
             self._regroup(y, args, u)
             if u > self.precision.a:

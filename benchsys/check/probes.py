@@ -110,7 +110,8 @@ def draw(problem: Problem, name: str, scale: float = 1.0) -> Probe:
         for tensor in filter(roundable, inputs):
             least = torch.finfo(tensor.dtype).smallest_normal
             tensor.masked_fill_(tensor.abs() < least, least)
-    backward = bool(problem.differentiated) and kind != "nonfinite" and variant != FORWARD
+    undefined = kind == "nonfinite" or (kind == GIVEN and problem.given_nan)
+    backward = bool(problem.differentiated) and not undefined and variant != FORWARD
     steps = {position: steps_of(inputs[position], narrow) for position, narrow in problem.rounds}
     return Probe(kind, inputs, seed, scale, backward, variant=variant, steps=steps)
 

@@ -94,6 +94,11 @@ class Problem:
         """Whether the oracle needs the output under test, as that of a random operator does."""
         return any(p.name == "observed" for p in parameters(self.oracle))
 
+    @cached_property
+    def given_nan(self) -> bool:
+        """Whether the caller's own values hold a NaN, which the results must then pass on."""
+        return any(x.is_floating_point() and x.isnan().any() for x in self.given)
+
     @property
     def signature(self) -> str:
         """All but the oracle that decides its probes and their references."""

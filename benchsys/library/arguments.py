@@ -67,6 +67,8 @@ class Arguments:
         if len(self.leaves) < len(found):
             raise UsageError("an argument is given both by its position and by its name")
         self.tensors = {name: x for name, x in self.leaves.items() if isinstance(x, Tensor)}
+        self.objects = [x for x in self.leaves.values() if not isinstance(x, Tensor | Input)]
+        """They are passed as they are, and may hold tensors."""
 
     def examples(self, device: Device) -> dict[str, Tensor | Input]:
         """Those that a check can give other values. A complex number is a pair of real ones."""

@@ -4,11 +4,11 @@ import collections
 import contextlib
 import functools
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +21,15 @@ _DEPTH, _MOST_ITEMS, _MOST_OBJECTS = 6, 1000, 20_000  # a fixture may lead to al
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
 
+Setter = Callable[[Any], None]
+
+
+class _Part(NamedTuple):
+    name: str
+    value: Any
+    setter: Setter | None = None
+
+
 @dataclass
 class Held:
     """By the names of their variables."""
@@ -28,6 +37,8 @@ class Held:
     modules: list[tuple[str, nn.Module]] = field(default_factory=list)
     tensors: list[tuple[str, Tensor]] = field(default_factory=list)
     """Those that are held otherwise than as a module's parameters or buffers."""
+    setters: dict[int, list[Setter]] = field(default_factory=lambda: collections.defaultdict(list))
+    """By the id of such a tensor, what replaces it in each of its places that can be changed."""
 
     def all_tensors(self) -> list[Tensor]:
         weights = [place.tensor for _, net in self.modules for place in places(net).values()]
@@ -37,59 +48,69 @@ class Held:
 def held_by(*roots: Any) -> Held:
     """Through closures, the globals that they name, partials, containers and attributes."""
     held, seen = Held(), dict[int, Any]()
-    waiting = collections.deque(("", root, 0) for root in roots)
+    waiting = collections.deque((_Part("", root), 0) for root in roots)
     while waiting and len(seen) < _MOST_OBJECTS:
-        name, value, depth = waiting.popleft()
+        (name, value, setter), depth = waiting.popleft()
+        kind = type(value)  # isinstance would wake a lazy proxy
+        if setter and issubclass(kind, Tensor):
+            held.setters[id(value)].append(setter)
         if id(value) in seen:
             continue
         seen[id(value)] = value
-        if issubclass(type(value), Tensor):  # isinstance would wake a lazy proxy
+        if issubclass(kind, Tensor):
             held.tensors.append((name, value))
-        elif issubclass(type(value), nn.Module):
+        elif issubclass(kind, nn.Module):
             held.modules.append((name, net := getattr(value, "_orig_mod", value)))
             for prefix, layer in net.named_modules(prefix=name):
                 seen[id(layer)] = layer
-                own = vars(layer).keys() - vars(_EMPTY).keys()
-                waiting += [(f"{prefix}.{k}".lstrip("."), vars(layer)[k], depth + 1) for k in own]
+                own = _attributes(prefix, layer, skipped=vars(nn.Module()))
+                waiting += [(part, depth + 1) for part in own]
         elif depth < _DEPTH:
-            waiting += [(inner, part, depth + 1) for inner, part in _parts(name, value)]
+            waiting += [(part, depth + 1) for part in _parts(name, value)]
     return held
 
 
-_EMPTY = nn.Module()
-
-
-def _parts(name: str, value: Any) -> Iterable[tuple[str, Any]]:
+def _parts(name: str, value: Any) -> Iterable[_Part]:
     kind = type(value)
     if kind is FunctionType:
         return _variables(value)
     if kind is MethodType:
-        return [(name, value.__self__), (name, value.__func__)]
+        return [_Part(name, value.__self__), _Part(name, value.__func__)]
     if issubclass(kind, functools.partial):
-        return [(name, value.func), *((name, x) for x in value.args), *value.keywords.items()]
+        named = (_entry(key, value.keywords, key) for key in value.keywords)
+        return [*(_Part(name, part) for part in (value.func, *value.args)), *named]
     if issubclass(kind, dict | list | tuple):
-        items = value.items() if isinstance(value, Mapping) else enumerate(value)
-        return [(f"{name}[{key!r}]", part) for key, part in islice(items, _MOST_ITEMS)]
+        keys = value if issubclass(kind, dict) else range(len(value))
+        return [_entry(f"{name}[{key!r}]", value, key) for key in islice(keys, _MOST_ITEMS)]
     if issubclass(kind, type | ModuleType) or not kind.__dictoffset__:
         return []
-    return [(f"{name}.{key}".lstrip("."), part) for key, part in vars(value).items()]
+    return _attributes(name, value)
 
 
-def _variables(function: FunctionType) -> Iterator[tuple[str, Any]]:
-    code = function.__code__
+def _entry(name: str, container: Any, key: Any) -> _Part:
+    mutable = type(container) in (dict, list)
+    setter = functools.partial(container.__setitem__, key) if mutable else None
+    return _Part(name, container[key], setter)
+
+
+def _attributes(name: str, owner: Any, skipped: Container[str] = ()) -> list[_Part]:
+    own = vars(owner)
+    keys = (key for key in own if key not in skipped and not str(key).startswith("__"))
+    return [_entry(f"{name}.{key}".lstrip("."), own, key) for key in keys]
+
+
+def _variables(function: FunctionType) -> Iterator[_Part]:
+    code, scope = function.__code__, function.__globals__
     if (wrapped := vars(function).get("__wrapped__")) is not None:
-        yield "", wrapped
+        yield _Part("", wrapped)
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # it has no value yet
-            yield name, cell.cell_contents
-    yield from zip(
-        code.co_varnames[code.co_argcount - 1 :: -1],
-        reversed(function.__defaults__ or ()),
-        strict=False,
-    )
-    yield from (function.__kwdefaults__ or {}).items()
-    if function.__globals__.get("__name__", "").partition(".")[0] != "torch":
-        yield from ((n, function.__globals__[n]) for n in _names(code) if n in function.__globals__)
+            yield _Part(name, cell.cell_contents, functools.partial(setattr, cell, "cell_contents"))
+    defaults, keywords = function.__defaults__ or (), function.__kwdefaults__ or {}
+    yield from map(_Part, code.co_varnames[code.co_argcount - len(defaults) :], defaults)
+    yield from (_entry(name, keywords, name) for name in keywords)
+    if scope.get("__name__", "").partition(".")[0] != "torch":
+        yield from (_entry(name, scope, name) for name in _names(code) if name in scope)
 
 
 def _names(code: CodeType) -> Iterator[str]:

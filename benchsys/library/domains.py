@@ -5,7 +5,7 @@ are restricted only by a structure that is no accident, or because the oracle ne
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -59,34 +59,26 @@ def _of_floats(x: Tensor, main: bool) -> Domain:
     """The `main` one, the first, is never kept: a stand-in would then be all that is tried."""
     if x.numel() == 1 and not main and roundable(x) and x.item() > 0:  # a scale or a rate
         return _like(x, "was drawn positive, as its example is", positive=True)
-    if not (roundable(x) and x.dim() and x.numel() > 1) or is_constant(x):
+    if not roundable(x) or x.numel() < 4 or is_constant(x):
         return _like(x)
-    wide, slack = x.to(torch.promote_types(x.dtype, torch.float32)), 2 * torch.finfo(x.dtype).eps
-    two_valued = ((x == x.min()) | (x == x.max())).all() and x.numel() > 2
-    if not main and (two_valued or wide.min() <= _MASKED):  # a mask, or one-hot rows
-        return kept(x)
-    if x.shape[-1] > 1 and not two_valued:
-        slack = max(slack, 1e-5)
-        if wide.min() >= 0 and ((wide.sum(-1) - 1).abs() < slack).all() and x.numel() > 3:
-            return _like(x, "was drawn as probabilities", make=lambda: _logits(x).softmax(-1))
-        if wide.max() <= 0 and (wide.logsumexp(-1).abs() < 4 * slack).all() and x.numel() > 3:
-            return _like(
-                x, "was drawn as log-probabilities", make=lambda: _logits(x).log_softmax(-1)
-            )
-    if x.numel() >= _FEW and not two_valued and _is_special_matrix(wide, slack):
-        restriction = "stayed symmetric or triangular, as its example is"
-        return _like(x, restriction, make=lambda: _congruent(x))
-    if x.numel() >= _FEW and not main and _is_table(wide, slack):
-        return kept(x)
-    return _like(x)
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    (low, high), slack = wide.aminmax(), max(2 * torch.finfo(x.dtype).eps, 1e-5)
+    if ((wide == low) | (wide == high)).all():  # a mask, or one-hot rows
+        return _like(x) if main else kept(x)
+    if x.shape[-1] > 1 and low >= 0 and ((wide.sum(-1) - 1).abs() < slack).all():
+        return _like(x, "was drawn as probabilities", make=lambda: _logits(x).softmax(-1))
+    if x.shape[-1] > 1 and high <= 0 and (wide.logsumexp(-1).abs() < 4 * slack).all():
+        return _like(x, "was drawn as log-probabilities", make=lambda: _logits(x).log_softmax(-1))
+    if x.numel() >= _FEW and _is_special_matrix(wide, slack):
+        return _like(x, "stayed symmetric or triangular", make=lambda: _congruent(x))
+    masks = low <= _MASKED and high < -_MASKED  # a bias with a mask in it
+    table = x.numel() >= _FEW and _is_table(wide, slack)
+    return kept(x) if not main and (masks or table) else _like(x)
 
 
 def is_constant(x: Tensor) -> bool:
-    return roundable_or_whole(x) and x.numel() > 1 and bool(x.min() == x.max())
-
-
-def roundable_or_whole(x: Tensor) -> bool:
-    return roundable(x) or not x.is_floating_point()
+    ordered = roundable(x) or not x.is_floating_point()
+    return ordered and x.numel() > 1 and bool(x.min() == x.max())
 
 
 def _logits(x: Tensor) -> Tensor:
@@ -120,25 +112,32 @@ def _is_table(x: Tensor, slack: float) -> bool:
 
 def _of_integers(x: Tensor, examples: Mapping[str, Tensor]) -> Domain:
     """Made-up indices, lengths or masks may be invalid, so only plain random draws are redrawn."""
-    if not x.dim() or not x.numel() or x.shape[-1] < 2 or is_constant(x):
+    if x.itemsize == 1 and x.numel() >= _FEW and x.max() > 1:  # quantised values
+        return within_its_range(x)
+    if not _looks_random(x):
         return kept(x)
-    steps, others = x.long().diff(), [y for y in examples.values() if y is not x]
+    others = [y for y in examples.values() if y is not x]
     alone = not any(y.is_floating_point() for y in others)
-    if (steps >= 0).all() or (steps <= 0).all():
-        return kept(x)
     if x.dtype is torch.bool:
-        return _like(x) if alone and steps.bool().float().mean() > 0.25 else kept(x)
-    if alone or (x.itemsize == 1 and x.max() > 1):  # data, such as quantised weights
-        related = x.itemsize > 1 and any(y.shape != x.shape for y in others)
-        return kept(x) if related else within_its_range(x)
-    related = any(not y.is_floating_point() and y.itemsize > 1 for y in others)
-    counts = any(x.sum() in y.shape for y in others)
-    repeated = (x.sort().values.diff() == 0).any()
-    return (
-        within_its_range(x)
-        if x.dim() == 1 and repeated and x.min() >= 0 and not (related or counts)
-        else kept(x)
-    )
+        return _like(x) if alone else kept(x)
+    if alone:  # the operands of an operator on whole numbers
+        free = all(y.shape == x.shape for y in others)
+    else:  # indices, if there are no others to agree with, and if they count no rows
+        related = any(not y.is_floating_point() and y.itemsize > 1 for y in others)
+        counts = any(x.sum() in y.shape for y in others)
+        free = x.dim() == 1 and x.itemsize > 1 and bool(x.min() >= 0) and not (related or counts)
+    return within_its_range(x) if free else kept(x)
+
+
+def _looks_random(x: Tensor) -> bool:
+    """Its rows are not sorted, have no long runs, and repeat values as often as chance would."""
+    if not x.numel() or x.shape[-1:] < (2,):
+        return False
+    x = x.long()
+    steps, span = x.diff(), int(x.max()) - int(x.min())
+    runs = (steps == 0).float().mean() > 0.7 or (steps == 1).float().mean() > 0.5
+    distinct = span < x.numel() ** 2 and x.sort().values.diff().all()
+    return not (runs or distinct or (steps >= 0).all() or (steps <= 0).all())
 
 
 def one_sided(x: Tensor) -> bool:
@@ -167,7 +166,7 @@ def needed_by_oracle(problem: Problem, shown: Mapping[str, Domain]) -> dict[str,
         return dict(shown)
     # On a card, an operator's assertion about its domain would end the context.
     for where in dict.fromkeys([CPU, problem.device]):
-        takes = _trial(replace(problem, device=where))
+        takes = _trial(replace(problem, device=where), examples.values())
         if takes(shown):
             break
         if takes(found := {name: kept(x) for name, x in examples.items()}):
@@ -186,8 +185,8 @@ def _narrowing(shown: Domain, x: Tensor) -> Iterator[Domain]:
         yield within_its_range(x)
 
 
-def _trial(problem: Problem) -> Callable[[Mapping[str, Domain]], bool]:
-    small = any(math.prod(item.shape) < _FEW for item in problem.inputs)
+def _trial(problem: Problem, examples: Iterable[Tensor]) -> Callable[[Mapping[str, Domain]], bool]:
+    small = any(x.numel() < _FEW and x.is_floating_point() for x in examples)
     kinds: Sequence[str] = ("normal", "negative") if small else ("normal",)
 
     def takes(domains: Mapping[str, Domain]) -> bool:

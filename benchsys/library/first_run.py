@@ -12,8 +12,10 @@ from torch._ops import OpOverload
 
 from benchsys.check.dispatch import DispatchMode
 from benchsys.check.outputs import comparable, named
+from benchsys.check.problem import Problem
 from benchsys.check.promotion import tensors_in
 from benchsys.errors import UsageError
+from benchsys.library.surroundings import Surroundings
 from benchsys.spec.binding import Function
 from benchsys.spec.tracebacks import explain
 
@@ -27,6 +29,8 @@ class FirstRun:
     """The ids of the tensors that its operators took."""
     written: frozenset[int]
     """The positions of the inputs that it wrote to."""
+    changed: frozenset[int]
+    """The ids of the tensors that it holds and wrote to."""
     dtypes: frozenset[torch.dtype]
     """Of all that it computed."""
 
@@ -49,12 +53,14 @@ class _Watch(DispatchMode):
         return result
 
 
-def first_run(oracle: Function, inputs: Sequence[Tensor]) -> FirstRun:
-    """The inputs are copies, and none of them is a leaf with a gradient."""
+def first_run(problem: Problem, around: Surroundings, grad: bool, oracle: Function) -> FirstRun:
+    """On copies of the problem's given values. What the oracle holds is put back."""
+    pairs = zip(problem.given, problem.inputs, strict=True)
+    inputs = [around.device.put(x, copy=True).requires_grad_(i.grad).clone() for x, i in pairs]
     versions, before = [x._version for x in inputs], _random_state()
     try:
-        with _Watch() as watch:
-            outputs = named(oracle(*inputs))
+        with _Watch() as watch, torch.set_grad_enabled(grad):
+            outputs = named(around.as_in_caller(oracle)(*inputs))
     except Exception as error:
         raise UsageError(f"the oracle fails on the given arguments: {explain(error)}") from error
     if _random_state() != before:
@@ -72,6 +78,7 @@ def first_run(oracle: Function, inputs: Sequence[Tensor]) -> FirstRun:
         any(y.requires_grad for y in results),
         frozenset(watch.used),
         written,
+        frozenset(map(id, around.saved.restore_values())),
         frozenset(watch.dtypes),
     )
 

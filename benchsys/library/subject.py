@@ -1,7 +1,8 @@
 """Two callables and their example arguments, in the checker's terms."""
 
+import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,27 +12,24 @@ from torch.utils._pytree import tree_map_only
 
 from benchsys.check import probes
 from benchsys.check.candidate import Candidate
-from benchsys.check.float8 import HOLDERS
+from benchsys.check.float8 import HOLDERS, roundable
 from benchsys.check.made import with_made_dtypes
-from benchsys.check.modules import as_input, varied, with_weights
-from benchsys.check.outputs import named
+from benchsys.check.outputs import comparable, named
 from benchsys.check.problem import Problem
 from benchsys.errors import UsageError
 from benchsys.library.arguments import Arguments, copies_of, copy_of
-from benchsys.library.closures import held_by
-from benchsys.library.domains import kept
-from benchsys.library.first_run import FirstRun, first_run
+from benchsys.library.closures import Held, held_by
+from benchsys.library.first_run import first_run
 from benchsys.library.options import Options
 from benchsys.library.surroundings import Surroundings, eagerly
-from benchsys.library.weights import Weight, module_oracle, weights_used
+from benchsys.library.verification import Remarks
+from benchsys.library.weights import Weights
 from benchsys.spec import check_options
 from benchsys.spec.binding import Function, parameters
 from benchsys.spec.inputs import Input, with_integers
 
 
 class Subject:
-    """In its `problem`, every example keeps its given values."""
-
     def __init__(
         self,
         oracle: Function,
@@ -40,169 +38,88 @@ class Subject:
         options: Options,
         around: Surroundings,
     ) -> None:
-        self.options, self.around = options, around
-        self.notes, self.caveats, self.blind = list[str](), list[str](), list[str]()
+        self.options, self.around, self.remarks = options, around, Remarks()
         self.returned: Any = None
         """By the implementation's last call."""
-        examples = arguments.examples(around.device)
-        if not examples:
+        if not (drawn := arguments.examples(around.device)):
             raise UsageError("give at least one dense tensor, or an Input, as an argument")
-        self.trained = any(
-            x.requires_grad if isinstance(x, Tensor) else x.grad for x in examples.values()
-        )
-        """Whether any argument asks for a gradient."""
-        tensors = {name: x for name, x in examples.items() if isinstance(x, Tensor)}
-        self.examples = copies_of(tensors, functools.partial(copy_of, device="cpu"))
-        constants = {n: x for n, x in arguments.tensors.items() if n not in examples}
+        tensors = {name: x for name, x in drawn.items() if isinstance(x, Tensor)}
+        self.examples = copies_of(tensors, _on_host)
+        constants = {name: x for name, x in arguments.tensors.items() if name not in drawn}
         arguments.leaves |= copies_of(constants, copy_of)
-        self.notes += [f"{name} was passed as it is, in every call" for name in constants]
-        others = [x for x in arguments.leaves.values() if not isinstance(x, Tensor | Input)]
-        self._held, self._theirs = held_by(oracle, *others), held_by(impl, *others)
-        self._observes = (
-            any(p.name == "observed" for p in parameters(oracle))
-            and "observed" not in arguments.leaves
-        )
-        self._oracle = eagerly(arguments.taking(oracle, [*examples]))
-        self._impl = around.as_in_caller(arguments.taking(impl, [*examples]))
-        self._weights: list[Weight] = []
-        self._numbers = False
-        problem = self._declared(examples)
-        self.problem = self._with_options(problem if self._observes else self._as_it_ran(problem))
+        self.remarks.notes += [f"{name} was passed as it is, in every call" for name in constants]
+        self._held = held_by(oracle, *arguments.objects)
+        self._theirs = functools.partial(held_by, impl, *arguments.objects)
+        self._impl = around.as_in_caller(arguments.taking(impl, [*drawn]))
+        self._weights: Weights | None = None
+        self._gives_numbers = False
+        problem = self._declared(eagerly(arguments.taking(oracle, [*drawn])), drawn)
+        self.trained = bool(problem.differentiated)
+        """Whether any argument asks for a gradient."""
+        if "observed" in {p.name for p in parameters(oracle)} - arguments.leaves.keys():
+            problem = replace(problem, oracle=_observing(problem.oracle))
+        else:
+            problem = self._as_it_ran(problem)
+        self.problem = self._with_options(problem)
+        """In it, every example keeps its given values."""
 
-    def _declared(self, examples: dict[str, Tensor | Input]) -> Problem:
+    def _declared(self, oracle: Function, drawn: Mapping[str, Tensor | Input]) -> Problem:
+        def declared(name: str, x: Tensor) -> Input:
+            grad = x.requires_grad and x.dtype not in HOLDERS
+            return Input(*x.shape, dtype=x.dtype, grad=grad, values=self.examples[name])
+
         inputs = with_integers(
-            [
-                x
-                if isinstance(x, Input)
-                else kept(self.examples[n]).input.with_grad(
-                    x.requires_grad and x.dtype not in HOLDERS
-                )
-                for n, x in examples.items()
-            ]
+            [x if isinstance(x, Input) else declared(n, x) for n, x in drawn.items()]
         )
-        dtypes = [getattr(torch, item.dtype) for item in inputs if item.dtype and item.shape]
-        dtype = _case_dtype(dtypes) or _case_dtype(
-            [x.dtype for x in (*self.examples.values(), *self._held.all_tensors())]
+        typed = [(item.shape, getattr(torch, item.dtype)) for item in inputs if item.dtype]
+        dtype = (
+            _coarsest(dtype for shape, dtype in typed if shape)
+            or _coarsest(x.dtype for x in (*self.examples.values(), *self._held.all_tensors()))
+            or torch.float32
         )
         problem = Problem(
-            _observing(self._oracle) if self._observes else self._oracle,
+            oracle,
             inputs,
-            dtype or torch.float32,
+            dtype,
             self.options.seed or 0,
             device=self.around.device,
-            given_names=tuple(examples),
+            given_names=tuple(drawn),
             owns_process=False,
         )
-        drawn = probes.draw(problem, "normal").inputs
-        given = tuple(self.examples.get(name, x) for name, x in zip(examples, drawn, strict=True))
-        return replace(with_made_dtypes(problem, drawn), given=given)
+        values = probes.draw(problem, "normal").inputs
+        given = tuple(self.examples.get(name, x) for name, x in zip(drawn, values, strict=True))
+        return replace(with_made_dtypes(problem, values), given=given)
 
     def _as_it_ran(self, problem: Problem) -> Problem:
-        around, pairs = self.around, zip(problem.given, problem.inputs, strict=True)
-        copies = (around.device.put(x, copy=True).requires_grad_(i.grad).clone() for x, i in pairs)
-        run = first_run(around.as_in_caller(self._oracle), [*copies])
-        changed = {id(x) for x in around.saved.restore_values()}
+        around, options = self.around, self.options
+        # Weights that were made in inference mode refuse to be part of a graph.
+        frozen = any(x.is_inference() and x.requires_grad for x in self._held.all_tensors())
+        run_plainly = functools.partial(first_run, problem, around, not frozen)
+        run = run_plainly(problem.oracle)
         for name, x in self._held.tensors:
-            if id(x) in changed:
+            if id(x) in run.changed:
                 raise UsageError(
-                    f"the oracle writes to {name or 'a tensor'}, which it holds: "
-                    "pass that as an argument"
+                    f"the oracle writes to {name or 'a tensor'}: pass that as an argument"
                 )
-        self._numbers = None in run.out_dtypes
-        problem = self._with_weights(problem, run, changed)
-        if not run.differentiable:
-            problem = replace(problem, inputs=tuple(i.with_grad(False) for i in problem.inputs))
-        if around.autocast in run.dtypes:
-            self.notes.append(f"under autocast, every step may round to {around.autocast}")
-            problem = self._under_autocast(problem, run, around.autocast)
+        self._gives_numbers = None in run.out_dtypes
+        self._weights = Weights(problem, self._held, self._theirs(), run, run_plainly)
+        trained = around.grad_enabled if options.backward is None else options.backward
+        later = functools.partial(self._held_after_a_call, problem.given)
+        problem = self._weights.as_inputs(trained, options.vary_weights, later, self.remarks)
+        if problem.differentiated and not run.differentiable:
+            self.remarks.notes.append("gradients were not checked, since the oracle gives none")
+            problem = without_gradients(problem)
+        if around.autocast and around.autocast in run.dtypes:
+            self.remarks.notes.append(f"under autocast, any step may round to {around.autocast}")
+            problem = _cast(problem, around.autocast, {*run.written, *self._weights.buffers()})
         return replace(problem, out_dtypes=run.out_dtypes)
 
-    def _with_weights(self, problem: Problem, run: FirstRun, changed: set[int]) -> Problem:
-        self._weights = weights = weights_used(self._held, run.used, self._theirs, problem.names)
-        wanted = (
-            self.options.backward if self.options.backward is not None else self.around.grad_enabled
-        )
-        unchecked = [w.name for w in weights if not w.own and w.place.tensor.requires_grad]
-        unchecked += [n for n, x in self._held.tensors if id(x) in run.used and x.requires_grad]
-        if unchecked and wanted and (self.trained or self.options.backward):
-            self.caveats.append(
-                f"the gradients of {_listed(unchecked)} were not checked: "
-                "pass them as arguments, or use modules with the same weights"
-            )
-        lost = [w.name for w in weights if not w.own and id(w.place.tensor) in changed]
-        if lost:
-            self.caveats.append(
-                f"{_listed(lost)} were not checked: no buffer of the implementation matches"
-            )
-        if not weights:
-            return problem
-        if missing := [w.name for w in weights if not w.own]:
-            self.notes.append(
-                f"the implementation has no weights with the values of {_listed(missing)}"
-            )
-        values = [*self._values_of_weights(complete=not missing)]
-        inputs = (
-            as_input(
-                x,
-                bool(
-                    wanted and w.own and w.own.tensor.requires_grad and w.place.tensor.requires_grad
-                ),
-            )
-            for w, x in zip(weights, values, strict=True)
-        )
-        count = len(problem.inputs)
-        self._module = oracle = module_oracle(self._oracle, count, self._held, weights)
-        private = {count + i for i, w in enumerate(weights) if w.name in lost}
-
-        def call(*xs: Tensor) -> Any:
-            return oracle(*(x.clone() if i in private else x for i, x in enumerate(xs)))
-
-        return replace(
-            problem,
-            oracle=call,
-            inputs=(*problem.inputs, *inputs),
-            given=(*problem.given, *values),
-            given_names=(*problem.names, *(w.name for w in weights)),
-        )
-
-    def _values_of_weights(self, complete: bool) -> Iterator[Tensor]:
-        """Constant ones are varied, unless the implementation may have folded them into others."""
-        constant = [
-            w.name for w in self._weights if w.place.hides_faults and w.place.tensor.numel() > 1
-        ]
-        vary = complete and self.options.vary_weights
-        if constant and vary:
-            self.notes.append(
-                f"{_listed(constant)} had one value throughout, and got others for the check "
-                "(vary_weights=False if the implementation keeps a copy)"
-            )
-        elif constant:
-            self.blind.append(
-                f"a fault in the use of {_listed(constant)} may pass, "
-                "because all their elements are equal: give them random values"
-            )
-        torch.default_generator.manual_seed(self.options.seed or 0)
-        for weight in self._weights:
-            x = weight.place.tensor.detach()
-            if vary and weight.own and weight.name in constant:
-                x = varied(x).to(x.dtype)
-                with torch.inference_mode(weight.own.tensor.is_inference()):
-                    weight.own.tensor.data.copy_(x)
-            yield x.to("cpu", memory_format=torch.contiguous_format, copy=True)
-
-    def _under_autocast(self, problem: Problem, run: FirstRun, dtype: torch.dtype) -> Problem:
-        """Autocast leaves float64 alone, so the oracle's inputs are cast for it."""
-        oracle, count = problem.oracle, len(problem.inputs) - len(self._weights)
-        state = run.written | {count + i for i, w in enumerate(self._weights) if w.place.is_buffer}
-        wide = {
-            i for i, item in enumerate(problem.inputs) if problem.dtype_of(item) is torch.float32
-        } - state
-        inputs = tuple(item.replaced(dtype=problem.dtype_of(item)) for item in problem.inputs)
-
-        def call(*xs: Tensor) -> Any:
-            return oracle(*(x.to(dtype) if i in wide else x for i, x in enumerate(xs)))
-
-        return replace(problem, oracle=call, inputs=inputs, dtype=dtype)
+    def _held_after_a_call(self, given: Iterable[Tensor]) -> Held:
+        """What it packs on first use is then made from the caller's weights, and from no others."""
+        with contextlib.suppress(Exception):  # the check will report it
+            eagerly(self._impl)(*(self.around.device.put(x, copy=True) for x in given))
+        self.around.saved.restore_values()
+        return self._theirs()
 
     def _with_options(self, problem: Problem) -> Problem:
         options, dtype = self.options, str(problem.dtype).removeprefix("torch.")
@@ -215,31 +132,25 @@ class Subject:
             given=problem.given if self.examples else (),
         )
 
-    def candidate(self, backward: bool) -> Candidate:
+    def candidate(self) -> Candidate:
         options = self.options
         candidate = Candidate(
             self._call,
             self.around.device,
-            backward=backward,
             contiguous=options.contiguous,
             reuses_output=options.reuses_output,
             in_place=check_options.changeable(options.in_place),
             overwrites_gradient=options.overwrites_gradient,
             tf32=options.tf32,
         )
-        if not self._weights:
-            return candidate
-        own = {weight.key: weight.own for weight in self._weights if weight.own}
-        return with_weights(candidate, self._module, lambda: (self._call, own))
+        return self._weights.lent_to(candidate) if self._weights else candidate
 
     def _call(self, *tensors: Tensor) -> Any:
         self.returned = None
         self.returned = self._impl(*tensors)
-        return (
-            tree_map_only((float, int), self._as_tensor, self.returned)
-            if self._numbers
-            else self.returned
-        )
+        if self._gives_numbers:
+            self.returned = tree_map_only((float, int), self._as_tensor, self.returned)
+        return self.returned
 
     def _as_tensor(self, number: float) -> Tensor:
         dtype = self.problem.dtype if isinstance(number, float) else None
@@ -247,18 +158,39 @@ class Subject:
 
     def outputs(self) -> list[Tensor]:
         """Of the implementation's last call."""
-        return [y for y in named(self.returned).values() if isinstance(y, Tensor)]
+        return [comparable(y) for y in named(self.returned).values() if isinstance(y, Tensor)]
+
+
+def without_gradients(problem: Problem) -> Problem:
+    return replace(problem, inputs=tuple(item.with_grad(False) for item in problem.inputs))
+
+
+def _on_host(example: Tensor) -> Tensor:
+    """A NaN that no operator makes is what `torch.empty` found in memory, and becomes 0."""
+    x = copy_of(example, "cpu")
+    if roundable(x) and (nan := x.isnan()).any():
+        bits = getattr(torch, f"int{8 * x.itemsize}")
+        stray = nan & (x.abs().view(bits) != x.new_tensor(torch.nan).view(bits))
+        return x.masked_fill(stray, 0.0) if stray.any() else x
+    return x
 
 
 def _observing(oracle: Function) -> Function:
     return lambda *tensors, observed: oracle(*tensors, observed=observed)
 
 
-def _case_dtype(dtypes: Sequence[torch.dtype]) -> torch.dtype | None:
-    """The coarsest. Nothing is computed in float8, so bfloat16 stands for that, as in a job."""
+def _cast(problem: Problem, dtype: torch.dtype, state: set[int]) -> Problem:
+    """Autocast leaves float64 alone, so the oracle's float32 inputs are cast for it."""
+    inputs = tuple(item.replaced(dtype=problem.dtype_of(item)) for item in problem.inputs)
+    wide = {i for i, item in enumerate(inputs) if item.dtype == "float32"} - state
+
+    def oracle(*tensors: Tensor) -> Any:
+        return problem.oracle(*(x.to(dtype) if i in wide else x for i, x in enumerate(tensors)))
+
+    return replace(problem, oracle=oracle, inputs=inputs, dtype=dtype)
+
+
+def _coarsest(dtypes: Iterable[torch.dtype]) -> torch.dtype | None:
+    """Nothing is computed in float8, so bfloat16 stands for that, as in a job."""
     floats = (torch.bfloat16 if d in HOLDERS else d for d in dtypes if d.is_floating_point)
     return max(floats, key=lambda dtype: torch.finfo(dtype).eps, default=None)
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if names[4:] else "")

@@ -11,7 +11,7 @@ import torch
 from benchsys.devices.device import Device
 from benchsys.library.arguments import Arguments, device_of
 from benchsys.library.closures import Saved, held_by
-from benchsys.library.no_sympy import without_sympy
+from benchsys.library.spared_imports import spared_imports
 from benchsys.library.switches import restored_switches
 from benchsys.spec.binding import Function
 
@@ -44,7 +44,7 @@ class Surroundings:
 @contextlib.contextmanager
 def borrowed(functions: Sequence[Function], arguments: Arguments) -> Iterator[Surroundings]:
     """The arguments' own tensors are not saved, since only copies of them are passed."""
-    held = held_by(*functions, *(x for x in arguments.leaves.values() if not torch.is_tensor(x)))
+    held = held_by(*functions, *arguments.objects)
     device, card = device_of(x.device for x in [*arguments.tensors.values()] or held.all_tensors())
     casts = torch.is_autocast_enabled(device.name)
     around = Surroundings(
@@ -65,7 +65,7 @@ def borrowed(functions: Sequence[Function], arguments: Arguments) -> Iterator[Su
 def for_the_checker(around: Surroundings) -> Iterator[None]:
     """As in a job's process: with gradients, without autocast, and with the host as the default."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(without_sympy())
+        stack.enter_context(spared_imports())
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         if around.autocast:

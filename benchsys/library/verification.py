@@ -1,7 +1,7 @@
 """What `verify` found, and how that is shown."""
 
 import html
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from benchsys.report.numbers import plural, power, printable
@@ -10,6 +10,19 @@ from benchsys.spec.result import Status
 
 class WeakCheckWarning(UserWarning):
     """`assert_correct` passed, but it was blind to some faults or less strict than usual."""
+
+
+@dataclass
+class Remarks:
+    """Those that are gathered while a check is set up. `Verification` has the same three."""
+
+    notes: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+    blind: list[str] = field(default_factory=list)
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if names[4:] else "")
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,70 +1,180 @@
-"""The weights that the oracle's modules use, and the implementation's own for each."""
+"""The weights that an oracle holds, as inputs of its problem, and the implementation's own."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from torch import Tensor, jit, nn
+import torch
+from torch import Tensor
 
-from benchsys.check.modules import ModuleOracle, Place, places, weights_of
+from benchsys.check.candidate import Candidate
+from benchsys.check.modules import (
+    ModuleOracle,
+    Place,
+    as_input,
+    places,
+    varied,
+    weights_of,
+    with_weights,
+)
+from benchsys.check.problem import Problem
 from benchsys.check.state import same_values
 from benchsys.library.arguments import is_plain
 from benchsys.library.closures import Held
+from benchsys.library.first_run import FirstRun
+from benchsys.library.holder import Holder
+from benchsys.library.verification import Remarks, listed
 from benchsys.spec.binding import Function
 
 
 @dataclass(frozen=True)
-class Weight:
+class _Weight:
     name: str
-    """In messages."""
-    key: str
-    """In the `ModuleOracle`."""
     place: Place
     own: Place | None
     """The implementation's."""
+    constant: bool
+
+    @property
+    def trainable(self) -> bool:
+        both = (self.place.tensor, self.own.tensor) if self.own else ()
+        return bool(both) and all(x.requires_grad and not x.is_inference() for x in both)
 
 
-class _Holder(nn.Module):
-    """A function as a module, so that the weights of the modules that it holds can be replaced."""
+class Weights:
+    def __init__(
+        self,
+        problem: Problem,
+        oracle: Held,
+        impl: Held,
+        run: FirstRun,
+        run_again: Callable[[Function], FirstRun],
+    ) -> None:
+        """`run_again` shows which weights the oracle still reaches once they are replaced."""
+        self._problem, self._count, self._run = problem, len(problem.inputs), run
+        self._holder = holder = Holder(problem.oracle, oracle)
+        found = weights_of(holder)
+        used = {k: p for k, p in found.items() if id(p.tensor) in run.used and is_plain(p.tensor)}
+        if used:
+            module = ModuleOracle(holder, self._count, [*used])
+            copies = [place.tensor.detach().clone() for place in used.values()]
+            reached = run_again(lambda *inputs: module(*inputs, *copies)).used
+            used = {key: place for key, place in used.items() if id(place.tensor) not in reached}
+        self._out_of_reach = [
+            holder.names_of(key)[0]
+            for key, place in found.items()
+            if key not in used and id(place.tensor) in run.used and place.tensor.requires_grad
+        ]
+        self._module = ModuleOracle(holder, self._count, [*used])
+        self._weights = dict(self._matched(used, impl))
 
-    def __init__(self, function: Function, modules: Sequence[nn.Module]) -> None:
-        super().__init__()
-        self.held, self.forward = nn.ModuleList(modules), function
+    def _matched(self, used: dict[str, Place], impl: Held) -> Iterator[tuple[str, _Weight]]:
+        theirs = [pair for _, net in impl.modules for pair in places(net).items()]
+        theirs += [("", Place(self._holder.variables, "", x)) for _, x in impl.tensors]
+        names = {key: self._holder.names_of(key) for key in used}
+        own = {
+            key: _counterpart(names[key][1], place, theirs)
+            for key, place in used.items()
+            if not self._holder.is_constant(place)
+        }
+        claims, taken = Counter(id(p.tensor) for p in own.values() if p), {*self._problem.names}
+        for key, place in used.items():
+            name, match = names[key][0], own.get(key)
+            while name in taken:
+                name = f"self.{name}"
+            taken.add(name)
+            alone = match and claims[id(match.tensor)] == 1
+            yield key, _Weight(name, place, match if alone else None, key not in own)
 
+    def as_inputs(
+        self, trained: bool, vary: bool, later: Callable[[], Held], remarks: Remarks
+    ) -> Problem:
+        """The problem, with the weights after its own inputs.
 
-def module_oracle(
-    function: Function, count: int, held: Held, weights: Sequence[Weight]
-) -> ModuleOracle:
-    """The function takes `count` tensors."""
-    holder = _Holder(function, [net for _, net in _replaceable(held)])
-    return ModuleOracle(holder, count, [weight.key for weight in weights])
+        `later` calls the implementation, and gives what it then holds.
+        """
+        problem, weights = self._problem, [*self._weights.values()]
+        if trained and self._out_of_reach:
+            remarks.caveats.append(
+                f"the gradient of {listed(self._out_of_reach)} was not checked: "
+                "pass that as an argument"
+            )
+        if not weights:
+            return problem
+        unmatched = [w for w in weights if not (w.own or w.constant)]
+        lost = [w.name for w in unmatched if id(w.place.tensor) in self._run.changed]
+        if unmatched:
+            names = listed([w.name for w in unmatched])
+            remarks.notes.append(f"the implementation has nothing with the values of {names}")
+        if trained and any(item.grad for item in problem.inputs):
+            lost += [f"the gradient of {w.name}" for w in unmatched if w.place.tensor.requires_grad]
+        if lost:
+            remarks.caveats.append(f"not checked, for want of a counterpart: {listed(lost)}")
+        uniform = [w for w in weights if not w.constant and w.place.hides_faults]
+        uniform = [w for w in uniform if w.place.tensor.numel() > 1]
+        values = {w.name: w.place.tensor.detach().to("cpu", copy=True) for w in weights}
+        # An implementation that has other tensors may have copied or folded weights into them.
+        if uniform and vary and not (unmatched or self._holds_more(later())):
+            _vary(uniform, values, problem.seed)
+            remarks.notes.append(
+                "varied for the check, since all elements were equal: "
+                f"{listed([w.name for w in uniform])} (vary_weights=False turns that off)"
+            )
+        elif uniform:
+            remarks.blind.append(
+                f"a fault in the use of {listed([w.name for w in uniform])} may pass, "
+                "because all elements are equal: use random values"
+            )
+        inputs = (as_input(values[w.name], trained and w.trainable) for w in weights)
+        unjudged = {self._count + i for i, w in enumerate(weights) if w.name in lost}
 
+        def oracle(*tensors: Tensor) -> Any:
+            return self._module(*(x.clone() if i in unjudged else x for i, x in enumerate(tensors)))
 
-def _replaceable(held: Held) -> list[tuple[str, nn.Module]]:
-    return [(name, net) for name, net in held.modules if not isinstance(net, jit.ScriptModule)]
-
-
-def weights_used(
-    oracle: Held, used: frozenset[int], impl: Held, taken: Sequence[str]
-) -> list[Weight]:
-    """One that the oracle also holds in a variable cannot be replaced, and so is left out."""
-    modules, loose = _replaceable(oracle), {id(x) for _, x in oracle.tensors}
-    theirs = [pair for _, net in impl.modules for pair in places(net).items()]
-    theirs += [(name, Place(nn.Module(), "", x)) for name, x in impl.tensors]
-    found = []
-    for key, place in weights_of(_Holder(print, [net for _, net in modules])).items():
-        if id(x := place.tensor) in used and id(x) not in loose and is_plain(x):
-            _, index, inner = key.split(".", 2)
-            name = f"{modules[int(index)][0]}.{inner}".lstrip(".")
-            name = f"self.{name}" if name in taken else name
-            found.append(Weight(name, key, place, _counterpart(inner, place, theirs)))
-    claims = [id(weight.own.tensor) for weight in found if weight.own]
-    return [
-        Weight(
-            w.name, w.key, w.place, w.own if w.own and claims.count(id(w.own.tensor)) == 1 else None
+        return replace(
+            problem,
+            oracle=oracle,
+            inputs=(*problem.inputs, *inputs),
+            given=(*problem.given, *(x.contiguous() for x in values.values())),
+            given_names=(*problem.names, *(w.name for w in weights)),
         )
-        for w in found
-    ]
+
+    def _holds_more(self, impl: Held) -> bool:
+        """Than its weights, and tables that the oracle has too."""
+        own = {id(w.own.tensor) for w in self._weights.values() if w.own}
+        shared = [p.tensor for p in weights_of(self._holder).values() if not p.hides_faults]
+        return any(
+            id(x) not in own and not any(x is y or _equal(x, y) for y in shared)
+            for x in impl.all_tensors()
+            if x.dtype not in (torch.int64, torch.bool)
+        )
+
+    def buffers(self) -> set[int]:
+        """Their positions among the inputs."""
+        return {self._count + i for i, w in enumerate(self._weights.values()) if w.place.is_buffer}
+
+    def lent_to(self, candidate: Candidate) -> Candidate:
+        """Its function takes the problem's own inputs, and uses its own weights."""
+        if not self._weights:
+            return candidate
+        own = {key: weight.own for key, weight in self._weights.items() if weight.own}
+        return with_weights(candidate, self._module, lambda: (candidate.function, own))
+
+
+def _vary(weights: Sequence[_Weight], values: dict[str, Tensor], seed: int) -> None:
+    """In `values` for the oracle, and in the implementation's own tensors."""
+    torch.default_generator.manual_seed(seed)
+    for weight in weights:
+        assert weight.own
+        x = values[weight.name].copy_(varied(values[weight.name]))
+        with torch.inference_mode(weight.own.tensor.is_inference()):
+            weight.own.tensor.data.copy_(x)
+
+
+def _equal(x: Tensor, y: Tensor) -> bool:
+    alike = is_plain(x) and is_plain(y) and x.device == y.device
+    return alike and same_values(x.detach(), y.detach())
 
 
 def _counterpart(name: str, place: Place, theirs: Sequence[tuple[str, Place]]) -> Place | None:
@@ -75,14 +185,10 @@ def _counterpart(name: str, place: Place, theirs: Sequence[tuple[str, Place]]) -
     equal = [
         (its_name, other)
         for its_name, other in theirs
-        if other.attribute and other.is_buffer == place.is_buffer and _equal(other.tensor, x)
+        if (other.attribute or other.tensor.requires_grad) and other.is_buffer == place.is_buffer
+        if _equal(other.tensor, x)
     ]
-    for found in ([pair for pair in equal if pair[0] == name], equal):
-        distinct: Mapping[int, Any] = {id(other.tensor): other for _, other in found}
-        if len(distinct) == 1:
+    for found in ([pair for pair in equal if name and pair[0] == name], equal):
+        if len({id(other.tensor) for _, other in found}) == 1:
             return found[0][1]
     return None
-
-
-def _equal(x: Tensor, y: Tensor) -> bool:
-    return is_plain(x) and x.device == y.device and same_values(x.detach(), y.detach())

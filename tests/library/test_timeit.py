@@ -1,0 +1,90 @@
+"""What `timeit` calls, and the table that it makes. Its accuracy is measured in tests/perf."""
+
+import itertools
+import math
+import weakref
+
+import pandas as pd
+import pytest
+import torch
+
+from benchsys import BenchsysError, Input, timeit
+from benchsys.devices.cpu import Cpu
+
+
+class Clock:
+    """A call takes as long as it says, on a machine whose speed changes as time goes by."""
+
+    def __init__(self):
+        self.blocks = itertools.count()
+
+    def warm_up_seconds(self):
+        return 1e-5
+
+    def block(self, call, count):
+        return call() * (2 + math.sin(next(self.blocks) / 300)), None
+
+
+def test_ratios_hold_while_the_machines_speed_changes(monkeypatch):
+    clock = Clock()
+    monkeypatch.setattr(Cpu, "clock", lambda *args: clock)
+    functions = {"<b>": lambda: 2e-6, ("fast", 1): lambda: 1e-6, "old": lambda: 3e-6}
+    times = timeit(functions, baseline="old", seconds=0.1)
+    assert isinstance(times, pd.DataFrame)
+    assert [*times.index] == [*functions]
+    assert [*times.speedup] == pytest.approx([1.5, 3, 1], rel=0.02)
+    assert times.query("seconds_low <= seconds <= seconds_high").shape == (3, 6)
+    assert " us" in str(times)
+    assert "&lt;b&gt;" in times._repr_html_()
+
+
+def test_a_call_that_works_in_place_always_gets_the_given_values():
+    x, seen = torch.arange(6.0).view(2, 3).T, set()
+
+    def unseen_by_autograd(a, *, b):
+        seen.add((a.sum().item(), a.stride(), a is b, a.data_ptr() == x.data_ptr()))
+        a.numpy()[:] += 1
+
+    timeit({"in place": unseen_by_autograd}, x, b=x, seconds=0.02)
+    assert seen == {(15, (1, 3), True, False)}
+
+
+def test_no_output_is_kept_while_another_function_runs():
+    outputs, alive = [], set()
+
+    def first(x):
+        outputs[:] = [weakref.ref(y := x + 1)]
+        return y
+
+    timeit({"a": first, "b": lambda x: alive.add(outputs[0]() is not None)}, Input(3), seconds=0.02)
+    assert alive == {False}
+
+
+def test_the_backward_pass_is_timed_on_request():
+    net, threads = torch.nn.Linear(3, 3), set()
+    net.weight.register_hook(lambda gradient: threads.add(torch.get_num_threads()))
+    times = timeit({"net": net}, torch.randn(2, 3), backward=True, threads=2, seconds=0.01)
+    assert times.backward_seconds["net"] > 0
+    assert (threads, net.weight.grad) == ({2}, None)
+
+
+def test_a_function_that_changes_a_setting_is_named():
+    with pytest.warns(UserWarning, match="'b' changes torch's settings"):
+        timeit({"a": int, "b": lambda: torch.set_default_dtype(torch.float64)}, seconds=0.01)
+
+
+@pytest.mark.parametrize(
+    ("functions", "options", "message"),
+    [
+        (torch.neg, {}, "a dict of functions"),
+        ({}, {}, "a dict of functions"),
+        ({"a": 3}, {}, "something to call"),
+        ({"a": torch.neg}, {"baseline": "b"}, "none of 'a'"),
+        ({"a": torch.neg}, {"seconds": float("nan")}, "a positive number"),
+        ({"a": torch.neg}, {"backward": True}, "no output of 'a' has a gradient"),
+        ({"a": lambda x, threads=1: x}, {"threads": 1}, "both an option"),
+    ],
+)
+def test_a_wrong_use_is_named(functions, options, message):
+    with pytest.raises(BenchsysError, match=message):
+        timeit(functions, torch.ones(2), **options)
