@@ -24,7 +24,7 @@ from benchsys.kinds.command.lines import SHELL
 from benchsys.kinds.command.memory import TreeMemory
 from benchsys.worker.forking import DYING_SECONDS, adopt_orphans, end_all_but, own_children
 
-_WAITING = '(echo >&0; read -r _benchsys && exec "$@" <"$0"); exit'
+_WAITING = '(_input=$1; shift; echo >&0; read -r _word && exec "$@" <"$_input"); exit'
 """In the foreground, since a shell has its background jobs ignore SIGINT."""
 _PIDFD_OPEN = 434  # on every architecture; conda's Python has no `os.pidfd_open`
 _CHUNK = 1 << 16
@@ -132,8 +132,8 @@ def _waiting_fork(program: Program, outputs: Sequence[int]) -> Iterator[tuple[in
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
         with theirs:
             shell = subprocess.Popen(
-                [SHELL, "-c", _WAITING, program.stdin, *program.words],
-                stdin=theirs,
+                [SHELL, "-c", _WAITING, "sh", str(program.stdin), *program.words],
+                stdin=theirs.fileno(),
                 stdout=outputs[0],
                 stderr=outputs[1],
                 cwd=program.cwd,
