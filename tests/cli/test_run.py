@@ -1,13 +1,11 @@
 """`benchsys run` on an embedded Ray and SQLite."""
 
-import compileall
 import os
 import re
 import shutil
 import signal
 import subprocess
 import sys
-import zipfile
 
 import pytest
 
@@ -160,28 +158,92 @@ def test_repro_replays_a_stored_result_with_its_seed(swept):
     assert InProcess(project).json("repro", wrong["id"]).results[0]["message"] == wrong["message"]
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_the_wheel_works_outside_the_checkout_and_talks_to_loopback_alone(project, tmp_path):
-    source = tmp_path / "source"
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """Two folders, into which pip has put benchsys alone: from a wheel, and from a git URL."""
+    folder = tmp_path_factory.mktemp("installed")
+    source = folder / "source"
     shutil.copytree(
         REPOSITORY, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "tests")
     )
-    pip = [sys.executable, "-m", "pip", "-q"]
-    subprocess.run(
-        [*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, source], check=True
-    )
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        assert {name.split("/")[0] for name in wheel.namelist() if "-info/" not in name} == {
-            "benchsys"
-        }
-        assert {"benchsys/jobs/digits.pt", "benchsys/kinds/kernel/script_template.txt"} <= set(
-            wheel.namelist()
+    shutil.copy(REPOSITORY / ".gitignore", source)
+    Project(source).commit()
+
+    def pip(command, *arguments):
+        offline = "--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"
+        subprocess.run(
+            [sys.executable, "-m", "pip", "-q", command, *offline, *arguments], check=True
         )
-        wheel.extractall(tmp_path / "site")
-    compileall.compile_dir(tmp_path / "site", quiet=1)
-    project.env["PYTHONPATH"] = str(tmp_path / "site")
+
+    pip("wheel", "-w", folder, source)
+    pip("install", "--target", folder / "wheel", next(folder.glob("*.whl")))
+    pip("install", "--target", folder / "git", f"git+{source.as_uri()}")
+    return folder / "wheel", folder / "git"
+
+
+INSTALLED_TESTS = """
+import os, sys
+from importlib import metadata
+import torch
+import benchsys
+
+
+def test_the_library(benchsys_timer):
+    x = torch.randn(4, 8)
+    assert benchsys.verify(torch.relu, lambda x: x.clamp(min=0) * 2, x).status == "wrong"
+    benchsys.assert_correct(torch.relu, torch.nn.ReLU(), x)
+    assert benchsys.timeit({"relu": torch.relu}, x, seconds=0.05).seconds["relu"] > 0
+    assert benchsys_timer(sum, [1, 2]) == 3
+    own = [m.__file__ for name, m in sys.modules.items() if name.split(".")[0] == "benchsys"]
+    assert [file for file in own if not file.startswith(os.environ["PYTHONPATH"])] == []
+    assert metadata.distribution("benchsys").entry_points.select(group="pytest11")
+"""
+INSTALLED_JOBS = """
+import benchsys
+
+benchsys.benchmark(lambda: sum(range(9)), name="plain", check=lambda total: total == 36)
+benchsys.command("echo hello", check=lambda output: output.stdout == "hello\\n")
+"""
+
+
+def test_everything_runs_when_installed_from_a_wheel_or_a_git_url(project, installed):
+    """The two hold the same files, so what runs from one runs from the other."""
+
+    def files(site):
+        found = (f for f in site.glob("benchsys/**/*") if f.is_file() and f.suffix != ".pyc")
+        return {str(file.relative_to(site)): file.read_bytes() for file in found}
+
+    wheel, git = map(files, installed)
+    assert [name for name in wheel.keys() | git.keys() if wheel.get(name) != git.get(name)] == []
+    modules = {str(f.relative_to(REPOSITORY)) for f in REPOSITORY.glob("benchsys/**/*.py")}
+    assert modules - wheel.keys() == set()
+    assert {"benchsys/jobs/digits.pt", "benchsys/kinds/kernel/script_template.txt"} <= wheel.keys()
+    assert {path.name for path in installed[0].glob("*") if "-info" not in path.name} == {
+        "benchsys",
+        "bin",
+    }
+
+    def run(*command):
+        options = {"cwd": project.root, "env": project.env, "capture_output": True, "text": True}
+        done = subprocess.run([sys.executable, *command], **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    project.env["PYTHONPATH"] = str(installed[1])
+    project.write("test_installed.py", INSTALLED_TESTS)
+    project.write("jobs/job.py", INSTALLED_JOBS)
+    assert "3 passed" in run("-m", "pytest", "--benchsys", "--benchsys-seconds", "0")
+    run(installed[1] / "bin/benchsys", "run", "--address", "in-process", "--rounds", "1")
+    assert [row[-1] for row in stored(project)] == ["pass", "pass"]
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_the_wheel_works_outside_the_checkout_and_talks_to_loopback_alone(
+    project, tmp_path, installed
+):
+    project.env["PYTHONPATH"] = str(installed[0])
     where = [sys.executable, "-c", "import benchsys.jobs as j; print(j.__file__)"]
-    assert str(tmp_path / "site") in subprocess.check_output(
+    assert str(installed[0]) in subprocess.check_output(
         where, cwd=project.root, env=project.env, text=True
     )
     strace = [
