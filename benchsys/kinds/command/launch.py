@@ -22,7 +22,7 @@ from pathlib import Path
 
 from benchsys.kinds.command.lines import SHELL
 from benchsys.kinds.command.memory import TreeMemory
-from benchsys.worker.forking import DYING_SECONDS, adopt_orphans, end_all_but, own_children
+from benchsys.worker.forking import DYING_SECONDS, end_all_but, own_children
 
 _WAITING = '(_input=$1; shift; echo >&0; read -r _word && exec "$@" <"$_input"); exit'
 """In the foreground, since a shell has its background jobs ignore SIGINT."""
@@ -75,8 +75,10 @@ class Ending:
 
 
 def launch(program: Program, kept: int, timeout: float | None, sample: bool = False) -> Ending:
-    """`kept` bytes of each stream are kept. To `sample` the memory of its tree spoils the times."""
-    adopt_orphans()
+    """`kept` bytes of each stream are kept. To `sample` the memory of its tree spoils the times.
+
+    The caller must adopt orphans.
+    """
     earlier, streams = own_children(), (Stream(kept), Stream(kept))
     with contextlib.ExitStack() as stack:
         stack.callback(end_all_but, earlier, DYING_SECONDS, set())
@@ -104,7 +106,7 @@ def launch(program: Program, kept: int, timeout: float | None, sample: bool = Fa
                 while True:
                     stream.add(os.read(reader, _CHUNK))
     seconds, worked = end - start, max(usage.ru_utime + usage.ru_stime - before[0], 1e-6)
-    if len(os.sched_getaffinity(0)) == 1:
+    if len(os.sched_getaffinity(0)) == 1 and not (earlier or left):  # such as its server
         # Other programs' time goes. Sleep stays, as does any wait behind its own other threads.
         taken = max(waited - (worked - ran), 0.0)
         seconds = max(seconds - taken, worked)

@@ -10,7 +10,8 @@ from benchsys.errors import UsageError
 from benchsys.kinds.command.launch import Program
 from benchsys.worker.confinement import Confinement
 
-_ABSOLUTE = re.compile(r"""(?<![\w./}$-])/[^\s:'";|&<>=,()]+""")
+_ABSOLUTE = re.compile(r"""(?:(?<![\w./}$-])|(?<=(?<!\S)-\w))/[^\s:'";|&<>=,()]+""")
+"""A path by itself, in a list, or after an option, as in `--in=/a` and `-L/a`."""
 _COMMAND_WORD = re.compile(r"(?:^|[|;&(\n])\s*([\w.+-]+)(?=[\s|;&)]|$)")
 
 

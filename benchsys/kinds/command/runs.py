@@ -20,6 +20,7 @@ from benchsys.spec.job import several
 from benchsys.spec.metrics import SECONDS
 from benchsys.spec.result import Failure, FailureError, Status
 from benchsys.spec.tracebacks import explain
+from benchsys.worker.forking import adopt_orphans
 
 REPORT = "BENCHSYS_METRICS"
 """The environment variable that names the file in which a command may report metrics."""
@@ -57,6 +58,7 @@ class Runs:
         self._together_bytes = 0
 
     def set_up(self) -> Program:
+        adopt_orphans()  # a server that the set-up starts, too
         if isinstance(more := self._hook("setup", self._job.setup), Mapping):
             self._values |= more
         program = self._program(self._impl.function, self._impl.env)
