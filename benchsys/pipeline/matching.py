@@ -1,5 +1,6 @@
 """Which result of one run stands against which of another, on the same hardware or not."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -55,7 +56,9 @@ def _across_hardware(before: Mapping[str, Result], after: Mapping[str, Result]) 
             "the base ran on {}, and the head on {}: choose one of each with --base-hardware and "
             "--head-hardware".format(*sides)
         )
-    return found + [(b, h) for b in old or [None] for h in new or [None] if b or h]
+    if old and new:
+        return [*found, *itertools.product(old, new)]
+    return [*found, *((result, None) for result in old), *((None, result) for result in new)]
 
 
 def mismatch(base: Result, head: Result) -> str:

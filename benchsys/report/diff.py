@@ -46,7 +46,7 @@ def tally(diff: Diff) -> str:
 
 def side_name(run: Run) -> str:
     origin = f"imported from {run.options.get('file')}" if run.kind == "import" else run.suite
-    commit = run.commit and run.commit.short + " dirty" * run.dirty
+    commit = run.commit.short + " dirty" * run.dirty if run.commit else ""
     return f"run {run.id} ({', '.join(filter(None, [origin, commit, f'{run.started:%Y-%m-%d}']))})"
 
 

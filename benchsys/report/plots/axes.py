@@ -12,6 +12,7 @@ _MOST_TICKS, _MOST_NAMES, _NAME_LENGTH = 8, 16, 22
 _SCALES = {
     "s": {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0},
     "B": {"B": 1.0, "kB": 1e3, "MB": 1e6, "GB": 1e9},
+    "B/s": {"B/s": 1.0, "kB/s": 1e3, "MB/s": 1e6, "GB/s": 1e9},
 }
 _UNITLESS = "", "count", "ratio"
 

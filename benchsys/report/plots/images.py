@@ -38,12 +38,20 @@ class Theme:
 
 
 LIGHT = Theme(
-    *"#ffffff #181d26 #5a6474 #dde1e7 #bd1f30".split(),
-    lines=(*"#2458d3 #c25a00 #0d8070 #9333b8 #6b7280 #8a6d00 #0e7fae #c0397f".split(),),
+    card="#ffffff",
+    text="#181d26",
+    muted="#5a6474",
+    border="#dde1e7",
+    bad="#bd1f30",
+    lines=tuple("#2458d3 #c25a00 #0d8070 #9333b8 #6b7280 #8a6d00 #0e7fae #c0397f".split()),
 )
 DARK = Theme(
-    *"#171b22 #e5e9f0 #98a3b3 #2d343f #ff858d".split(),
-    lines=(*"#80abff #f5a25d #4fd1bd #d99cf5 #a8b0bd #dcc34f #5cc8f2 #f590c0".split(),),
+    card="#171b22",
+    text="#e5e9f0",
+    muted="#98a3b3",
+    border="#2d343f",
+    bad="#ff858d",
+    lines=tuple("#80abff #f5a25d #4fd1bd #d99cf5 #a8b0bd #dcc34f #5cc8f2 #f590c0".split()),
 )
 _MARKERS = "os^DP*h"  # seven, against eight colours, so that 56 lines all differ
 _MARKED_UP_TO, _LABELLED_UP_TO, _LEGEND_UP_TO = 60, (8, 16), 24

@@ -98,7 +98,7 @@ def _x_axis(
 ) -> tuple[Axis, dict[tuple[Value, ...], float]]:
     keys = variables.ordered(tuple(one[name] for name in x) for one in entries)
     title = axes.one_line(title, 60)
-    numbers = {key: key[0] for key in keys if len(key) == 1 and isinstance(key[0], float)}
+    numbers = {key: value for key in keys if isinstance(value := key[0], float) and not key[1:]}
     if len(numbers) == len(keys):
         return axes.numbered(title, numbers.values()), numbers
     names = [", ".join(map(word, key)) for key in keys]

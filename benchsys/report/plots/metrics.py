@@ -13,7 +13,12 @@ from benchsys.spec.result import Result, Status
 
 TIME, THROUGHPUT = "time", "throughput"
 _CALLS = "calls_per_second"
-_TITLES = {"gflops": THROUGHPUT, "gbytes_per_second": THROUGHPUT, "speedup": "speed-up"}
+_TITLES = {
+    "gflops": THROUGHPUT,
+    "gbytes_per_second": THROUGHPUT,
+    "bytes_per_second": THROUGHPUT,
+    "speedup": "speed-up",
+}
 _NOTES, _PLACES = 5, 4
 
 

@@ -49,9 +49,7 @@ def _series(entries: Sequence[Entry]) -> list[str]:
     return next(fitting, ["each case"] * len(entries))
 
 
-def _plot(
-    placed: Sequence[tuple[Entry, Place]], dtype: str, time: str, notes: Sequence[str]
-) -> Plot:
+def _plot(placed: Sequence[tuple[Entry, Place]], dtype: str, time: str, notes: list[str]) -> Plot:
     """`dtype` is that of the arithmetic, and empty if none is counted."""
     unit, size = axes.scaled_unit("B", [place.bytes for _, place in placed])
     points, limits = defaultdict(list), {}
