@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -201,6 +202,9 @@ class Slot:
     def _start_job_server(
         self, parent: ForkServer, file: str, threads: int, card: str
     ) -> JobServer | None:
+        start = time.monotonic()
+        parent.wait_until_ready()
+        self.phases.importing += time.monotonic() - start
         setup = self._setup(threads, self._room_on_card())
         child = Child["services.JobImport"](self, parent, setup, f"import of {file}")
         with contextlib.ExitStack() as stack:
