@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 Found = tuple[str, str, str]
 """Where it happened, the code there, and why."""
@@ -80,6 +79,8 @@ class Watched:
 @contextlib.contextmanager
 def watching() -> Iterator[Watched]:
     """The record is filled at the end."""
+    from unittest import mock  # with asyncio, it would be a quarter of a plain server's start
+
     dynamo, tracer = (import_module(f"torch._dynamo.{m}") for m in ("utils", "symbolic_convert"))
     dynamo.set_compilation_metrics_limit(_MOST_RECORDS)
     dynamo.clear_compilation_metrics()
@@ -119,6 +120,8 @@ def _imports_while_compiling(dynamo: Any) -> Iterator[list[float]]:
         finally:
             nested = False
             seconds.append(time.perf_counter() - start)
+
+    from unittest import mock
 
     with mock.patch.object(machinery, "_find_and_load", timed):
         yield seconds

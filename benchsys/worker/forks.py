@@ -163,7 +163,8 @@ def shared_server(python: str = "", preload: tuple[str, ...] = ()) -> ForkServer
 
 def plain_server(python: str = "", number: int = 0) -> ForkServer:
     """One without torch. Each number has its own addresses, and the same hash seed on every day."""
-    return _server(python, ("benchsys.kinds.preload",), number + 1)
+    kinds = () if number else ("benchsys.kinds.preload",)  # the others serve only rounds
+    return _server(python, kinds, number + 1)
 
 
 def scratch_folder(python: str) -> Path:

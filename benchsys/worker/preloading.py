@@ -1,5 +1,6 @@
 """What a server imports, so that none of its children has to."""
 
+import sys
 from collections.abc import Set
 from importlib import import_module
 from threading import Thread
@@ -23,5 +24,5 @@ def with_torch() -> None:
 
 def for_kinds(names: Set[str]) -> None:
     """In a job server whose fork server has no torch. If these kinds need it, it catches up."""
-    if import_module(_KINDS).import_services(names):
+    if _KINDS in sys.modules and import_module(_KINDS).import_services(names):
         with_torch()
