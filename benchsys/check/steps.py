@@ -65,6 +65,7 @@ class Step:
             "inference",
             "transposed",
             "strided",
+            AS_GIVEN,
         )
 
 

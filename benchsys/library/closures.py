@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from benchsys.check.modules import places
 from benchsys.check.state import same_values
+from benchsys.errors import UsageError
 from benchsys.library.arguments import is_plain
 
 _DEPTH, _MOST_ITEMS, _MOST_OBJECTS = 6, 1000, 20_000  # a fixture may lead to all of pytest
@@ -123,7 +124,8 @@ class Saved:
     """Values, gradients, flags and attributes. Nothing that is as it was is written to."""
 
     def __init__(self, held: Held) -> None:
-        tensors = [x for x in held.all_tensors() if not nn.parameter.is_lazy(x)]
+        if any(map(nn.parameter.is_lazy, tensors := held.all_tensors())):
+            raise UsageError("a lazy module has no weights yet: call it once first")
         self._leaves = [(x, x.requires_grad, x.grad) for x in tensors if x.is_leaf]
         tensors += [grad for _, _, grad in self._leaves if grad is not None]
         self._values = [

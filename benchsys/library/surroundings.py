@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,11 +55,20 @@ def borrowed(functions: Sequence[Function], arguments: Arguments) -> Iterator[Su
         torch.get_autocast_dtype(device.name) if casts else None,
         torch.get_default_device(),
     )
-    with card, restored_switches(device.name):
+    with card, restored_switches(device.name), _room_to_compile():
         try:
             yield around
         finally:
             around.saved.restore()
+
+
+def _room_to_compile() -> AbstractContextManager[Any]:
+    """Past torch.compile's limit, a function would be checked or timed as eager code."""
+    if (config := sys.modules.get("torch._dynamo.config")) is None:
+        return contextlib.nullcontext()
+    limit = max(config.recompile_limit, config.accumulated_recompile_limit)
+    patch: AbstractContextManager[Any] = config.patch(recompile_limit=limit)
+    return patch
 
 
 @contextlib.contextmanager
@@ -72,10 +82,6 @@ def for_the_checker(around: Surroundings) -> Iterator[None]:
             stack.enter_context(torch.autocast(around.device.name, enabled=False))
         if around.default_device.type != "cpu":
             stack.enter_context(torch.device("cpu"))
-        if "torch._dynamo" in sys.modules:  # past its limit, a function would silently run eagerly
-            config: Any = torch._dynamo.config
-            limit = config.accumulated_recompile_limit
-            stack.enter_context(config.patch(recompile_limit=max(limit, config.recompile_limit)))
         yield
 
 

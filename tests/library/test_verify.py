@@ -4,6 +4,7 @@ import copy
 import functools
 import math
 import re
+import runpy
 import subprocess
 import sys
 
@@ -244,6 +245,7 @@ CACHE = torch.zeros(3)
         ((torch.neg, torch.neg), "at least one"),
         ((torch.neg, torch.ones(3), torch.ones(3)), "something to call"),
         ((torch.mm, torch.mm, torch.ones(3)), "the oracle fails on the given arguments"),
+        ((nn.LazyLinear(2), torch.neg, torch.ones(3)), "call it once first"),
         ((F.dropout, F.dropout, torch.ones(3)), "random numbers"),
         ((lambda x: CACHE.add_(x), torch.neg, torch.ones(3)), "writes to CACHE"),
         ((torch.neg, torch.neg, torch.ones(3, device="meta")), "are on meta"),
@@ -279,3 +281,10 @@ def test_a_fresh_process_imports_little_and_uses_a_card(tmp_path):
     env = {"PYTHONPATH": f"{REPOSITORY}:{stand_in.FOLDER}", "OMP_NUM_THREADS": "1"}
     env |= {"STAND_IN_HOME": str(tmp_path), "STAND_IN_VISIBLE": "stand-in-0"}
     subprocess.run([sys.executable, "-B", "-c", IN_A_FRESH_PROCESS], env=env, check=True)
+
+
+def test_the_bug_in_the_docs_passes_assert_close_and_fails_assert_correct():
+    tests = runpy.run_path(str(REPOSITORY / "examples/library/assert_close.py"))
+    tests["test_before"]()
+    with pytest.raises(AssertionError, match="wrong: "):
+        tests["test_after"]()
