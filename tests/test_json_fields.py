@@ -189,6 +189,8 @@ def documents(project, cluster, tmp_path_factory):
     here("show CASE_ID", "show", broken["case_id"])
     here("show --result", "show", "--result", broken["id"])
     here("repro", "repro", broken["id"])
+    here("profile", "profile", "double product")
+    here("profile --against", "profile", "double product", "--against", "sum")
     here("alerts ack", "alerts", "ack", 1, "--note", "seen")
     add_a_profile(project)
     here("traces")

@@ -14,6 +14,7 @@ from benchsys.cli.diffing import diff
 from benchsys.cli.exporting import export
 from benchsys.cli.importing import import_files
 from benchsys.cli.plotting import plot
+from benchsys.cli.profiling import profile
 from benchsys.cli.pull_request import pr
 from benchsys.cli.replaying import repro
 from benchsys.cli.running import check, run
@@ -63,6 +64,7 @@ for command in (
     list_cases,
     show,
     repro,
+    profile,
     epochs,
     score,
     nodes,

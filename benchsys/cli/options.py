@@ -83,6 +83,15 @@ def output_file(*names: str, help: str) -> Callable[[F], F]:
     return click.option(*names, type=kind, callback=_writable, help=help)
 
 
+def output_folder(*names: str, help: str) -> Callable[[F], F]:
+    def made(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
+        _writable(ctx, param, path and path / "files")
+        return path
+
+    kind = click.Path(file_okay=False, path_type=Path)
+    return click.option(*names, type=kind, callback=made, metavar="DIR", help=help)
+
+
 def time_option(name: str, help: str) -> Callable[[F], F]:
     def parse(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
         from benchsys.formats.dates import AmbiguousDateError, instant

@@ -53,20 +53,28 @@ def _to_replay(
     project: "Project", db: str | None, name: str, given: dict[str, Any]
 ) -> tuple[str, "Options"]:
     """What the store knows of the case fills in what the command line leaves out."""
-    from benchsys.pipeline.stored import options_of
     from benchsys.store import reading
 
     if not (given["paths"] and given["seed"] is not None and not reading.is_result_id(name)):
         try:
-            database = database_for(project, db, create=False)
-            run_id, result = reading.latest_result(database, project.settings.project, name)
+            return stored_case(project, db, name, given)
         except NotStoredError as error:
             if given["seed"] is None:
                 raise UsageError(f"{error}; a case that was not stored needs --seed") from None
-        else:
-            stored = options_of(reading.run(database, project.settings.project, run_id))
-            files = () if given["paths"] else (result.case.file,)
-            changes = {option: given[option] for option in on_command_line(*given)}
-            local = replace(stored, files=files, select=(), nodes=(), excluded_nodes=(), labels={})
-            return result.case.id, replace(local, **changes)
     return name, options_from(given)
+
+
+def stored_case(
+    project: "Project", db: str | None, name: str, given: dict[str, Any]
+) -> tuple[str, "Options"]:
+    """A stored result's case id, and its run's options where the command line gives none."""
+    from benchsys.pipeline.stored import options_of
+    from benchsys.store import reading
+
+    database = database_for(project, db, create=False)
+    run_id, result = reading.latest_result(database, project.settings.project, name)
+    stored = options_of(reading.run(database, project.settings.project, run_id))
+    files = () if given["paths"] else (result.case.file,)
+    changes = {option: given[option] for option in on_command_line(*given)}
+    local = replace(stored, files=files, select=(), nodes=(), excluded_nodes=(), labels={})
+    return result.case.id, replace(local, **changes)

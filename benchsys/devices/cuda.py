@@ -6,12 +6,14 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from benchsys.devices import cuda_cards, cuda_kernels, nvml
 from benchsys.devices.device import Accelerator, Card, CardError, CardState
 from benchsys.measure.clocks import Call, Clock, Event, EventClock
+from benchsys.measure.profile import Span
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -179,6 +181,11 @@ class Cuda(Accelerator):
         with cuda_kernels.triton_launches() as triton:
             traced = trace(call, self.name, lambda events: cuda_kernels.names(events, triton))
         return replace(traced, peak_bytes=peak())
+
+    def recording(self) -> AbstractContextManager[list[Span]]:
+        from benchsys.measure.profile_operators import recording
+
+        return recording(self.name, cuda_kernels.spans)
 
     def watch_memory(self) -> Callable[[], int]:
         import torch

@@ -7,10 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from benchsys.measure.profile import Span
+
 _TORCH = re.compile(r"\b(at|at_cuda_detail|c10)::")
 _CUBLAS = re.compile(r"cublas|^nvjet_|^(maxwell|volta|turing|ampere|sm\d+_xmma)_\w*gemm")
 _PRODUCTS = re.compile(r"aten::(_int_mm|_addmm_activation|(add)?(b?mm|mv)|baddbmm|v?dot)_?$")
 _LAUNCH = re.compile(r"cu(da)?Launch(Cooperative)?Kernel")
+_DRIVER_CALL = re.compile(r"cu(da)?[A-Z]")
 _MOST_OF_A_LIBRARY = 4
 UNRECORDED = "unrecorded kernels"
 """CUPTI before CUDA 13.1 can lose the first kernels of a trace in a long-lived process."""
@@ -37,6 +40,27 @@ def names(events: Sequence[Any], triton: Iterable[str]) -> list[str]:
         for library, kernels in found.items()
         for kernel in list(kernels)[:_MOST_OF_A_LIBRARY]
     ] + [UNRECORDED] * bool(lost)
+
+
+def spans(events: Sequence[Any]) -> list[Span]:
+    """The kernels and copies among kineto's events. Each has the id of its launch."""
+    calls, ran = {}, []
+    for event in events:
+        if event.device_type().name != "CPU":
+            ran += [] if event.is_user_annotation() else [event]
+        elif _DRIVER_CALL.match(event.name()):
+            calls[event.correlation_id()] = event.start_ns()
+    return [
+        Span(_listed(e.name()), e.start_ns(), e.end_ns(), launched=calls[e.correlation_id()])
+        for e in ran
+        if e.correlation_id() in calls
+    ]
+
+
+def _listed(kernel: str) -> str:
+    if kernel.startswith(("Memcpy ", "Memset ")):
+        return kernel.partition(" (")[0]
+    return _short(kernel).removeprefix("at::native::")
 
 
 def _library(kernel: str, operator: str) -> str:

@@ -1,13 +1,15 @@
 """What benchsys needs from a device."""
 
 import random
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from benchsys.errors import UnfinishedError
 from benchsys.measure.clocks import Call, Clock
+from benchsys.measure.profile import Span
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -106,6 +108,14 @@ class Device(ABC):
     @abstractmethod
     def trace(self, call: Call) -> "Trace":
         """What ran in the call, and its peak in this device's memory."""
+
+    def recording(self) -> AbstractContextManager[list[Span]]:
+        """Its list is filled at the end with the operators that ran, and a card's kernels."""
+        if "torch" not in sys.modules:
+            return nullcontext([])
+        from benchsys.measure.profile_operators import recording
+
+        return recording()
 
     @abstractmethod
     def watch_memory(self) -> Callable[[], int]:

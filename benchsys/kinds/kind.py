@@ -72,6 +72,8 @@ class JobKind(ABC, Generic[E]):
     """Whether its cases are scored on data, and not told apart by dtype."""
     writes_scripts: bool = False
     """Whether it has `write_script`."""
+    not_profiled: str = ""
+    """Why its slowdowns get no profile, if the work that is timed happens in another process."""
     paired_seconds: float = 0.07
     """What each side gets in a round of a comparison."""
 

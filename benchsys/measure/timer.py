@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from benchsys.measure.clocks import Call, Clock
+from benchsys.measure.profile import Portion
 
 _BLOCK_SECONDS = 0.001  # short enough for both sides of a comparison to meet the same noise
 _COLD_MATTERS_BELOW = 0.02  # seconds a call; a longer one hardly notices who used the caches last
@@ -17,8 +18,15 @@ _COLD_MATTERS_BELOW = 0.02  # seconds a call; a longer one hardly notices who us
 class Block:
     """A number of calls that lasts about `_BLOCK_SECONDS`."""
 
-    def __init__(self, run: Callable[[int], tuple[float, Any]], clock: Clock) -> None:
+    def __init__(
+        self,
+        run: Callable[[int], tuple[float, Any]],
+        clock: Clock,
+        prepare: Callable[[], Call] | None = None,
+    ) -> None:
+        """`prepare` gives the call to profile. Without it, that is all of a run of one call."""
         self._run, self.clock = run, clock
+        self.portion = Portion(prepare or (lambda: functools.partial(run, 1)), clock)
         run(1)  # compiles, packs weights and touches pages
         self.each = math.inf
         """Roughly the seconds of a call. It decides the shape of the block."""
@@ -27,12 +35,12 @@ class Block:
 
     @staticmethod
     def repeating(clock: Clock, call: Call) -> "Block":
-        return Block(functools.partial(clock.block, call), clock)
+        return Block(functools.partial(clock.block, call), clock, lambda: call)
 
     @staticmethod
     def preparing(clock: Clock, prepare: Callable[[], Call]) -> "Block":
         """`prepare` runs before every call, is not timed, and returns the call."""
-        return Block(functools.partial(clock.each, prepare), clock)
+        return Block(functools.partial(clock.each, prepare), clock, prepare)
 
     def warm_up(self) -> float:
         wanted = self.clock.warm_up_seconds()
@@ -67,6 +75,10 @@ class Timer:
         for name, own in self._blocks.items():
             for block in own:
                 block.each = seconds[name]
+
+    def portions(self, mark: Call) -> dict[str, Portion]:
+        """What to profile, by name. A call that has parts calls `mark` between them."""
+        return {name: own[0].portion for name, own in self._blocks.items()}
 
     def turn(self) -> dict[str, float]:
         """Seconds a call, by name."""

@@ -2,17 +2,19 @@
 
 import contextlib
 import logging
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from benchsys.kinds.kind import CheckOptions, JobKind, Split
-from benchsys.kinds.registry import KINDS, in_rounds, noise_in_rounds
-from benchsys.pipeline import compiling
+from benchsys.kinds.registry import KINDS, in_rounds, noise_in_rounds, spec_of
+from benchsys.pipeline import compiling, profiling
 from benchsys.pipeline.compile_budget import Allowance
 from benchsys.spec.case import Case
 from benchsys.spec.comparison import BASE, HEAD
+from benchsys.spec.metrics import Direction
 from benchsys.spec.result import Result
 from benchsys.worker.child import ChildError
 from benchsys.worker.rounds import time_in_rounds
@@ -41,6 +43,10 @@ class PointTask:
     """By implementation, for timing its base against its head, as a comparison does."""
     compile_times: Mapping[str, Allowance | bool] = field(default_factory=dict)
     """By implementation, whether to time its compilation, if it has any."""
+    explains: bool = False
+    """Whether both sides of a comparison are profiled where the head is slower."""
+    profile_seconds: float = 0.0
+    """For profiling the head's one case, or its second against its first, whatever their times."""
 
     @property
     def kind(self) -> JobKind[Any]:
@@ -142,14 +148,34 @@ def _time(
         if len(subjects) <= schedule.paired:
             continue
         starters = {key: subject.for_round for key, subject in subjects.items()}
+        start = time.monotonic()
         found = time_in_rounds(places[HEAD][0], starters, schedule)
+        took = time.monotonic() - start
         for impl in dict.fromkeys(impl for _, impl in subjects):
             sides = [key for key in subjects if key[1] == impl]
             if not any(found[key].failure for key in sides):
                 compiling.measure([subjects[k] for k in sides], bool(task.compile_times.get(impl)))
         for key, own in found.items():
             timed[key] = replace(own, metrics=before[key], compilation=subjects[key].found)
+        if not any(timed[key].failure for key in cases):
+            _profile(task, [profiling.Side(subjects[k], results[k], timed[k]) for k in cases], took)
     return timed
+
+
+def _profile(task: PointTask, sides: Sequence[profiling.Side], rounds_took: float) -> None:
+    """Leaves the explanations with the last side."""
+    head = sides[-1]
+    if task.profile_seconds:
+        metrics = [m for m in head.timed.samples if all(m in s.timed.samples for s in sides)]
+    elif task.explains:
+        rule = task.rules[head.result.case.impl].allowing(noise_in_rounds(sides[0].result))
+        metrics = rule.grew(head.timed.ratios)
+    else:
+        return
+    specs = {metric: spec_of(head.result, metric) for metric in metrics}
+    times = [m for m, s in specs.items() if s and s.unit == "s" and s.direction is Direction.LOWER]
+    budget = task.profile_seconds or profiling.SHARE * rounds_took
+    head.timed.explanations = profiling.explain(sides, times, budget, rounds_took)
 
 
 def write_script(slot: Slot, item: tuple[Result, Path]) -> str:

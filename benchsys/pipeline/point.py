@@ -18,6 +18,7 @@ from benchsys.pipeline.on_worker import (
     time_point,
 )
 from benchsys.pipeline.runner import Runner, Steps
+from benchsys.spec.causes import Explanation
 from benchsys.spec.compilation import Compilation
 from benchsys.spec.metrics import SECONDS, SPEEDUP, Aggregation, MetricSpec
 from benchsys.spec.result import Result
@@ -36,6 +37,8 @@ class Measured:
     ratios: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """On the head of a comparison: by metric, its time over the base's in each round."""
     compilation: Compilation = field(default_factory=Compilation)
+    explanations: Mapping[str, Explanation] = field(default_factory=dict)
+    """By metric, for those that were profiled."""
 
 
 def first_work(
@@ -91,7 +94,7 @@ def run_point(
             node=where.node.name,
             hardware=hardware.name,
         )
-        return Measured(result, evidence[key[0]], own.ratios, own.compilation)
+        return Measured(result, evidence[key[0]], own.ratios, own.compilation, own.explanations)
 
     return {key: measured(key, (timed or {}).get(key, Timed())) for key in results}
 

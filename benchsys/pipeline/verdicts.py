@@ -1,6 +1,7 @@
 """From the two results of a case to the rows of a comparison."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from benchsys.kinds.registry import KINDS, noise_in_rounds, spec_of
 from benchsys.pipeline.compile_rows import compile_rows
@@ -25,7 +26,8 @@ def rows_for(
     if rule is not None:
         rule = rule.allowing(noise_in_rounds(base))
         for metric in sorted(after.ratios, key=len):
-            rows.append(_sampled(base, head, metric, after.ratios[metric], rule.of(metric)))
+            row = _sampled(base, head, metric, after.ratios[metric], rule.of(metric))
+            rows.append(replace(row, explanation=after.explanations.get(metric)))
         if not after.ratios:
             message = "; ".join(("not timed", *head.notes[-1:]))
             rows.append(Row(base, head, Verdict.INCONCLUSIVE, message=message))

@@ -17,6 +17,11 @@ def any_of(expressions: Iterable[str]) -> Matcher:
     return lambda case: not matchers or any(matches(case) for matches in matchers)
 
 
+def is_id(text: str) -> bool:
+    """Whether it could be a case's id, or enough of the start of one."""
+    return bool(re.fullmatch(r"[0-9a-f]{6,12}", text))
+
+
 def matcher(expression: str) -> Matcher:
     tokens = deque(re.findall(r"[()]|[^\s()]+", expression))
     if not tokens:

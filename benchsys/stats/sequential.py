@@ -54,6 +54,9 @@ class StoppingRule:
     def suspects(self, ratios: Mapping[str, Sequence[float]]) -> bool:
         return any(self.of(metric)._suspected(own) for metric, own in ratios.items())
 
+    def grew(self, ratios: Mapping[str, Sequence[float]]) -> list[str]:
+        return [m for m, own in ratios.items() if self.of(m).judge(own).verdict is Verdict.SLOWER]
+
     def judge(self, ratios: Sequence[float]) -> Judgement:
         found = estimate(ratios, 1 - ALPHA)
         low, high = found.interval or (None, None)

@@ -17,6 +17,7 @@ class Phase(StrEnum):
     PREPARING = "preparing"
     """A timing process's inputs, its `setup`, and its first call, which may compile."""
     COMPILING = "measuring compilation"
+    PROFILING = "profiling"
     STARTING = "starting and ending processes"
     SHIPPING = "unpacking and building"
     WAITING = "waiting for cores"

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from benchsys.spec.causes import Explanation
 from benchsys.spec.comparison import BASE, HEAD
 from benchsys.spec.compilation import Compilation
 from benchsys.spec.metrics import MetricSpec
@@ -38,6 +39,9 @@ class RoundsRule(Protocol):
     def suspects(self, ratios: Mapping[str, list[float]]) -> bool:
         """Whether they show a change, confirmed or not."""
 
+    def grew(self, ratios: Mapping[str, list[float]]) -> list[str]:
+        """The metrics that are confirmed to be larger on the head."""
+
     def allowing(self, noise: Mapping[str, float]) -> "RoundsRule":
         """For metrics in which equal runs may show these relative changes."""
 
@@ -54,6 +58,8 @@ class Timed:
     notes: list[str] = field(default_factory=list)
     failure: Failure | None = None
     compilation: Compilation = field(default_factory=Compilation)
+    explanations: dict[str, Explanation] = field(default_factory=dict)
+    """By metric, for those that were profiled."""
 
     def add(self, turns: Turns) -> None:
         for metric in turns[0]:

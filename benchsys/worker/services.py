@@ -14,6 +14,8 @@ from benchsys.devices.cpu import CPU
 from benchsys.devices.registry import DEVICES
 from benchsys.errors import SkipError, UsageError
 from benchsys.measure import compilation
+from benchsys.measure.clocks import Call
+from benchsys.measure.profile import Portion, Take
 from benchsys.measure.timer import Timer
 from benchsys.spec.case import Case
 from benchsys.spec.compilation import Compilation, Event
@@ -22,7 +24,7 @@ from benchsys.spec.job import Job
 from benchsys.spec.loading import load_jobs
 from benchsys.spec.metrics import GRAPH_BREAKS, RECOMPILATIONS
 from benchsys.spec.request import Listing, Request
-from benchsys.worker import preloading
+from benchsys.worker import preloading, profiler
 from benchsys.worker.calls import CaseSetup
 from benchsys.worker.inheritance import Inheritance
 from benchsys.worker.serving import announce, importing
@@ -156,6 +158,21 @@ class Timing(CaseService):
     def turn(self) -> dict[str, float]:
         with self.mode():
             return self._timer.turn()
+
+    def portions(self, mark: Call) -> dict[str, Portion]:
+        """What to profile, by metric. A call that has parts calls `mark` between them."""
+        return self._timer.portions(mark)
+
+    def begin_profile(self, seconds: Mapping[str, float]) -> profiler.Survey:
+        """After `warm_up`: for these metrics, whose times are roughly known."""
+        announce("while being profiled")
+        self._profiler = profiler.Profiler(self.device, self.portions, [*seconds])
+        with self.mode():
+            return self._profiler.survey(seconds)
+
+    def take_profile(self, traced: bool) -> dict[str, Take]:
+        with self.mode():
+            return self._profiler.take(traced)
 
     def has_compiled(self) -> tuple[bool, bool]:
         """Since `start`; and whether the process has probed its vector instructions."""

@@ -8,6 +8,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from perf import (
+    causes,
     checker,
     command_lines,
     commands,
@@ -87,6 +88,8 @@ BENCHMARKS = {
     "distilbert": models.distilbert_on_sst2,
     "compilation": compilation.costs,
     "roofline": roofline.shares,
+    "causes": causes.injected_slowdowns,
+    "causes_cost": causes.cost,
     "model_verdicts": model_verdicts.sound_and_defective,
     "vocabulary": model_verdicts.memory_with_a_large_vocabulary,
     "lambada": model_verdicts.gpt2_on_lambada,

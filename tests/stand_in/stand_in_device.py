@@ -6,6 +6,7 @@ process that has started on a card, and holds the seconds that the card has work
 process at a time.
 """
 
+import contextlib
 import gc
 import os
 from dataclasses import replace
@@ -85,6 +86,15 @@ class StandIn(Accelerator):
 
         peak = self.watch_memory()
         return replace(trace(call), peak_bytes=peak())
+
+    @contextlib.contextmanager
+    def recording(self):
+        context = runtime().context()
+        context.kernels = []
+        with super().recording() as spans:
+            yield spans
+        spans += context.kernels
+        context.kernels = None
 
     def watch_memory(self):
         gc.collect()

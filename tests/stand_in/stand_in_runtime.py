@@ -14,6 +14,8 @@ import stand_in_tensors
 import torch
 from stand_in_device import home, living_users
 
+from benchsys.measure.profile import Span
+
 FLUSH_SECONDS = 200e-6
 CAPACITY = 1 << 29
 
@@ -32,11 +34,18 @@ class Context:
         self._pid = os.getpid()
         self.idle_from, self.faulted_at, self.poisoned = 0.0, None, False
         self.held = self.peak = 0
+        self.kernels = None
 
     def launch(self, seconds):
         self._raise_fault()
         self.idle_from = max(self.idle_from, time.perf_counter()) + seconds
         self._worked[0] += seconds
+        if self.kernels is not None and seconds:
+            now = time.time_ns()
+            end = now + int((self.idle_from - time.perf_counter()) * 1e9)
+            self.kernels.append(
+                Span("stand_in_kernel", end - int(seconds * 1e9), end, launched=now)
+            )
 
     def synchronize(self):
         while time.perf_counter() < self.idle_from:

@@ -24,6 +24,7 @@ else:
 class CommandKind(JobKind[Result]):
     name, metrics, preload, needs_torch = "command", METRICS, (_SERVICES,), False
     timing = staticmethod(services.CommandService)
+    not_profiled = "a command does its work in a process that benchsys cannot look into"
     paired_seconds = 0.2  # a run is noisier than a call, and a round begins with an untimed one
 
     def check(

@@ -1,5 +1,6 @@
 """Timing a whole request, and dividing its time between the first token and the later ones."""
 
+import functools
 import itertools
 import time
 from collections.abc import Mapping
@@ -8,6 +9,8 @@ from benchsys.devices.device import Device
 from benchsys.kinds.generation.decoders import Decoder, WrongOutputError, new_tokens
 from benchsys.kinds.generation.metrics import FIRST_TOKEN, LATER_TOKEN
 from benchsys.kinds.generation.prompts import Request, Vocabulary
+from benchsys.measure.clocks import Call
+from benchsys.measure.profile import Portion
 from benchsys.measure.timer import Timer
 from benchsys.spec.metrics import SECONDS
 
@@ -24,6 +27,8 @@ class RequestTimer(Timer):
         self._decoder, self._request, self._count = decoder, request, count
         self._vocabulary, self._device, self._clock = vocabulary, device, device.clock()
         self._turns = itertools.count(1)
+        self._tells = False
+        """Whether the decoder says when it has the first token."""
         self.fault = ""
         """What was wrong with the output of any timed call."""
 
@@ -38,8 +43,24 @@ class RequestTimer(Timer):
     def pace(self, seconds: Mapping[str, float]) -> None:
         """Both sides of a comparison make the same calls anyway."""
 
+    def portions(self, mark: Call) -> dict[str, Portion]:
+        """If the decoder tells of no token, the later ones' profile includes the prompt."""
+
+        def prepared(count: int) -> Call:
+            request = self._request.renewed(next(self._turns), self._vocabulary)
+            given, marks = request.moved(self._device.put), iter([mark])
+            return lambda: self._decoder.generate(given, count, lambda: next(marks, int)())
+
+        whole = Portion(functools.partial(prepared, self._count), self._clock)
+        first = whole._replace(prepare=functools.partial(prepared, 1))
+        later = whole._replace(divisor=max(self._count - 1, 1))
+        if self._tells:
+            first, later = whole._replace(parts=slice(1)), later._replace(parts=slice(1, None))
+        return {SECONDS: whole, FIRST_TOKEN: first, LATER_TOKEN: later}
+
     def _measure(self) -> dict[str, float]:
         seconds, share = self._time(self._count)
+        self._tells = share is not None
         if self._count == 1:
             return {SECONDS: seconds, FIRST_TOKEN: seconds}
         first = self._time(1)[0] if share is None else share * seconds

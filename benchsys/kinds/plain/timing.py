@@ -8,7 +8,7 @@ from typing import Any, cast
 from benchsys.kinds.plain.finishing import Rest, awaiting, finish, finishing, loop
 from benchsys.kinds.plain.job import Benchmark, PlainImpl
 from benchsys.kinds.plain.subject import Subject
-from benchsys.measure.clocks import WallClock, each_of_many
+from benchsys.measure.clocks import Call, WallClock, each_of_many
 from benchsys.measure.heap import shift_heap, shift_objects
 from benchsys.measure.timer import Block, Timer
 from benchsys.spec.metrics import SECONDS
@@ -32,7 +32,7 @@ class PlainTiming(Timing):
         shift_heap()
         shift_objects(self._layout)
         self._subject.set_up()
-        self._block = Block(self._run, self._clock)
+        self._block = Block(self._run, self._clock, self._to_profile)
         return Timer({SECONDS: [self._block]})
 
     def _run(self, count: int) -> tuple[float, Any]:
@@ -46,6 +46,10 @@ class PlainTiming(Timing):
             return self._time(count, self._steps)
         finally:
             gc.enable() if collecting else gc.disable()
+
+    def _to_profile(self) -> Call:
+        gc.enable() if self._subject.job.gc else gc.disable()
+        return finishing(self._subject.prepare(), self._steps or ())
 
     def _first_call(self) -> None:
         """It is never timed, and tells how the others are to be."""

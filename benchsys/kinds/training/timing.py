@@ -12,12 +12,15 @@ import torch
 
 from benchsys.kinds.training.base import TrainingService
 from benchsys.kinds.training.metrics import PARTS
+from benchsys.measure.clocks import Call
 from benchsys.measure.heap import shift_heap
+from benchsys.measure.profile import Portion
 from benchsys.measure.timer import Block, Timer
 from benchsys.spec.metrics import SECONDS
 from benchsys.worker.services import Timing
 
 _TIMED_BATCHES = 3
+_SPANS_OF_PARTS = slice(0, -1, 2), slice(1, None, 2), slice(-1, None)
 
 
 class TrainingTiming(TrainingService, Timing):
@@ -43,6 +46,19 @@ class TrainingTiming(TrainingService, Timing):
         if self._last_parts:  # a recorded graph has none
             self._last_parts = self._parts() or self._last_parts
         return found | self._last_parts
+
+    def portions(self, mark: Call) -> dict[str, Portion]:
+        """One step serves the whole and its parts, unless telling them apart stalls a device."""
+        whole = super().portions(mark)[SECONDS]
+
+        def marked(step: Call) -> Any:
+            with _around_backward(mark):
+                return step()
+
+        parted = whole._replace(prepare=lambda: functools.partial(marked, whole.prepare()))
+        parts = zip(PARTS, _SPANS_OF_PARTS, strict=True) if self._last_parts else ()
+        found = {name: parted._replace(parts=own) for name, own in parts}
+        return {SECONDS: parted if found and not self.device.asynchronous else whole, **found}
 
     def verify(self) -> str:
         losses = (float(block.last) for block in self._blocks if block.last is not None)
@@ -71,7 +87,7 @@ class TrainingTiming(TrainingService, Timing):
         if len(marks) == 2:
             return {}
         spans = [end - start for start, end in itertools.pairwise(marks)]
-        parts = sum(spans[:-1:2]), sum(spans[1::2]), spans[-1]
+        parts = (sum(spans[own]) for own in _SPANS_OF_PARTS)
         return {name: seconds * part / sum(spans) for name, part in zip(PARTS, parts, strict=True)}
 
 
