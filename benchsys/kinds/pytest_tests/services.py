@@ -18,6 +18,7 @@ from benchsys.kinds.pytest_tests.outcomes import Verdict
 from benchsys.kinds.pytest_tests.stand_in import FIXTURE
 from benchsys.measure.clocks import Call, Clock, WallClock
 from benchsys.measure.heap import shift_heap, shift_objects
+from benchsys.measure.profile import Portion
 from benchsys.measure.timer import Block, Timer
 from benchsys.spec.case import fingerprint
 from benchsys.spec.metrics import SECONDS, MetricSpec
@@ -83,6 +84,7 @@ class TimeTest(_TestService, Timing):
     _blocks: Callable[[], Block] | None = None
     _block: Block | None = None
     _answer: Callable[[], None] | None = None
+    _mark: Call | None = None
     _wanted = _layout = 0
 
     def start(self, layout: int) -> None:
@@ -94,6 +96,17 @@ class TimeTest(_TestService, Timing):
             raise Nested(self._run_with_turns, last=self.verify.__name__)
         self._block = self._blocks()
         return Timer({SECONDS: [self._block]})
+
+    def portions(self, mark: Call) -> dict[str, Portion]:
+        """Of a whole run of a pedantic test, only the last call of its target counts."""
+        found = super().portions(mark)
+        if not isinstance(self._block, _Reruns):
+            return found
+        self._mark = mark
+        return {SECONDS: found[SECONDS]._replace(parts=slice(-2, -1))}
+
+    def clock(self, call: Call) -> Clock:
+        return _MarkingClock(self._mark) if self._mark else super().clock(call)
 
     def _run_with_turns(self, answer: Callable[[], None]) -> str:
         """Returns what is wrong, as `verify` would."""
@@ -136,6 +149,21 @@ class TimeTest(_TestService, Timing):
         if not self._rounds[1]:
             raise _untimed(verdict)
         return self._rounds
+
+
+class _MarkingClock(WallClock):
+    def __init__(self, mark: Call) -> None:
+        super().__init__()
+        self._mark = mark
+
+    def block(self, call: Call, count: int) -> tuple[float, Any]:
+        def marked() -> Any:
+            self._mark()
+            result = call()
+            self._mark()
+            return result
+
+        return super().block(marked, count)
 
 
 class _Reruns(Block):
