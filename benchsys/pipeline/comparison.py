@@ -27,8 +27,6 @@ from benchsys.spec.selection import any_of
 from benchsys.stats.sequential import StoppingRule
 
 _BUILD = Case(file="build", job="build", kind=FILE)
-_UNEXPLAINED = "screen", "bisect"
-"""The purposes whose findings nobody reads until a later comparison has confirmed them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +35,8 @@ class Scope:
 
     wanted: Callable[[Match], bool]
     purpose: str = "compare"
+    explains: bool = True
+    """Whether a slower time is profiled. A finding that is yet to be confirmed need not be."""
     threshold: Callable[[Match], float | None] = lambda match: None
     """In place of the job's and the project's."""
     timed: Callable[[Match], bool] = lambda match: True
@@ -145,7 +145,7 @@ def _measure(
             tuple(match.case for match in own.values()),
             tuple({m.case.impl: m.base for m in own.values() if isinstance(m.base, Case)}.values()),
             rules={match.case.impl: rules[p] for p, match in own.items() if p in rules},
-            explains=scope.purpose not in _UNEXPLAINED,
+            explains=scope.explains,
             compile_times={m.case.impl: compiles and scope.compile_times(m) for m in own.values()},
         )
         workspaces = head.workspace, base.workspace if task.base else None

@@ -45,7 +45,7 @@ class Bisector:
         The first suspect is the one that was followed.
         """
         lead, ends = suspects[0], (bracket.good, bracket.bad)
-        comparison = self._compare(*ends, suspects)
+        comparison = self._compare(*ends, suspects, explains=True)
         rows = self.remeasurer.rows(comparison)
         answers = {s: answer(s, rows.get(s.key, []), True) for s in suspects}
         explained = {s: row for s, (found, row) in answers.items() if found is Answer.PRESENT}
@@ -71,9 +71,11 @@ class Bisector:
             return Answer.UNKNOWN
         return answer(lead, self.remeasurer.rows(comparison).get(lead.key, []), True)[0]
 
-    def _compare(self, good: Commit, bad: Commit, suspects: Sequence[Suspect]) -> Comparison:
+    def _compare(
+        self, good: Commit, bad: Commit, suspects: Sequence[Suspect], explains: bool = False
+    ) -> Comparison:
         return self.remeasurer.compare(
-            (good, bad), self.options, questions(suspects, True), "bisect"
+            (good, bad), self.options, questions(suspects, True), "bisect", explains=explains
         )
 
     def all_causes(self, whole: Bracket, suspects: Sequence[Suspect]) -> Iterator[Finding]:

@@ -139,7 +139,12 @@ class _Attempt:
         try:
             options = remeasurer.options_like(changes[0].after_run)
             comparison = remeasurer.compare(
-                commits, options, questions(suspects, False), "confirm", self._deadline
+                commits,
+                options,
+                questions(suspects, False),
+                "confirm",
+                self._deadline,
+                explains=True,
             )
         except UsageError as error:
             return [_unconfirmed(change, str(error)) for change in changes], None

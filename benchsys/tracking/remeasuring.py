@@ -98,6 +98,7 @@ class Remeasurer(contextlib.ExitStack):
         questions: Mapping[Key, Question],
         purpose: str,
         deadline: float = math.inf,
+        explains: bool = False,
     ) -> Comparison:
         def asked(match: Match) -> Question:
             return questions[self.key(match.case, match.hardware)]
@@ -107,6 +108,7 @@ class Remeasurer(contextlib.ExitStack):
         scope = Scope(
             wanted=lambda match: self.key(match.case, match.hardware) in questions,
             purpose=purpose,
+            explains=explains,
             threshold=lambda match: asked(match).threshold,
             timed=lambda match: asked(match).timed,
             compile_times=lambda match: asked(match).compile_times,
