@@ -58,7 +58,7 @@ def assert_correct(
     impl: Function,
     /,
     *args: Any,
-    strict: bool | None = None,
+    strict: bool = False,
     kwargs: Mapping[str, Any] | None = None,
     **named: Any,
 ) -> Verification:
@@ -67,8 +67,7 @@ def assert_correct(
     A blind pass gives a `WeakCheckWarning`, and fails if `strict`.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line
-    if strict is not None:
-        keywords_for([oracle, impl], len(args), {"strict": strict}, named, kwargs)
+    keywords_for([oracle, impl], len(args), {"strict": strict}, named, kwargs)
     found = verify(oracle, impl, *args, kwargs=kwargs, **named)
     if not found or (found.blind and strict):
         again = f"\n  to repeat it: pass seed={found.seed}" if found else ""
