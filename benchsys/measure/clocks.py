@@ -1,5 +1,6 @@
 """Timing a block of calls, on the host or on an accelerator."""
 
+import contextlib
 import itertools
 import math
 import os
@@ -65,6 +66,15 @@ class WallClock:
             seconds, result = self.block(prepare(), 1)
             total += seconds
         return total / count, result
+
+
+def waited_for_cores() -> float:
+    """The seconds that this process's threads have together spent ready to run, without a core."""
+    total = 0
+    for thread in Path("/proc/self/task").glob("*/schedstat"):
+        with contextlib.suppress(OSError):  # it has ended meanwhile
+            total += int(thread.read_bytes().split()[1])
+    return total / 1e9
 
 
 def each_of_many(prepare: Callable[[], Call], count: int) -> tuple[float, Any]:

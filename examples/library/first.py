@@ -12,4 +12,4 @@ def mine(x):
 
 x = torch.randn(8, 100)
 print(benchsys.verify(oracle, mine, x, seed=1))
-print(benchsys.timeit({"stock": oracle, "mine": mine}, x))
+print(benchsys.timeit({"stock": oracle, "mine": mine}, x, threads=1))

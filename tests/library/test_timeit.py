@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import time
+import warnings
 import weakref
 
 import pandas as pd
@@ -10,6 +12,7 @@ import torch
 
 from benchsys import BenchsysError, Input, timeit
 from benchsys.devices.cpu import Cpu
+from benchsys.measure import clocks
 
 
 class Clock:
@@ -60,12 +63,23 @@ def test_no_output_is_kept_while_another_function_runs():
     assert alive == {False}
 
 
+@pytest.mark.filterwarnings("ignore:torch's 2 threads")
 def test_the_backward_pass_is_timed_on_request():
     net, threads = torch.nn.Linear(3, 3), set()
     net.weight.register_hook(lambda gradient: threads.add(torch.get_num_threads()))
     times = timeit({"net": net}, torch.randn(2, 3), backward=True, threads=2, seconds=0.01)
     assert times.backward_seconds["net"] > 0
     assert (threads, net.weight.grad) == ({2}, None)
+
+
+def test_threads_that_wait_for_cores_get_a_warning(monkeypatch):
+    assert clocks.waited_for_cores() > 0
+    monkeypatch.setattr("benchsys.library.timing.waited_for_cores", time.perf_counter)
+    with pytest.warns(UserWarning, match="2 threads had to wait") as caught:
+        timeit({"a": int}, threads=2, seconds=0.01)
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        timeit({"a": int}, threads=1, seconds=0.01)
 
 
 def test_a_function_that_changes_a_setting_is_named():

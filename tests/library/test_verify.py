@@ -283,6 +283,14 @@ def test_a_fresh_process_imports_little_and_uses_a_card(tmp_path):
     subprocess.run([sys.executable, "-B", "-c", IN_A_FRESH_PROCESS], env=env, check=True)
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_examples_in_the_docs_run(capsys):
+    for name in ("first", "modules"):
+        runpy.run_path(str(REPOSITORY / f"examples/library/{name}.py"))
+    runpy.run_path(str(REPOSITORY / "examples/library/do_bench.py"))["after"](torch.randn(64))
+    assert re.match(r"wrong: .* on large input.*stock.*Name: mine", capsys.readouterr().out, re.S)
+
+
 def test_the_bug_in_the_docs_passes_assert_close_and_fails_assert_correct():
     tests = runpy.run_path(str(REPOSITORY / "examples/library/assert_close.py"))
     tests["test_before"]()
