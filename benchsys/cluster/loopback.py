@@ -52,6 +52,9 @@ def ray_environment(home: Path) -> Iterator[None]:
     ours = {"HOME": str(home), REAL_HOME: str(Path.home()), SCRATCH: str(home / "scratch")}
     ours["RAY_TMPDIR"] = str(home)
     ours["RAY_worker_niceness"] = "0"  # at Ray's 15, any other program takes a timed child's core
+    ours["RAY_AUTH_MODE"] = "token"  # older releases let any user of this machine in by default
+    # A cluster that `ray.init` did not start would report that its reporting is off.
+    ours["RAY_USAGE_STATS_REPORT_URL"] = ""
     inherited = {k: v for k, v in without_secrets(before).items() if k != "RAY_ADDRESS"}
     try:
         os.environ.clear()
