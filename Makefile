@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+CONSTRAINTS ?= constraints.txt
+LOWEST ?= build/lowest
 BIN := $(VENV)/bin
 
-.PHONY: run test quick lint bench gpu gpu-wheels install
+.PHONY: run test quick lowest lint bench gpu gpu-wheels install
 
 run: install
 	$(BIN)/benchsys run $(ARGS)
@@ -15,6 +17,12 @@ test: install
 quick:
 	$(MAKE) test ARGS="-m 'not slow' $(ARGS)"
 
+lowest: $(LOWEST).txt
+	$(MAKE) quick run VENV=$(LOWEST) CONSTRAINTS=$<
+
+$(LOWEST).txt: pyproject.toml tests/lowest.py
+	$(PYTHON) -P tests/lowest.py $@
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -22,7 +30,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[peers]'
+	$(BIN)/pip install --quiet --constraint $(CONSTRAINTS) --editable '.[peers]'
 	$(BIN)/python tests/perf/main.py $(ARGS)
 
 # A GPU host brings its own torch, and may have no network to install one.
@@ -36,7 +44,7 @@ gpu-wheels:
 
 install: $(VENV)/installed
 
-$(VENV)/installed: pyproject.toml constraints.txt
+$(VENV)/installed: pyproject.toml $(CONSTRAINTS)
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint $(CONSTRAINTS) --editable '.[dev]'
 	touch $@
