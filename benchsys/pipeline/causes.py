@@ -14,7 +14,8 @@ ENOUGH = 0.5
 """The share of the measured growth that explains it."""
 _CLEAR, _LIKELY = 3.5, 1.2
 """Three standard errors of a difference of low quantiles, and one, in the two sides' spreads."""
-_FEW_TAKES = 4
+FEW_TAKES = 4
+"""With fewer, a profile's noise is unknown."""
 _PROCESS_BIAS, _LARGE_BIAS = 0.03, 0.25
 """By how much equal calls differ between two processes: usually, and with unlucky addresses."""
 _EVEN_SWAP = 1.5
@@ -60,7 +61,7 @@ def changes(base: Profile, head: Profile, measured: float) -> list[Change]:
     raw = [Change(key, before.get(key, Usage()), after.get(key, Usage())) for key in before | after]
     raw = _with_moved_python(_with_replacements(raw))
     takes = min(len(base.takes), len(head.takes))
-    usual = _PROCESS_BIAS if takes >= _FEW_TAKES else _LARGE_BIAS
+    usual = _PROCESS_BIAS if takes >= FEW_TAKES else _LARGE_BIAS
 
     def steadied(altered: tuple[float, float], others: tuple[float, float]) -> list[Change]:
         return [_steadied(c, takes, *(altered if c.altered else others)) for c in raw]

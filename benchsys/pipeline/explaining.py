@@ -47,7 +47,7 @@ def explain(base: Side, head: Side, measured: float) -> Explanation:
     grown = [cause for cause in causes(found) if cause.growth > least][:MOST_CAUSES]
     net = sum(change.growth for change in found)
     explained = measured <= 0 or (bool(grown) and net >= ENOUGH * measured)
-    doubts = [] if explained else [_doubt(net / measured if grown else 0)]
+    doubts = [] if explained else [_doubt(net / measured if grown else None)]
     large = sorted((c for c in found if c.growth > worth), key=lambda change: -change.growth)
     groups = (
         _compilation(base.compilation, head.compilation),
@@ -67,8 +67,11 @@ def alone(profile: Profile) -> Explanation:
     return Explanation(causes=(*found[:MOST_CAUSES],), explained=True)
 
 
-def _doubt(share: float) -> str:
-    seen = f"it shows only {share:.0%} of it" if share >= 0.005 else "no time grew beyond its noise"
+def _doubt(share: float | None) -> str:
+    if share is None:
+        seen = "no time grew beyond its noise"
+    else:
+        seen = f"it shows only {share:.0%} of it" if share >= 0.005 else "as much shrank as grew"
     return f"the profile does not explain the change: {seen}"
 
 

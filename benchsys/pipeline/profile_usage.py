@@ -35,7 +35,16 @@ class Usage:
 
 def usages(base: Profile, head: Profile) -> list[dict[Key, Usage]]:
     varying = _varying(base) | _varying(head)
-    return _unrecorded([_usages(s, varying) for s in (base, head)], base.seconds + head.seconds)
+    sides = _unrecorded([_usages(s, varying) for s in (base, head)], base.seconds + head.seconds)
+    return [_within(own, side) for own, side in zip(sides, (base, head), strict=True)]
+
+
+def _within(own: dict[Key, Usage], side: Profile) -> dict[Key, Usage]:
+    """A part that took far longer than the whole call was traced, or interrupted."""
+    return {
+        key: replace(usage, seconds=side.seconds) if usage.seconds > 2 * side.seconds else usage
+        for key, usage in own.items()
+    }
 
 
 def _varying(side: Profile) -> set[tuple[str, str]]:

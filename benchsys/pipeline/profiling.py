@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from benchsys.kinds.registry import KINDS
 from benchsys.pipeline import explaining
+from benchsys.pipeline.causes import FEW_TAKES
 from benchsys.pipeline.compiling import Subject
 from benchsys.pipeline.profile_usage import Profile
 from benchsys.spec.causes import Explanation
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 SHARE = 0.15
 """Of the time of a case's rounds, what its profile may take."""
 _MOST_TAKES = 40
+_GRACE_SECONDS = 0.25
+"""For the first few takes. A large slowdown needs few rounds, so its share may hold no take."""
 _PATIENCE_SECONDS = 20.0  # a child that needs this, and as long as all the rounds, hangs
 _log = logging.getLogger(__name__)
 
@@ -81,9 +84,11 @@ def _record(
         ]
         traced = all(survey.traceable for survey in surveys)
         order, lasts = [*zip(children, profiles, strict=True)], (time.monotonic() - start) / 2
-        for _ in range(_MOST_TAKES):
+        extended = max(deadline, time.monotonic() + _GRACE_SECONDS)
+        for done in range(_MOST_TAKES):
             slot.share()
-            if (start := time.monotonic()) + lasts > deadline:
+            start = time.monotonic()
+            if start + lasts > (extended if done < FEW_TAKES else deadline):
                 break
             for child, own in order:
                 for metric, take in child.timed.take_profile(traced).items():

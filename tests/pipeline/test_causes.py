@@ -66,6 +66,13 @@ def test_the_same_work_in_more_time_is_a_cause():
     assert found.causes[0].growth == pytest.approx(1 * MS)
 
 
+def test_no_cause_takes_many_times_as_long_as_its_whole_call():
+    base = side(python("words", 13), takes=0, seconds=0.2 * MS)
+    head = side(python("words", 18), takes=0, seconds=5 * MS)
+    (cause,) = explained(base, head).causes
+    assert (cause.base_seconds, cause.head_seconds) == pytest.approx((0.2 * MS, 5 * MS))
+
+
 def test_a_profile_that_shows_too_little_says_so():
     base = side(op("aten::mm", 10))
     nothing = explain(base, base, 2 * MS)
