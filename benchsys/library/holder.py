@@ -23,7 +23,7 @@ class Holder(nn.Module):
         self.held, self.variables = nn.ModuleList(net for _, net in modules), nn.Module()
         own: dict[str, Any] = {str(index): x for index, (_, x) in enumerate(variables)}
         self.variables._parameters.update(own)  # unlike register_parameter, it takes any tensor
-        self._names = {"held": modules, "variables": variables}
+        self._names: dict[str, list[tuple[str, Any]]] = {"held": modules, "variables": variables}
         self._function, self._setters = function, held.setters
 
     def names_of(self, key: str) -> tuple[str, str]:

@@ -20,7 +20,7 @@ def recording(
     spans: list[Span] = []
     with profile(use_kineto=True, record_shapes=True, use_device=device if recorded else None) as p:
         yield spans
-    events, host = p.kineto_results.events(), torch.autograd.DeviceType.CPU
+    events, host = p.kineto_results.events(), torch._C._autograd.DeviceType.CPU
     spans += [
         Span(e.name(), e.start_ns(), e.end_ns(), e.shapes(), e.dtypes(), e.sequence_nr())
         for e in events

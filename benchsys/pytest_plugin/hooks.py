@@ -89,7 +89,8 @@ def pytest_runtest_makereport(
 ) -> Generator[None, Any, None]:
     report, error = (yield).get_result(), call.excinfo.value if call.excinfo else None
     if report.failed and isinstance(error, AssertionError) and _SEED in vars(error):
-        words = ["pytest", item.config.cwd_relative_nodeid(item.nodeid)]
+        file = os.path.relpath(item.path, item.config.invocation_params.dir)
+        words = ["pytest", "::".join([file, *item.nodeid.split("::")[1:]])]
         command = shlex.join([*words, f"--benchsys-seed={vars(error)[_SEED]}"])
         if hasattr(report.longrepr, "addsection"):
             report.longrepr.addsection("To repeat it", command)

@@ -115,10 +115,11 @@ def test_a_failed_assert_correct_shows_the_finding_and_a_command_that_repeats_it
         def test_it():
             benchsys.assert_correct(torch.abs, lambda x: x, torch.ones(8), backward=False)
     """
-    project.write("test_kernel.py", test)
+    project.write("tests/test_kernel.py", test)
+    project.write("pytest.ini", "")  # so the tests' ids start above the folder that it runs in
 
     def output(*arguments):  # here, to spare a process the import of torch
-        with contextlib.chdir(project.root):
+        with contextlib.chdir(project.root / "tests"):
             pytest.main([*PLUG_INS, "--import-mode=importlib", "-p", "no:faulthandler", *arguments])
         return capsys.readouterr().out
 

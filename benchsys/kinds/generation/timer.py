@@ -3,7 +3,7 @@
 import functools
 import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from benchsys.devices.device import Device
 from benchsys.kinds.generation.decoders import Decoder, WrongOutputError, new_tokens
@@ -48,8 +48,9 @@ class RequestTimer(Timer):
 
         def prepared(count: int) -> Call:
             request = self._request.renewed(next(self._turns), self._vocabulary)
-            given, marks = request.moved(self._device.put), iter([mark])
-            return lambda: self._decoder.generate(given, count, lambda: next(marks, int)())
+            given = request.moved(self._device.put)
+            marks: Iterator[Call] = iter([mark])
+            return lambda: self._decoder.generate(given, count, lambda: next(marks, lambda: None)())
 
         whole = Portion(functools.partial(prepared, self._count), self._clock)
         first = whole._replace(prepare=functools.partial(prepared, 1))

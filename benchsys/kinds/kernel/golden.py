@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from benchsys.errors import SkipError, UsageError
-from benchsys.kinds.kernel.job import Inputs, Kernel, Tolerance
+from benchsys.kinds.kernel.job import Inputs, Kernel
 from benchsys.spec.binding import evaluate
+from benchsys.spec.check_options import Tolerance
 from benchsys.spec.inputs import Input
 from benchsys.spec.job import importing_file
 

@@ -141,7 +141,7 @@ _DROPPING: dict[Rest, Callable[[Any], Any]] = {
     Rest.ITERATE: collections.deque[Any](maxlen=0).extend,
     Rest.ITERATE_ASYNC: lambda iterator: _await(_drain(iterator)),
 }
-_KEEPING = _DROPPING | {
+_KEEPING: dict[Rest, Callable[[Any], Any]] = _DROPPING | {
     Rest.ITERATE: lambda iterator: _bounded([*itertools.islice(iterator, MOST_ITEMS + 1)]),
     Rest.ITERATE_ASYNC: lambda iterator: _await(_collect(iterator)),
 }

@@ -111,6 +111,6 @@ def benchmark(  # type: ignore[misc]
     def declare(function: Function) -> Benchmark:
         if not callable(function):
             raise UsageError(f"benchmark takes a function, not {function!r}; a name goes in name=")
-        return Benchmark(**named_after(function, options) | {"function": function})
+        return Benchmark(**named_after(function, options | {"function": function}))
 
     return declare if function is None else declare(function)

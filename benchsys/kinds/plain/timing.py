@@ -37,7 +37,8 @@ class PlainTiming(Timing):
 
     def _run(self, count: int) -> tuple[float, Any]:
         if self._steps is None:
-            return 0.0, self._first_call()
+            self._first_call()
+            return 0.0, None
         collecting = gc.isenabled()
         if count == 1:  # a long call, or the one before a block: each starts from the same state
             gc.collect()

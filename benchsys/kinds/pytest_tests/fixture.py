@@ -80,7 +80,8 @@ class BenchmarkFixture:
     def __init__(self, test: pytest.Item, measuring: Measuring) -> None:
         call, mark = getattr(test, "callspec", None), test.get_closest_marker("benchmark")
         self.name, self.fullname = test.name, test.nodeid
-        self.param, self.params = (call.id, call.params) if call else (None, None)
+        self.param = call.id if call else None
+        self.params = call.params if call else None
         self.group = mark.kwargs.get("group") if mark else None
         self.extra_info: dict[str, Any] = {}
         self.stats: Metadata | None = None

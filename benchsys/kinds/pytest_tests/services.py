@@ -170,8 +170,9 @@ class _Reruns(Block):
     """Its `each` is the time of a round, and decides how many rounds a run of the test makes."""
 
     def warm_up(self) -> float:
-        self.each = self._run(1)[1]
-        self.each = self._run(self._count)[1] if self._count > 1 else self.each
+        self.each = float(self._run(1)[1])
+        if self._count > 1:
+            self.each = float(self._run(self._count)[1])
         return self.each
 
     def time(self) -> float:
