@@ -37,8 +37,12 @@ def run_commits(
             else:
                 outcomes.append(replace(outcome, strict=strict))
                 said = wording.results_text(outcome.results, strict)
+                if outcome.run.state != "finished":
+                    said += f" ({'; '.join([outcome.run.state, *outcome.problems])})"
             lines.append(numbers.printable(f"{commit.short}  {said}"))
             view.note(f"commit {len(lines)} of {len(commits)} is done")
+    if outcomes and outcomes[-1].run.state == "interrupted":
+        view.warn("the backfill was interrupted; the same command goes on where it stopped")
     if as_json:
         rows = (
             documents.result_fields(result)

@@ -1,9 +1,5 @@
 """The `benchsys` command. Commands import what they need when they run, to keep --help quick."""
 
-import signal
-import traceback
-from typing import Any
-
 import click
 
 from benchsys.cli.alerts import alerts
@@ -11,6 +7,7 @@ from benchsys.cli.bisecting import bisect
 from benchsys.cli.browsing import epochs, list_cases, nodes, show
 from benchsys.cli.comparing import compare
 from benchsys.cli.diffing import diff
+from benchsys.cli.exits import Commands
 from benchsys.cli.exporting import export
 from benchsys.cli.importing import import_files
 from benchsys.cli.plotting import plot
@@ -24,30 +21,10 @@ from benchsys.cli.setting_up import doctor, init
 from benchsys.cli.traces import traces
 from benchsys.cli.tracking import confirm, detect, nightly, notify
 from benchsys.cli.upkeep import database_commands
-from benchsys.errors import BenchsysError, UnfinishedError
 from benchsys.version import __version__
 
 
-class _Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except KeyboardInterrupt:
-            error: BenchsysError = UnfinishedError("interrupted")
-        except BenchsysError as raised:
-            error = raised
-        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
-            raise
-        except Exception:  # Python's own exit code, 1, would read as a finding
-            traceback.print_exc()
-            error = UnfinishedError("benchsys itself failed; the traceback above shows where")
-        from benchsys.report.numbers import printable
-
-        click.echo(f"error: {printable(str(error))}", err=True)
-        raise SystemExit(error.exit_code)
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="benchsys")
 def main() -> None:
     """Check, time and track PyTorch kernels and models.
@@ -55,7 +32,6 @@ def main() -> None:
     Exit codes: 0 all is well; 1 a finding; 2 bad usage or input; 3 could not finish, or every
     case was skipped.
     """
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job is a Ctrl-C
 
 
 for command in (

@@ -1,6 +1,7 @@
 """The nightly command, and each of its steps alone."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -14,6 +15,7 @@ from benchsys.errors import UnfinishedError
 
 if TYPE_CHECKING:
     from benchsys.settings import Project
+    from benchsys.spec.alert import Alert
     from benchsys.spec.result import Outcome
     from benchsys.store.database import Database
     from benchsys.tracking.detection import Detected
@@ -129,10 +131,7 @@ def nightly(
     """
     from benchsys.pipeline.stored import run_and_store
     from benchsys.pipeline.sweep import Sweep
-    from benchsys.report import documents, terminal
-    from benchsys.report.alerts import fields
     from benchsys.report.channels import channels_for
-    from benchsys.report.outcome import summary
     from benchsys.tracking import notification
     from benchsys.tracking.night import investigate
 
@@ -151,20 +150,37 @@ def nightly(
                 problems.append(f"no sweep: {error}")
         if sweeps and remeasurer.address in (None, "local"):  # the sweep has applied them here
             remeasurer.placing = replace(remeasurer.placing, labels={})
-        if sweeps and sweeps[0].run.state == "interrupted":
-            raise KeyboardInterrupt
-        _detect(project, database)
-        problems += investigate(remeasurer, next(iter(sweeps), None))
+        try:
+            if sweeps and sweeps[0].run.state == "interrupted":
+                if isinstance(cause := sweep.runner.interruption, KeyboardInterrupt):
+                    raise cause
+                problems.append(f"the sweep was interrupted: {cause}")
+            _detect(project, database)
+            problems += investigate(remeasurer, next(iter(sweeps), None))
+        except KeyboardInterrupt:
+            _print_night(sweeps, [], [*problems, "interrupted"], as_json)
+            raise
     sent = notification.notify(database, project.settings.project, channels)
     problems += sent.failures
-    if as_json:
-        about = {"run": documents.run_fields(sweeps[0].run) if sweeps else None}
-        results = (documents.result_fields(r) for sweep in sweeps for r in sweep.results)
-        told = list(map(fields, sent.alerts))
-        documents.print_document("results", results, alerts=told, problems=problems, **about)
-    else:
-        terminal.show(line for sweep in sweeps for line in summary(sweep))
+    _print_night(sweeps, sent.alerts, problems, as_json)
+    if not as_json:
         print_alerts(sent.alerts, False, "no new alert")
     if problems:
         raise UnfinishedError("; ".join(problems))
     sys.exit(max([bool(sent.alerts), *(sweep.exit_code for sweep in sweeps)]))
+
+
+def _print_night(
+    sweeps: list["Outcome"], alerts: Sequence["Alert"], problems: list[str], as_json: bool
+) -> None:
+    from benchsys.report import documents, terminal
+    from benchsys.report.alerts import fields
+    from benchsys.report.outcome import summary
+
+    if as_json:
+        about = {"run": documents.run_fields(sweeps[0].run) if sweeps else None}
+        results = (documents.result_fields(r) for sweep in sweeps for r in sweep.results)
+        told = list(map(fields, alerts))
+        documents.print_document("results", results, alerts=told, problems=problems, **about)
+    else:
+        terminal.show(line for sweep in sweeps for line in summary(sweep))

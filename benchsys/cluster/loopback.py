@@ -17,6 +17,8 @@ from benchsys.worker.forks import REAL_HOME, SCRATCH, without_secrets
 
 BEFORE_IMPORT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """Ray reads these when it is imported."""
+RECONNECT = "RAY_gcs_rpc_server_reconnect_timeout_s"
+"""How long Ray's processes wait for a dead head to come back."""
 
 _LONGEST_TEMP = 15  # Ray's socket paths add about 90 characters, and the limit is 107
 _CLEAN_UP_SECONDS = 5.0
@@ -55,6 +57,7 @@ def ray_environment(home: Path) -> Iterator[None]:
     ours["RAY_AUTH_MODE"] = "token"  # older releases let any user of this machine in by default
     # A cluster that `ray.init` did not start would report that its reporting is off.
     ours["RAY_USAGE_STATS_REPORT_URL"] = ""
+    ours[RECONNECT] = "5"  # nothing restarts this one
     inherited = {k: v for k, v in without_secrets(before).items() if k != "RAY_ADDRESS"}
     try:
         os.environ.clear()

@@ -1,6 +1,7 @@
-"""A Ray cluster as a pool."""
+"""A Ray cluster as a pool, in the process that is its driver."""
 
 import contextlib
+import errno
 import functools
 import logging
 import math
@@ -10,6 +11,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from logging.handlers import QueueHandler
 from typing import Any
 
@@ -17,6 +19,9 @@ import ray
 from ray.exceptions import (
     ActorUnschedulableError,
     NodeDiedError,
+    ObjectStoreFullError,
+    OutOfDiskError,
+    OutOfMemoryError,
     RayActorError,
     RayError,
     RayTaskError,
@@ -67,6 +72,15 @@ def _supervise(
             log.removeHandler(handler)
 
 
+def _plain(error: RayError) -> Exception:
+    """The coordinator does not import Ray."""
+    if isinstance(error, OutOfDiskError):
+        return OSError(errno.ENOSPC, str(error))
+    if isinstance(error, OutOfMemoryError | ObjectStoreFullError):
+        return MemoryError()
+    return RuntimeError(str(error) or repr(error))
+
+
 class _CardTasks:
     """The Ray actor that runs all of a node's tasks for cards, so that they can share children."""
 
@@ -75,10 +89,7 @@ class _CardTasks:
 
 
 class RayPool:
-    labelled = True
-
-    def __init__(self, can_grow: bool) -> None:
-        self.can_grow = can_grow
+    def __init__(self) -> None:
         self._remote = ray.remote(max_retries=0)(_supervise)  # the scheduler retries, elsewhere
         self._archives: dict[str, Any] = {}  # sent in a dict, or Ray would fetch for every task
         self._running: dict[Any, int] = {}
@@ -159,6 +170,8 @@ class RayPool:
         if isinstance(event, Ended):
             del self._running[stream]
             self._actor_of.pop(stream, None)
+            if isinstance(event.error, RayError):
+                event = replace(event, error=_plain(event.error))
         return event
 
     def cancel(self) -> None:

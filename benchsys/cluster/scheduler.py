@@ -12,7 +12,7 @@ from benchsys.cluster.active_nodes import ActiveNodes
 from benchsys.cluster.nodes import HardwareClass, Node
 from benchsys.cluster.pool import Ended, Event
 from benchsys.devices.device import CardError
-from benchsys.errors import UnfinishedError
+from benchsys.errors import MachineError, UnfinishedError, machine_fault
 from benchsys.worker.discovery import probe
 from benchsys.worker.messages import Building, Finished, Progress, Task, TaskSettings, Workspace
 from benchsys.worker.phases import Phase, Reminder
@@ -65,7 +65,7 @@ class Abandoned:
     work: Work
     reason: str
     no_node: bool
-    """Whether it was for want of a node, and not because it kept taking its worker down."""
+    """Whether it was for want of a sound node, and not because it kept taking its worker down."""
     unbuilt: bool = False
 
 
@@ -124,8 +124,13 @@ class Scheduler:
 
     def drain(self) -> Iterator[Done | Abandoned | Progress]:
         """Run until nothing is left. More work may be added meanwhile."""
-        while any(self._queues.values()) or any(f.works for f in self._running.values()):
-            yield from self._step()
+        try:
+            while any(self._queues.values()) or any(f.works for f in self._running.values()):
+                yield from self._step()
+        except MachineError:  # the next caller must not get what is left of this one's work
+            self.drop_waiting()
+            self._running = {n: sent for n, sent in self._running.items() if not sent.works}
+            raise
 
     def _step(self) -> Iterator[Done | Abandoned | Progress]:
         self._refresh()
@@ -247,8 +252,8 @@ class Scheduler:
                 yield from self._lost(sent, event)
 
     def _lost(self, sent: _Running, ended: Ended) -> Iterator[Abandoned]:
-        error, node_lost = ended.error, ended.node_lost
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        error, node_lost, fault = ended.error, ended.node_lost, machine_fault(ended.error)
+        cause = fault or (str(error).strip().splitlines() or [type(error).__name__])[0]
         if node_lost or not sent.works:
             self.active.retire(sent.node_id, "it left the cluster" if node_lost else cause)
         elif isinstance(error, BuildError) and sent.works[0].workspace:
@@ -264,8 +269,11 @@ class Scheduler:
             self._paused[sent.node_id] = time.monotonic() + _PAUSE_SECONDS
             self._failed[sent.node_id].add(work)
             if len(self._failed[sent.node_id]) >= MAX_LOSSES:
+                if fault and self.active.nodes.keys() == {sent.node_id}:
+                    raise MachineError(f"on {self.active.nodes[sent.node_id].name}, {fault}")
                 self.active.retire(sent.node_id, f"its tasks keep failing: {cause}")
             elif work.losses >= (_MAX_DEATHS if ended.worker_died else MAX_LOSSES):
                 sent.finished += 1
-                yield Abandoned(work, f"its worker was lost {work.losses} times: {cause}", False)
+                reason = f"its worker was lost {work.losses} times: {cause}"
+                yield Abandoned(work, reason, no_node=bool(fault))
         self._requeue(sent)

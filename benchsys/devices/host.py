@@ -1,5 +1,6 @@
 """Facts about this machine that need no torch."""
 
+import errno
 import os
 import re
 import resource
@@ -42,6 +43,15 @@ def memory() -> tuple[int, int]:
         used = sum(_field(_CGROUP / "memory.stat", name) for name in ("anon", "shmem"))
         return min(total, int(text)), min(available, int(text) - used)
     return total, available
+
+
+def require_space(folder: Path, least: int = 1 << 20) -> None:
+    """For after work whose failure on a full disk would pass for the fault of the user's code."""
+    disk = os.statvfs(folder)
+    blocks = disk.f_bfree if os.geteuid() == 0 else disk.f_bavail  # some are kept for root
+    # A file system that does not count blocks or files gives a total of 0.
+    if (disk.f_blocks and blocks * disk.f_frsize < least) or (disk.f_files and not disk.f_ffree):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
 def resident_bytes(pid: int | str = "self", field: str = "VmRSS") -> int:

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
 from benchsys.devices.registry import accelerators
-from benchsys.errors import UnfinishedError
+from benchsys.errors import MachineError, UnfinishedError
 from benchsys.kinds.registry import declared_spec
 from benchsys.pipeline.on_worker import PointTask
 from benchsys.pipeline.pairing import Match, matches
@@ -72,7 +72,7 @@ def compare_revisions(
 
 
 def compare(runner: Runner, base: Side, head: Side, scope: Scope) -> Comparison:
-    """Ctrl-C ends it early, with what has finished."""
+    """An interruption ends it early, with what has finished."""
     chosen = [match for match in matches(base.plan, head.plan) if scope.wanted(match)]
     runs = [_run(runner, side, len(chosen)) for side in (base, head)]
     problems, state = [*base.warnings, *head.warnings], "finished"
@@ -93,7 +93,8 @@ def compare(runner: Runner, base: Side, head: Side, scope: Scope) -> Comparison:
             for position, rows in _measure(runner, base, head, chosen, scope, problems):
                 found[position] = rows
                 runner.observer.result(rows[0].result)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, MachineError) as error:
+            problems += runner.interrupted_by(error)
             state = "interrupted"
         except UnfinishedError as error:
             problems.append(str(error))

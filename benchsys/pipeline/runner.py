@@ -10,6 +10,7 @@ from typing import Generic, Protocol, TypeVar
 from benchsys.cluster.active_nodes import ActiveNodes
 from benchsys.cluster.pool import Pool
 from benchsys.cluster.scheduler import Abandoned, Done, Scheduler, Work
+from benchsys.errors import MachineError
 from benchsys.pipeline.options import Options
 from benchsys.settings import Project
 from benchsys.spec.result import Result, Run
@@ -60,7 +61,14 @@ class Runner:
         self.active = ActiveNodes(pool, options.placement(settings, pool.labelled), observer.warn)
         task_settings = replace(options.task_settings(settings, NO_CODE), command=uuid.uuid4().hex)
         self.scheduler = Scheduler(self.active, task_settings, settings.node_wait, observer.note)
+        self.interruption: KeyboardInterrupt | MachineError = KeyboardInterrupt()
+        """What last cut its work short, for callers that have no use for a part of the results."""
         self.scheduler.connect()
+
+    def interrupted_by(self, error: KeyboardInterrupt | MachineError) -> list[str]:
+        """The problems to report."""
+        self.interruption = error
+        return [str(error)] if isinstance(error, MachineError) else []
 
     def use(self, options: Options, workspace: Workspace = NO_CODE) -> None:
         """Other cases, another seed or other code from now on, on the same nodes."""

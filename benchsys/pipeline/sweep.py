@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
 from benchsys.cluster.pool import Pool
-from benchsys.errors import UnfinishedError
+from benchsys.errors import MachineError, UnfinishedError
 from benchsys.pipeline.compile_budget import CompileBudget
 from benchsys.pipeline.discovery import discover_all
 from benchsys.pipeline.options import Options
@@ -88,7 +88,7 @@ class Sweep:
         thorough: bool = False,
         compile_times: Mapping[tuple[str, str], PastTimes] | None = None,
     ) -> Outcome:
-        """Ctrl-C ends it early, with what has finished. `earlier` are a resumed run's results."""
+        """An interruption ends it with what has finished. `earlier` are a resumed run's results."""
         from benchsys.pipeline.sweep_points import SweepPoints  # with scipy, which `list` can spare
 
         runner, results = self.runner, list(earlier)
@@ -107,8 +107,8 @@ class Sweep:
             if points.stranded:
                 problems.append(f"{points.stranded:,} cases were left without a node")
             state = "incomplete" if problems else "finished"
-        except KeyboardInterrupt:
-            problems, state = [], "interrupted"
+        except (KeyboardInterrupt, MachineError) as error:
+            problems, state = runner.interrupted_by(error), "interrupted"
         except UnfinishedError as error:
             problems, state = [str(error)], "incomplete"
         results.sort(key=lambda result: (plan.order.get(result.case.id, -1), result.hardware))

@@ -107,7 +107,7 @@ class CaseTest(pytest.Item):
     def runtest(self) -> None:
         outcome = self._sweep.execute(self._plan)
         if outcome.run.state == "interrupted":
-            raise KeyboardInterrupt
+            raise KeyboardInterrupt(*outcome.problems)
         if not outcome.results:
             pytest.fail("; ".join(outcome.problems), pytrace=False)
         (result,) = outcome.results

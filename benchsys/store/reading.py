@@ -11,7 +11,7 @@ from benchsys.spec.case import ID_LENGTH
 from benchsys.spec.compilation import PastTimes
 from benchsys.spec.metrics import COLD, WARM, Direction, MetricSpec, plain_spec
 from benchsys.spec.result import Commit, LastResult, Result, Run, Status
-from benchsys.store import tables
+from benchsys.store import liveness, tables
 from benchsys.store.database import Database
 from benchsys.store.writing import IN_COLUMNS, RESULT
 
@@ -56,14 +56,14 @@ def runs_where(database: Database, condition: ColumnElement[bool], limit: int) -
                 seed=row.seed or 0,
                 started=row.started_at,
                 finished=row.finished_at,
-                state=row.state,
+                state=liveness.state_of(row),
                 planned=row.planned,
                 commit=commit_of(row),
                 branch=row.branch,
                 dirty=row.dirty,
                 pull_request=row.pull_request,
                 kind=row.kind,
-                options=row.options,
+                options=liveness.unsigned(row.options),
             )
             for row in connection.execute(query)
         ]

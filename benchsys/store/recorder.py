@@ -13,7 +13,8 @@ from pydantic import TypeAdapter
 
 from benchsys.spec.result import Result
 from benchsys.store.database import Database, UnavailableError
-from benchsys.store.writing import Batch, store
+from benchsys.store.liveness import HEARTBEAT_SECONDS
+from benchsys.store.writing import Batch, beat, store
 
 _BATCH = TypeAdapter(Batch)
 _BATCH_SIZE = 1000
@@ -49,7 +50,7 @@ class Recorder:
         self._arrivals: queue.SimpleQueue[Result | str] = queue.SimpleQueue()
         self._nodes = nodes
         self._failure: UnavailableError | None = None
-        self._retry_at = 0.0
+        self._retry_at, self._beaten = 0.0, time.monotonic()
         self.ids: dict[tuple[str, str], int] = {}
         """Of the stored results, by case id and hardware class."""
         self._thread = ThreadPoolExecutor(1)
@@ -92,7 +93,14 @@ class Recorder:
                 nodes = {r.node: self._nodes[r.node] for r in results if r.node in self._nodes}
                 self._write(Batch(self._run_uid, results, nodes, state))
             if len(results) < _BATCH_SIZE and state is None:
+                self._beat()
                 time.sleep(_GATHER_SECONDS)
+
+    def _beat(self) -> None:
+        if self._failure is None and time.monotonic() - self._beaten >= HEARTBEAT_SECONDS:
+            self._beaten = time.monotonic()
+            with contextlib.suppress(UnavailableError):  # the next result finds that out
+                beat(self._database, self._run_uid)
 
     def _write(self, batch: Batch) -> None:
         try:

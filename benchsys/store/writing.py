@@ -12,7 +12,7 @@ from benchsys.kinds.registry import spec_of
 from benchsys.spec.case import IDENTITY, Case, fingerprint
 from benchsys.spec.metrics import MetricSpec
 from benchsys.spec.result import Commit, Result, Run, Status
-from benchsys.store import tables
+from benchsys.store import liveness, tables
 from benchsys.store.database import Database
 from benchsys.store.renames import current_names
 from benchsys.store.rows import Row, ensure, find
@@ -36,6 +36,7 @@ class Batch:
 
 def begin_run(database: Database, run: Run) -> int:
     with database.transaction(write=True) as connection:
+        liveness.mark_abandoned(connection)
         row = {
             "uid": run.uid,
             "project": run.project,
@@ -49,7 +50,7 @@ def begin_run(database: Database, run: Run) -> int:
             "branch": run.branch,
             "dirty": run.dirty,
             "pull_request": run.pull_request,
-            "options": run.options,
+            "options": liveness.signed(run.options) if run.state == "running" else run.options,
         }
         return ensure(connection, tables.Run, ["uid"], [row])[0]
 
@@ -58,8 +59,19 @@ def reopen_run(database: Database, run_id: int, planned: int) -> None:
     """Skipped cases are decided anew, since the node that they lacked may be back."""
     with database.transaction(write=True) as connection:
         connection.execute(delete(tables.Result).filter_by(run_id=run_id, status=Status.SKIPPED))
-        values = {"state": "running", "finished_at": None, "planned": planned}
-        connection.execute(update(tables.Run).filter_by(id=run_id).values(values))
+        _sign(connection, {"id": run_id}, planned=planned)
+
+
+def beat(database: Database, run_uid: str) -> None:
+    """Tell other machines that the run goes on."""
+    with database.transaction(write=True) as connection:
+        _sign(connection, {"uid": run_uid})
+
+
+def _sign(connection: Connection, run: Row, **values: Any) -> None:
+    options = connection.scalar(select(tables.Run.options).filter_by(**run)) or {}
+    values |= {"state": "running", "finished_at": None, "options": liveness.signed(options)}
+    connection.execute(update(tables.Run).filter_by(**run).values(values))
 
 
 def commit_id(connection: Connection, project: str, commit: Commit) -> int:
@@ -83,6 +95,7 @@ def store(database: Database, batch: Batch) -> list[int] | None:
             _correct_series(connection, dict(zip(ids, batch.results, strict=True)))
         if batch.state is not None:
             ending = {"state": batch.state, "finished_at": datetime.now(UTC)}
+            ending["options"] = liveness.unsigned(run.options)
             connection.execute(update(tables.Run).filter_by(id=run.id).values(ending))
         return ids
 

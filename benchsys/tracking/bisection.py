@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from benchsys.errors import UsageError
+from benchsys.errors import UsageError, raise_if_machine_fault
 from benchsys.pipeline.options import Options
 from benchsys.spec.comparison import Comparison, Verdict
 from benchsys.spec.culprit import Bracket, Finding, Suspect
@@ -67,7 +67,8 @@ class Bisector:
     def _ask(self, origin: Commit, commit: Commit, lead: Suspect) -> Answer:
         try:
             comparison = self._compare(origin, commit, [lead])
-        except UsageError:  # its job files or its settings are broken
+        except UsageError as error:  # its job files or its settings are broken
+            raise_if_machine_fault(error)
             return Answer.UNKNOWN
         return answer(lead, self.remeasurer.rows(comparison).get(lead.key, []), True)[0]
 

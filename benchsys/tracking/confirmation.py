@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from benchsys.errors import UsageError
+from benchsys.errors import UsageError, raise_if_machine_fault
 from benchsys.spec.alert import Alert, Change, Reason, Standing
 from benchsys.spec.comparison import Comparison, Row
 from benchsys.spec.metrics import COMPILATION
@@ -147,6 +147,7 @@ class _Attempt:
                 explains=True,
             )
         except UsageError as error:
+            raise_if_machine_fault(error)
             return [_unconfirmed(change, str(error)) for change in changes], None
         unbuilt = any(remeasurer.side(commit, options).unbuilt for commit in commits)
         rows, cut_short = (

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from benchsys.errors import UsageError
+from benchsys.errors import UsageError, raise_if_machine_fault
 from benchsys.spec.alert import Alert, Change, Standing, State
 from benchsys.spec.culprit import Bracket, Finding, Suspect
 from benchsys.store import alerts
@@ -79,6 +79,7 @@ def _bisect(
                 return [alert]
         finding = bisector.conclude(whole, bracket, list(suspects.values()))
     except UsageError as error:
+        raise_if_machine_fault(error)
         finding = Finding(whole, None, {suspects[lead.id]: None}, str(error))
     if located and finding.culprit is None:
         finding = replace(finding, explained={})

@@ -117,7 +117,7 @@ class Remeasurer(contextlib.ExitStack):
         )
         comparison = compare(self.runner, base, head, scope)
         if comparison.head.state == "interrupted":
-            raise KeyboardInterrupt
+            raise self.runner.interruption
         return comparisons.save(self.database, comparison)
 
     def side(self, commit: Commit, options: Options) -> Side:

@@ -33,8 +33,9 @@ def fork_on_request(requests: Connection, serve: Callable[..., None]) -> None:
         while True:
             request, argument = requests.recv()
             if request == "fork":
-                children.add(pid := _fork(requests, argument, serve))
-                requests.send(pid)
+                if isinstance(forked := _fork(requests, argument, serve), int):
+                    children.add(forked)
+                requests.send(forked)
             elif request == "alive":
                 flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
                 requests.send(os.waitid(os.P_PID, argument, flags) is None)
@@ -53,13 +54,19 @@ def fork_on_request(requests: Connection, serve: Callable[..., None]) -> None:
         end_all_but(set(), DYING_SECONDS, stuck)
 
 
-def _fork(requests: Connection, cpus: set[int], serve: Callable[..., None]) -> int:
+def _fork(requests: Connection, cpus: set[int], serve: Callable[..., None]) -> int | OSError:
     with socket.socket(fileno=os.dup(requests.fileno())) as carrier:
         _, descriptors, _, _ = socket.recv_fds(carrier, 1, 3)
     if not descriptors:
         raise EOFError
     os.sched_setaffinity(0, cpus)
-    if (pid := os.fork()) == 0:
+    try:
+        pid = os.fork()
+    except OSError as error:  # the machine's fault, where our death would count as the case's
+        for descriptor in descriptors:
+            os.close(descriptor)
+        return error
+    if pid == 0:
         try:
             os.setpgid(0, 0)
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

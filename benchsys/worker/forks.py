@@ -58,7 +58,9 @@ class Forks(ABC):
         self._lock, self._ready = threading.Lock(), False
 
     def fork(self, cpus: frozenset[int], descriptors: Sequence[int]) -> int:
-        return int(self._ask("fork", cpus, descriptors))
+        if isinstance(forked := self._ask("fork", cpus, descriptors), OSError):
+            raise forked
+        return int(forked)
 
     def alive(self, pid: int) -> bool:
         return bool(self._ask("alive", pid))

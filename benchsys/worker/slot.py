@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from benchsys.devices.host import require_space
 from benchsys.devices.registry import accelerators
 from benchsys.spec.case import Case
 from benchsys.worker import workspaces
@@ -267,7 +268,10 @@ class Slot:
     def folder(self) -> Iterator[Path]:
         scratch = scratch_folder(self.settings.workspace.python)
         with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
-            yield Path(folder)
+            try:
+                yield Path(folder)
+            finally:
+                require_space(scratch)
 
     def path_of(self, file: str) -> str:
         return workspaces.path_of(self.settings.workspace, file)

@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchsys.devices.device import CardError
+from benchsys.devices.host import require_space
 from benchsys.devices.registry import accelerators
 from benchsys.errors import UnfinishedError
 from benchsys.worker import workspaces
@@ -26,6 +27,7 @@ from benchsys.worker.phases import Phase, PhaseTimer, Reminder
 from benchsys.worker.slot import Emit, Slot, services
 
 _LINES, _LINE = 15, 200  # of a failed build's output, in which one command may fill the screen
+_BUILD_SPACE = 32 << 20  # a compiler that fails removes the file that filled the disk
 _log = logging.getLogger(__name__)
 
 
@@ -118,6 +120,7 @@ def _build(slot: Slot) -> None:
             cause, printed = f"`{command}` exited with code {code}", child.log
     except ChildError as error:
         cause, printed = error.failure.message, error.failure.log
+    require_space(slot.root, _BUILD_SPACE)
     lines = printed.replace(f"{slot.root}/", "").splitlines()[-_LINES:]
     output = "\n".join(textwrap.shorten(x, _LINE) if len(x) > _LINE else x for x in lines)
     raise BuildError(f"the build failed: {cause}\n{output}".strip())

@@ -41,33 +41,28 @@ def looks(x, threads):
 """
 
 
-@pytest.fixture(scope="module")
-def interrupted():
-    """Projects that must have no process left at the end of this file.
-
-    Ray's agents may try for 60 s to tell a killed head of its death. The other tests run meanwhile.
-    """
-    projects = []
-    yield projects
-    wait_for(lambda: not any(project.processes() for project in projects))
-
-
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=["sigkill", "ctrl-c"])
-def test_an_interrupted_run_keeps_what_finished_and_resumes(project, number, interrupted):
-    interrupted.append(project)
-    gate = waiting_job(project, quick=3)
+@pytest.mark.parametrize("fault", ["sigkill", "ctrl-c", "gcs_server"])
+def test_an_interrupted_run_keeps_what_finished_and_resumes(project, fault):
+    gate = waiting_job(project, quick=3, plain=fault != "ctrl-c")
     process = project.start("run", "--rounds", 1, "--json")
     before = wait_for(lambda: gate.reached() and len(found := stored(project)) == 3 and found)
-    (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
-    done = finish(process)
-    if number == signal.SIGINT:
-        assert (done.code, done.document["run"]["state"], len(done.results)) == (
-            3,
-            "interrupted",
-            3,
+    if fault == "sigkill":
+        process.kill()
+    elif fault == "ctrl-c":
+        os.killpg(process.pid, signal.SIGINT)
+    else:
+        (head,) = (
+            pid for pid, line in project.pids().items() if line.split("\0")[0].endswith(fault)
         )
+        os.kill(head, signal.SIGKILL)
+    done = finish(process)
+    if fault != "sigkill":
+        state = done.document["run"]["state"]
+        assert (done.code, state, len(done.results)) == (3, "interrupted", 3)
+        assert ("lost the embedded Ray" in done.out) == (fault == "gcs_server")
         assert project.processes() == []
-    wait_for(lambda: not re.search("benchsys.worker|_supervise", str(project.processes())))
+    wait_for(lambda: not project.processes(), 30)
+    assert InProcess(project).json("show").document["run"]["state"] == "interrupted"
     gate.open()
     resumed = InProcess(project).json("run", "--resume", "--address", "in-process")
     assert (resumed.code, resumed.document["run"]["id"]) == (0, 1)

@@ -22,10 +22,11 @@ from support.project import REPOSITORY, Finished
 
 
 def in_this_process(root, arguments, env=None):
-    handler = signal.getsignal(signal.SIGTERM)
+    handlers = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
     with contextlib.chdir(root):
         done = CliRunner(env=env, catch_exceptions=False).invoke(main, list(map(str, arguments)))
-    signal.signal(signal.SIGTERM, handler)
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
     return Finished(done.exit_code, done.stdout_bytes.decode(), done.stderr)
 
 

@@ -70,12 +70,15 @@ class Project:
         return self.git("rev-parse", "HEAD")
 
     def processes(self):
+        return list(self.pids().values())
+
+    def pids(self):
         """Those that this project's commands started and that still run."""
-        marker, found = f"TEST_PROJECT={self.root}\0".encode(), []
+        marker, found = f"TEST_PROJECT={self.root}\0".encode(), {}
         for environ in Path("/proc").glob("[0-9]*/environ"):
             try:
                 if marker in environ.read_bytes():
-                    found.append((environ.parent / "cmdline").read_text())
+                    found[int(environ.parent.name)] = (environ.parent / "cmdline").read_text()
             except OSError:
                 continue
         return found

@@ -23,23 +23,32 @@ class Gate:
         (self.folder / "open").touch()
 
 
-def waiting_job(project, quick, waiting=1):
+def waiting_job(project, quick, waiting=1, plain=False):
     """`quick` cases that pass at once, and `waiting` more that pass when the gate is open."""
     gate = Gate(project.root.parent / "gate")
     project.env["BENCHSYS_CLAIMS"] = str(gate.folder / "claims")  # it holds cores while idle
-    project.job(f"""
-        @kernel(inputs=[Input(4)], grid={{"n": range({quick + waiting})}})
+    grid = f'grid={{"n": range({quick + waiting})}}'
+    waits = f"""
+            gate = pathlib.Path({str(gate.folder)!r})
+            while n >= {quick} and not (gate / "open").exists():
+                (gate / f"at-{{os.environ.get('TEST_NODE')}}").touch()
+                time.sleep(0.05)"""
+    benchmark = f"""
+        import os, pathlib, time, benchsys
+
+        @benchsys.benchmark({grid})
+        def held(n):{waits}
+    """
+    kernel = f"""
+        @kernel(inputs=[Input(4)], {grid})
         def held(x):
             return x
 
         @held.impl("waits")
-        def waits(x, n):
-            gate = pathlib.Path({str(gate.folder)!r})
-            while n >= {quick} and not (gate / "open").exists():
-                (gate / f"at-{{os.environ.get('TEST_NODE')}}").touch()
-                time.sleep(0.05)
+        def waits(x, n):{waits}
             return x
-    """)
+    """
+    project.write("jobs/job.py", benchmark) if plain else project.job(kernel)
     return gate
 
 
