@@ -64,6 +64,8 @@ class Rewrites(TorchFunctionMode):
             self._mode.read(tensors_in([x for x in args if not isinstance(x, Tensor)]))
         elif func in _EXPOSING:
             self._mode.exposed()
+        elif func is Tensor.view and isinstance([*args, *kwargs.values()][-1], torch.dtype):
+            return self._bits(args[0], [*args, *kwargs.values()][-1])
         elif func is Tensor.tolist:
             self._mode.read([args[0]])
         elif func is torch.tensor_split or func is Tensor.tensor_split:
@@ -109,6 +111,19 @@ class Rewrites(TorchFunctionMode):
             dtype = dtypes.coarsest(self._dtype, dtypes.dtype_of(source), dtypes.dtype_of(result))
             if dtype and dtype is not self._dtype:
                 result.register_hook(functools.partial(self._mode.cast_gradient, dtype))
+
+    def _bits(self, x: Tensor, dtype: torch.dtype) -> Tensor:
+        """`x.view(dtype)`, with the bits that x has as the oracle is written."""
+        written = dtypes.dtype_of(x) if x.dtype is torch.float64 else None
+        if dtype is torch.float64 and x.dtype is not dtype:
+            dtype = self._read or dtype
+        if dtype is not torch.float64 and written not in (None, torch.float64):
+            self._mode.exposed()
+            with no_dispatch():
+                narrow = x.detach().to(written)
+            self._mode.selected(narrow, x)
+            x = narrow
+        return x.view(dtype)
 
     def _rms_norm(
         self, input: Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None

@@ -195,10 +195,13 @@ class Recorder(Float64):
     def _views(self, tensors: Sequence[Tensor], new: bool = False) -> list[View]:
         views = []
         for x in tensors:
-            if self._tape is None or x.dtype not in _DTYPES or x.layout is not torch.strided:
+            fits = self._tape is not None and x.dtype in _DTYPES and x.layout is torch.strided
+            # Inside `torch.from_numpy`, asking for the storage counts as the oracle's own act.
+            storage = x.untyped_storage() if fits else None
+            if self._tape is None or storage is None:
                 self._tape = None
                 return []
-            slot = self._slots.get(x.untyped_storage())
+            slot = self._slots.get(storage)
             if slot is None:
                 slot = self._new_slot(self._tape, x, new)
             elif self._tape.slots[slot][1] is not x.dtype:  # its bits are read as another type

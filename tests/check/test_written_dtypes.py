@@ -126,3 +126,32 @@ def test_scores_that_are_summed_again_for_the_backward_pass_are_at_worst_impreci
     inputs = [Input(1, heads, 32, 128, grad=True) for heads in (4, 1, 1)]
     found = verdict(causal_attention.oracle, causal_attention.impls["fused"].function, inputs)
     assert found.status in ("pass", "imprecise"), found.message
+
+
+def without_sign(x):
+    return (x.view(torch.int16) & 0x7FFF).view(x.dtype)
+
+
+def power_of_two(x):
+    """As an MX format finds its scale."""
+    return (x.float().abs().amax(-1).view(torch.int32) >> 23 << 23).view(dtype=torch.float32)
+
+
+def test_an_oracle_reads_the_bits_that_it_would_have_as_it_is_written():
+    def mine(x, shift=1):
+        top = x.float().abs().amax(-1)
+        return torch.where(top > 0, (top.frexp().exponent - shift).exp2(), 0)
+
+    job = [Input(4, 8)], "bfloat16"
+    assert verdict(without_sign, torch.abs, *job).status == "pass"
+    assert verdict(without_sign, torch.relu, *job).status == "wrong"
+    assert verdict(power_of_two, mine, *job, out_dtypes="float32").status == "pass"
+    assert verdict(power_of_two, lambda x: mine(x, 0), *job, out_dtypes="float32").status == "wrong"
+
+
+def test_an_oracle_may_take_a_table_from_numpy():
+    def oracle(x):
+        return x * torch.from_numpy(table)
+
+    table = torch.rand(5).numpy()
+    assert verdict(oracle, oracle, [Input(5)]).status == "pass"
