@@ -1,6 +1,6 @@
 """The arguments of a call, with the tensors taken out of their lists, dicts and keywords."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -8,25 +8,15 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import keystr, tree_flatten_with_path
 
-from benchsys.check.layouts import own_layout
 from benchsys.devices.device import Device
 from benchsys.devices.registry import DEVICES
 from benchsys.errors import UsageError
+from benchsys.library.object_state import ObjectState
+from benchsys.library.tensors import is_dense, is_plain
 from benchsys.spec.binding import Function, parameters, positional_names
-from benchsys.spec.inputs import FLOAT8_DTYPES, FLOAT_DTYPES, INTEGER_DTYPES, Input
+from benchsys.spec.inputs import Input
 
-_DTYPES = {getattr(torch, n) for n in (*FLOAT_DTYPES, *FLOAT8_DTYPES, *INTEGER_DTYPES, "bool")}
 _PAIRS = (torch.complex64, torch.complex128)
-
-
-def is_plain(x: Any) -> bool:
-    """Whether it is a dense tensor of a dtype that an `Input` can have."""
-    return _is_dense(x) and x.dtype in _DTYPES
-
-
-def _is_dense(x: Any) -> bool:
-    ordinary = isinstance(x, Tensor) and type(x).__torch_dispatch__ is Tensor.__torch_dispatch__
-    return ordinary and x.layout is torch.strided and not x.is_nested
 
 
 def keywords_for(
@@ -39,7 +29,9 @@ def keywords_for(
     """All that the functions get by name. `ours` are the options that the caller has set."""
     for function in functions:
         if not callable(function):
-            raise UsageError(f"expected something to call, and got a {type(function).__name__}")
+            hint = ": pass the function, and not its result" * isinstance(function, Tensor)
+            kind = type(function).__name__
+            raise UsageError(f"expected something to call, and got a {kind}{hint}")
         free = {p.name for p in parameters(function)} - {*positional_names(function)[:positional]}
         for name in sorted(free & ours.keys() - {*(kwargs or ())}):
             raise UsageError(
@@ -67,8 +59,10 @@ class Arguments:
         if len(self.leaves) < len(found):
             raise UsageError("an argument is given both by its position and by its name")
         self.tensors = {name: x for name, x in self.leaves.items() if isinstance(x, Tensor)}
-        self.objects = [x for x in self.leaves.values() if not isinstance(x, Tensor | Input)]
+        others = {n: x for n, x in self.leaves.items() if not isinstance(x, Tensor | Input)}
+        self.objects = [*others.values()]
         """They are passed as they are, and may hold tensors."""
+        self.state = ObjectState(others)
 
     def examples(self, device: Device) -> dict[str, Tensor | Input]:
         """Those that a check can give other values. A complex number is a pair of real ones."""
@@ -79,7 +73,7 @@ class Arguments:
         }
 
     def _is_complex(self, name: str) -> bool:
-        return _is_dense(x := self.leaves[name]) and x.dtype in _PAIRS
+        return is_dense(x := self.leaves[name]) and x.dtype in _PAIRS
 
     def replaced(self, changes: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         args, kwargs = self._tree.unflatten([*{**self.leaves, **changes}.values()])
@@ -94,7 +88,10 @@ class Arguments:
             args, kwargs = self.replaced(
                 given | {n: torch.complex(*given[n].unbind(-1)) for n in pairs}
             )
-            return function(*args, **kwargs, **extra)
+            try:
+                return function(*args, **kwargs, **extra)
+            finally:
+                self.state.restore()
 
         return call
 
@@ -108,20 +105,3 @@ def device_of(places: Iterable[torch.device]) -> tuple[Device, AbstractContextMa
     if (device := DEVICES.get(name)) is None:
         raise UsageError(f"the tensors are on {name}; benchsys knows {', '.join(DEVICES.all())}")
     return device, device.borrowed(index)
-
-
-def copy_of(x: Tensor, device: Any = None) -> Tensor:
-    """With its strides and its alignment, which `clone` keeps only for some tensors."""
-    x = x.detach()
-    if not (_is_dense(x) and x.numel()) or x.is_quantized or x.is_conj() or x.is_neg():
-        return x.to(device or x.device, copy=True)
-    strides, start, size = own_layout(x)
-    memory = x.as_strided((size,), (1,), int(x.storage_offset()) - start)
-    return memory.to(device or x.device, copy=True).as_strided(x.shape, strides, start)
-
-
-def copies_of(tensors: Mapping[str, Tensor], copy: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
-    """A tensor that is given twice is copied once."""
-    distinct = {id(x): x for x in tensors.values()}
-    copies = {key: copy(x) for key, x in distinct.items()}
-    return {name: copies[id(x)] for name, x in tensors.items()}

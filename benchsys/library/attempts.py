@@ -13,7 +13,7 @@ from benchsys.check.verdict import Verdict
 from benchsys.errors import BenchsysError, UsageError
 from benchsys.library import domains
 from benchsys.library.subject import Subject, without_gradients
-from benchsys.library.verification import Verification, listed
+from benchsys.library.verification import Verification, all_equal, listed
 from benchsys.spec.result import Status
 from benchsys.spec.tracebacks import explain
 
@@ -32,6 +32,8 @@ class Attempts:
         for revised in (self._forward_only, self._rounded_outputs, self._within_examples):
             if verdict.status.failed and verdict.step == _FIRST_STEP and revised(verdict):
                 verdict = self._attempt()
+        if verdict.status is Status.WRONG:
+            self._subject.require_repeatable()
         return self._result(verdict)
 
     def _attempt(self) -> Verdict:
@@ -110,8 +112,15 @@ class Attempts:
         if examples and all(item.values is not None for item in references.problem.inputs):
             yield "only the given values were tried: pass an Input(...) to have others drawn"
         for name, x in examples.items():
-            if self._domains[name].restriction == domains.KEPT and domains.is_constant(x):
-                yield f"all elements of {name} are equal, and no other values were tried"
+            if self._domains[name].restriction != domains.KEPT:
+                continue
+            if domains.says_nothing(x):
+                yield all_equal([name])
+            elif domains.counts_up(x):
+                yield (
+                    f"{name} only counts up from 0, so a kernel that ignores it would pass: "
+                    "shuffle or shift its values"
+                )
         if examples and not any(kind.startswith(GIVEN) for kind in references.plan.kinds):
             yield "the given values were not tried"
 

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from benchsys.check.modules import places
 from benchsys.check.state import same_values
 from benchsys.errors import UsageError
-from benchsys.library.arguments import is_plain
+from benchsys.library.tensors import is_plain
 
 _DEPTH, _MOST_ITEMS, _MOST_OBJECTS = 6, 1000, 20_000  # a fixture may lead to all of pytest
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
@@ -40,6 +40,9 @@ class Held:
     """Those that are held otherwise than as a module's parameters or buffers."""
     setters: dict[int, list[Setter]] = field(default_factory=lambda: collections.defaultdict(list))
     """By the id of such a tensor, what replaces it in each of its places that can be changed."""
+    generators: list[torch.Generator] = field(default_factory=list)
+    containers: list[dict[Any, Any] | list[Any]] = field(default_factory=list)
+    """The dicts and lists on the way, with the attributes of objects other than modules."""
 
     def all_tensors(self) -> list[Tensor]:
         weights = [place.tensor for _, net in self.modules for place in places(net).values()]
@@ -66,7 +69,13 @@ def held_by(*roots: Any) -> Held:
                 seen[id(layer)] = layer
                 own = _attributes(prefix, layer, skipped=vars(nn.Module()))
                 waiting += [(part, depth + 1) for part in own]
+        elif issubclass(kind, torch.Generator):
+            held.generators.append(value)
         elif depth < _DEPTH:
+            if kind in (dict, list):
+                held.containers.append(value)
+            elif _is_object(kind):
+                held.containers.append(vars(value))
             waiting += [(part, depth + 1) for part in _parts(name, value)]
     return held
 
@@ -83,9 +92,11 @@ def _parts(name: str, value: Any) -> Iterable[_Part]:
     if issubclass(kind, dict | list | tuple):
         keys = value if issubclass(kind, dict) else range(len(value))
         return [_entry(f"{name}[{key!r}]", value, key) for key in islice(keys, _MOST_ITEMS)]
-    if issubclass(kind, type | ModuleType) or not kind.__dictoffset__:
-        return []
-    return _attributes(name, value)
+    return _attributes(name, value) if _is_object(kind) else []
+
+
+def _is_object(kind: type) -> bool:
+    return bool(kind.__dictoffset__) and not issubclass(kind, type | ModuleType)
 
 
 def _entry(name: str, container: Any, key: Any) -> _Part:
@@ -131,6 +142,7 @@ class Saved:
         self._values = [
             (x, x.detach().to("cpu", copy=True)) for x in tensors if is_plain(x) and not x.is_meta
         ]
+        self._generators = [(own, own.get_state()) for own in held.generators]
         layers = [vars(layer) for _, net in held.modules for layer in net.modules()]
         registries = [own[key] for own in layers for key in _REGISTRIES]
         self._dicts = [(own, dict(own)) for own in (*layers, *registries) if isinstance(own, dict)]
@@ -147,7 +159,13 @@ class Saved:
                     x.data = old.to(x.device, copy=True)
         return [x for x, _ in changed]
 
+    def has_drawn(self) -> bool:
+        """Whether one of the generators has moved on."""
+        return not all(torch.equal(own.get_state(), old) for own, old in self._generators)
+
     def restore(self) -> None:
+        for generator, state in self._generators:
+            generator.set_state(state)
         for own, before in self._dicts:
             own.clear()
             own.update(before)

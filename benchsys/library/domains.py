@@ -81,6 +81,21 @@ def is_constant(x: Tensor) -> bool:
     return ordered and x.numel() > 1 and bool(x.min() == x.max())
 
 
+def says_nothing(x: Tensor) -> bool:
+    """Whether a kernel could misplace its elements, or leave it out, and give the same result."""
+    neutral = (0, 1) if x.is_floating_point() or x.dtype is torch.bool else (0,)
+    return is_constant(x) or (x.numel() == 1 and x.item() in neutral)
+
+
+def counts_up(x: Tensor) -> bool:
+    """Whether each element is its own position, in its row or in the whole tensor."""
+    if x.numel() < 2 or x.dtype is torch.bool:
+        return False
+    x = x.double().squeeze()
+    counted = (torch.arange(x.shape[-1]), torch.arange(x.numel()).view(x.shape))
+    return any(bool((x == positions).all()) for positions in counted)
+
+
 def _logits(x: Tensor) -> Tensor:
     return torch.randn(x.shape, dtype=torch.float64) * (4 * torch.rand(()))
 

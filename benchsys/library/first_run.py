@@ -1,6 +1,7 @@
 """One plain run of the oracle on the given values, which tells what a job would have declared."""
 
 import random
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,8 @@ from benchsys.errors import UsageError
 from benchsys.library.surroundings import Surroundings
 from benchsys.spec.binding import Function
 from benchsys.spec.tracebacks import explain
+
+_ANOTHER_ORDER = 1e-4
 
 
 @dataclass(frozen=True)
@@ -62,15 +65,21 @@ def first_run(problem: Problem, around: Surroundings, grad: bool, oracle: Functi
         with _Watch() as watch, torch.set_grad_enabled(grad):
             outputs = named(around.as_in_caller(oracle)(*inputs))
     except Exception as error:
-        raise UsageError(f"the oracle fails on the given arguments: {explain(error)}") from error
-    if _random_state() != before:
+        message = f"the oracle fails on the given arguments: {explain(error)}"
+        if isinstance(error, TypeError) and re.search(r"argument '[ar]tol'", str(error)):
+            message += "; leave atol= and rtol= out, since the allowed error is worked out for you"
+        raise UsageError(message) from error
+    if _random_state() != before or around.saved.has_drawn():
         raise UsageError(
             "the oracle draws random numbers: put a module into evaluation mode with .eval(), "
             "pass the random values as an argument, or let the oracle take `observed`"
         )
     for name, y in outputs.items():
         if not isinstance(y, Tensor | np.ndarray | np.generic | float | int):
-            raise UsageError(f"the oracle's {name} is a {type(y).__name__}, not a tensor")
+            raise UsageError(
+                f"the oracle's {name} is a {type(y).__name__}, not a tensor: wrap both callables "
+                "in functions that return tensors, or tuples, lists or dicts of them"
+            )
     written = frozenset(i for i, x in enumerate(inputs) if x._version != versions[i])
     results = tensors_in([*outputs.values(), *(inputs[i] for i in written)])
     return FirstRun(
@@ -81,6 +90,26 @@ def first_run(problem: Problem, around: Surroundings, grad: bool, oracle: Functi
         frozenset(map(id, around.saved.restore_values())),
         frozenset(watch.dtypes),
     )
+
+
+@torch.no_grad()
+def repeats_itself(problem: Problem, around: Surroundings) -> bool:
+    """On the given values, and up to what another order of summation could change."""
+
+    def results() -> list[Tensor]:
+        around.saved.restore_values()
+        inputs = [around.device.put(x, copy=True) for x in problem.given]
+        found = tensors_in([*named(around.as_in_caller(problem.oracle)(*inputs)).values(), *inputs])
+        return [comparable(y).to("cpu", torch.float64).nan_to_num(0, 0, 0) for y in found]
+
+    slack = max(2 * torch.finfo(around.autocast or problem.dtype).eps, _ANOTHER_ORDER)
+    try:
+        return all(
+            one.shape == other.shape and (one - other).norm() <= slack * one.norm()
+            for one, other in zip(results(), results(), strict=True)
+        )
+    except Exception:  # its first call raised none
+        return False
 
 
 def _random_state() -> tuple[object, ...]:

@@ -17,12 +17,13 @@ from benchsys.check.made import with_made_dtypes
 from benchsys.check.outputs import comparable, named
 from benchsys.check.problem import Problem
 from benchsys.errors import UsageError
-from benchsys.library.arguments import Arguments, copies_of, copy_of
+from benchsys.library.arguments import Arguments
 from benchsys.library.closures import Held, held_by
-from benchsys.library.first_run import first_run
+from benchsys.library.first_run import first_run, repeats_itself
 from benchsys.library.options import Options
 from benchsys.library.surroundings import Surroundings, eagerly
-from benchsys.library.verification import Remarks
+from benchsys.library.tensors import copies_of, copy_of
+from benchsys.library.verification import Remarks, listed
 from benchsys.library.weights import Weights
 from benchsys.spec import check_options
 from benchsys.spec.binding import Function, parameters
@@ -52,7 +53,8 @@ class Subject:
         self._theirs = functools.partial(held_by, impl, *arguments.objects)
         self._impl = around.as_in_caller(arguments.taking(impl, [*drawn]))
         self._weights: Weights | None = None
-        self._gives_numbers = False
+        self._gives_numbers, self._state = False, arguments.state
+        self._as_given: Problem | None = None
         problem = self._declared(eagerly(arguments.taking(oracle, [*drawn])), drawn)
         self.trained = bool(problem.differentiated)
         """Whether any argument asks for a gradient."""
@@ -101,18 +103,31 @@ class Subject:
                 raise UsageError(
                     f"the oracle writes to {name or 'a tensor'}: pass that as an argument"
                 )
+        if stored := sorted(self._state.changed):
+            self.remarks.caveats.append(f"what it stores in {listed(stored)} was not checked")
         self._gives_numbers = None in run.out_dtypes
+        self._as_given = problem
         self._weights = Weights(problem, self._held, self._theirs(), run, run_plainly)
         trained = around.grad_enabled if options.backward is None else options.backward
         later = functools.partial(self._held_after_a_call, problem.given)
         problem = self._weights.as_inputs(trained, options.vary_weights, later, self.remarks)
         if problem.differentiated and not run.differentiable:
-            self.remarks.notes.append("gradients were not checked, since the oracle gives none")
+            floats = any(dtype and dtype.is_floating_point for dtype in run.out_dtypes)
+            remarks = self.remarks.caveats if floats and trained else self.remarks.notes
+            remarks.append("gradients were not checked, since the oracle gives none")
             problem = without_gradients(problem)
         if around.autocast and around.autocast in run.dtypes:
             self.remarks.notes.append(f"under autocast, any step may round to {around.autocast}")
             problem = _cast(problem, around.autocast, {*run.written, *self._weights.buffers()})
         return replace(problem, out_dtypes=run.out_dtypes)
+
+    def require_repeatable(self) -> None:
+        """No implementation can agree with an oracle that does not agree with itself."""
+        if self._as_given and not repeats_itself(self._as_given, self.around):
+            raise UsageError(
+                "the oracle gives other results when it is called again: if it holds a cache or "
+                "other state, pass that as an argument"
+            )
 
     def _held_after_a_call(self, given: Iterable[Tensor]) -> Held:
         """What it packs on first use is then made from the caller's weights, and from no others."""

@@ -59,6 +59,7 @@ def borrowed(functions: Sequence[Function], arguments: Arguments) -> Iterator[Su
         try:
             yield around
         finally:
+            arguments.state.restore()
             around.saved.restore()
 
 

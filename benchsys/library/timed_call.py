@@ -2,12 +2,16 @@
 
 import contextlib
 import functools
+import inspect
+import operator
 import random
 from collections.abc import Iterator
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from benchsys.check import probes
 from benchsys.check.candidate import no_leaf
@@ -17,8 +21,9 @@ from benchsys.check.problem import Problem
 from benchsys.check.state import same_values
 from benchsys.devices.device import Device
 from benchsys.errors import UsageError
-from benchsys.library.arguments import Arguments, copies_of, copy_of, is_plain
-from benchsys.library.closures import held_by
+from benchsys.library.arguments import Arguments
+from benchsys.library.closures import Saved, held_by
+from benchsys.library.tensors import copies_of, copy_of, is_plain
 from benchsys.measure.clocks import Call, Clock
 from benchsys.measure.timer import Block
 from benchsys.spec.binding import Function
@@ -34,6 +39,7 @@ class Inputs:
     def __init__(self, arguments: Arguments, device: Device) -> None:
         self.arguments, self.device, self._random = arguments, device, random.Random()
         self.originals = arguments.tensors | self._drawn()
+        self._inside_objects = Saved(held_by(*arguments.state.holders))
         self.move()
 
     def _drawn(self) -> dict[str, Tensor]:
@@ -56,7 +62,12 @@ class Inputs:
         self._spacers.append(self._spacer())
         return _copy(x)
 
+    def restore_objects(self) -> bool:
+        """Whether a call had changed an argument that is passed as it is."""
+        return self.arguments.state.restore() | bool(self._inside_objects.restore_values())
+
     def fresh(self) -> dict[str, Tensor]:
+        self.restore_objects()
         return copies_of(self.originals, _copy)
 
 
@@ -70,12 +81,17 @@ class TimedCall:
         """It makes the first call, which may compile."""
         self._name, self._function, self._inputs = name, function, inputs
         tensors = inputs.fresh()
-        versions = _versions(tensors)
+        versions, call = _versions(tensors), self._on(tensors)
+        leaves = tree_leaves((call.args, call.keywords))
         with self.blamed():
-            outputs = _tensors(self._on(tensors)())
-        self.devices = {y.device for y in outputs}
+            returned = call()
+        _require_finished(name, returned)
+        self.devices = {y.device for y in _tensors(returned)}
         """Those of its results."""
-        self.in_place = _versions(tensors) != versions or not all(
+        after = tree_leaves((call.args, call.keywords))
+        rearranged = len(after) != len(leaves) or any(map(operator.is_not, after, leaves))
+        changed = inputs.restore_objects() or rearranged or _versions(tensors) != versions
+        self.in_place = changed or not all(
             same_values(x.detach(), inputs.originals[n].detach())  # a kernel may bypass versions
             for n, x in tensors.items()
             if is_plain(x)
@@ -89,7 +105,7 @@ class TimedCall:
             error.add_note(f"while timing {self._name!r}")
             raise
 
-    def _on(self, tensors: dict[str, Tensor]) -> Call:
+    def _on(self, tensors: dict[str, Tensor]) -> functools.partial[Any]:
         args, kwargs = self._inputs.arguments.replaced(tensors)
         return functools.partial(self._function, *args, **kwargs)
 
@@ -125,6 +141,16 @@ class TimedCall:
         if not (outputs and leaves):
             raise UsageError(f"backward=True, but no output of {self._name!r} has a gradient")
         return functools.partial(backward_pass(outputs, leaves), [*map(torch.randn_like, outputs)])
+
+
+def _require_finished(name: Any, returned: Any) -> None:
+    if inspect.iscoroutine(returned):
+        returned.close()  # or Python would warn that it was never awaited
+    if isinstance(returned, GeneratorType | CoroutineType | AsyncGeneratorType):
+        raise UsageError(
+            f"{name!r} returns a {type(returned).__name__}, whose work would not be timed: "
+            "have the function run it to its end"
+        )
 
 
 def _tensors(returned: Any) -> list[Tensor]:

@@ -1,5 +1,6 @@
 """The table that `timeit` returns."""
 
+import shutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -24,7 +25,8 @@ class Timings(pd.DataFrame):
     """It only prints its times with units. pandas would show a microsecond as 0.000001."""
 
     def __repr__(self) -> str:
-        return self.to_string(formatters=self._formatters())
+        width = shutil.get_terminal_size((120, 24)).columns
+        return self.to_string(formatters=self._formatters(), line_width=width)
 
     def _repr_html_(self) -> str:
         return self.to_html(formatters=self._formatters())

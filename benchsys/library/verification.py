@@ -25,6 +25,10 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if names[4:] else "")
 
 
+def all_equal(names: Sequence[str]) -> str:
+    return f"all elements of {listed(names)} are equal, and no other values were tried"
+
+
 @dataclass(frozen=True, repr=False)
 class Verification:
     """It is true if it passed. The fields are those of a job's result; see docs/library.md."""

@@ -20,11 +20,12 @@ from benchsys.check.modules import (
 )
 from benchsys.check.problem import Problem
 from benchsys.check.state import same_values
-from benchsys.library.arguments import is_plain
 from benchsys.library.closures import Held
+from benchsys.library.domains import says_nothing
 from benchsys.library.first_run import FirstRun
 from benchsys.library.holder import Holder
-from benchsys.library.verification import Remarks, listed
+from benchsys.library.tensors import is_plain
+from benchsys.library.verification import Remarks, all_equal, listed
 from benchsys.spec.binding import Function
 
 
@@ -66,6 +67,13 @@ class Weights:
             for key, place in found.items()
             if key not in used and id(place.tensor) in run.used and place.tensor.requires_grad
         ]
+        self._uniform_constants = [
+            holder.names_of(key)[0]
+            for key, place in found.items()
+            if id(x := place.tensor) in run.used and is_plain(x) and x.is_floating_point()
+            if (key not in used or holder.is_constant(place) or not _hides_faults(place))
+            and says_nothing(x.detach())
+        ]
         self._module = ModuleOracle(holder, self._count, [*used])
         self._weights = dict(self._matched(used, impl))
 
@@ -100,6 +108,8 @@ class Weights:
                 f"the gradient of {listed(self._out_of_reach)} was not checked: "
                 "pass that as an argument"
             )
+        if self._uniform_constants:
+            remarks.caveats.append(all_equal(self._uniform_constants))
         if not weights:
             return problem
         unmatched = [w for w in weights if not (w.own or w.constant)]
@@ -111,8 +121,7 @@ class Weights:
             lost += [f"the gradient of {w.name}" for w in unmatched if w.place.tensor.requires_grad]
         if lost:
             remarks.caveats.append(f"not checked, for want of a counterpart: {listed(lost)}")
-        uniform = [w for w in weights if not w.constant and w.place.hides_faults]
-        uniform = [w for w in uniform if w.place.tensor.numel() > 1]
+        uniform = [w for w in weights if not w.constant and _hides_faults(w.place)]
         values = {w.name: w.place.tensor.detach().to("cpu", copy=True) for w in weights}
         # An implementation that has other tensors may have copied or folded weights into them.
         if uniform and vary and not (unmatched or self._holds_more(later())):
@@ -160,6 +169,11 @@ class Weights:
             return candidate
         own = {key: weight.own for key, weight in self._weights.items() if weight.own}
         return with_weights(candidate, self._module, lambda: (candidate.function, own))
+
+
+def _hides_faults(place: Place) -> bool:
+    """A single number does so only as a gate of 0 or a scale of 1."""
+    return place.hides_faults and says_nothing(place.tensor.detach())
 
 
 def _vary(weights: Sequence[_Weight], values: dict[str, Tensor], seed: int) -> None:

@@ -103,3 +103,10 @@ def test_a_large_check_does_not_tune_the_allocator(monkeypatch):
     found = verify(torch.relu, lambda x: x.relu() + (x == 77), x)
     assert "[33,1]" in found.message
     assert found.message.endswith("on given input")
+
+
+def test_a_generator_is_put_back():
+    generator = torch.Generator()
+    before = generator.get_state()
+    timeit({"draw": lambda: torch.rand(3, generator=generator)}, seconds=0.01)
+    assert torch.equal(generator.get_state(), before)

@@ -1,11 +1,14 @@
 """What `timeit` calls, and the table that it makes. Its accuracy is measured in tests/perf."""
 
+import asyncio
 import itertools
 import math
 import time
 import warnings
 import weakref
+from types import SimpleNamespace as Cache
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -52,6 +55,21 @@ def test_a_call_that_works_in_place_always_gets_the_given_values():
     assert seen == {(15, (1, 3), True, False)}
 
 
+@pytest.mark.parametrize(
+    ("given", "state", "change"),
+    [
+        ([3, 1, 2], tuple, list.sort),
+        (np.array([3, 1, 2]), tuple, np.ndarray.sort),
+        (Cache(keys=[]), lambda c: len(c.keys), lambda c: c.keys.append(torch.ones(1))),
+        (Cache(length=torch.zeros(())), lambda c: c.length.item(), lambda c: c.length.add_(1)),
+    ],
+)
+def test_other_arguments_that_a_call_changes_are_put_back_too(given, state, change):
+    seen = {state(given)}
+    timeit({"changes": lambda x: (seen.add(state(x)), change(x))}, given, seconds=0.01)
+    assert seen == {state(given)}
+
+
 def test_no_output_is_kept_while_another_function_runs():
     outputs, alive = [], set()
 
@@ -92,6 +110,8 @@ def test_a_function_that_changes_a_setting_is_named():
     [
         (torch.neg, {}, "a dict of functions"),
         ({}, {}, "a dict of functions"),
+        ({"a": lambda x: (y for y in x)}, {}, "'a' returns a generator"),
+        ({"a": asyncio.sleep}, {}, "'a' returns a coroutine"),
         ({"a": 3}, {}, "something to call"),
         ({"a": torch.neg}, {"baseline": "b"}, "none of 'a'"),
         ({"a": torch.neg}, {"seconds": float("nan")}, "a positive number"),

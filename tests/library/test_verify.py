@@ -236,6 +236,66 @@ def test_a_blind_pass_says_so_and_text_stays_text():
     assert "&lt;script&gt;" in found._repr_html_()
 
 
+class Growing:
+    """Like the cache of a transformers model."""
+
+    def __init__(self):
+        self.keys = []
+
+    def attend(self, x):
+        self.keys.append(x)
+        return torch.stack(self.keys).sum(0)
+
+
+@pytest.mark.parametrize("earlier", [0, 2])
+def test_every_call_gets_a_cache_object_as_it_was_given(earlier):
+    cache = Growing()
+    cache.keys += randn(earlier, 3)
+    found = verify(*[lambda x, cache: cache.attend(x)] * 2, randn(3), cache)
+    assert (found.status, found.caveats) == ("pass", ("what it stores in cache was not checked",))
+    assert not verify(lambda x, c: c.attend(x), lambda x, c: 2 * c.attend(x), randn(3), cache)
+    assert len(cache.keys) == earlier
+
+
+def scaled(scale, power):
+    net = nn.Identity()
+    net.register_buffer("scale", scale)
+    net.forward = lambda x: x * net.scale**power
+    return net
+
+
+BIAS, TABLE = torch.zeros(4), torch.arange(4).view(2, 2)
+UNSEEN = {
+    "elements of BIAS are equal": (lambda x: x + BIAS, torch.clone),
+    "elements of scale are equal": (scaled(torch.ones(()), 1), scaled(torch.ones(()), -1)),
+    "elements of at are equal": (lambda x, at: x[at], lambda x, at: x[:1], torch.tensor([0])),
+    "pages only counts up": (lambda x, pages: x[pages], lambda x, p: x.view(2, 2), TABLE),
+    "at only counts up": (
+        lambda x, at: x * at,
+        lambda x, at: x.expand(2, 4) * torch.arange(4),
+        torch.arange(4).expand(2, 4),
+    ),
+    "the oracle gives none": (torch.no_grad()(torch.sin), lambda x: gain(x, 2).sin()),
+}
+
+
+@pytest.mark.parametrize("caveat", UNSEEN)
+def test_a_pass_that_could_not_have_seen_the_fault_warns(caveat):
+    oracle, mine, *others = UNSEEN[caveat]
+    with pytest.warns(WeakCheckWarning, match=caveat):
+        assert_correct(oracle, mine, trained(4), *others)
+
+
+def test_telling_examples_give_no_warning():
+    at, bias = torch.tensor([2, 0, 1]), randn(3)
+    assert verify(*[lambda x, at: x[at] + bias] * 2, randn(4), at).caveats == ()
+
+
+def test_a_gate_of_zero_is_varied():
+    gate = nn.Parameter(torch.zeros(()))
+    assert not verify(lambda x: x + gate * x, lambda x: x - gate * x, randn(4), backward=False)
+
+
 CACHE = torch.zeros(3)
 
 
@@ -247,6 +307,9 @@ CACHE = torch.zeros(3)
         ((torch.mm, torch.mm, torch.ones(3)), "the oracle fails on the given arguments"),
         ((nn.LazyLinear(2), torch.neg, torch.ones(3)), "call it once first"),
         ((F.dropout, F.dropout, torch.ones(3)), "random numbers"),
+        ((*[lambda x, g: x + randn(3, generator=g)] * 2, randn(3), torch.Generator()), "random"),
+        ((Growing().attend, Growing().attend, torch.ones(3)), "when it is called again"),
+        ((lambda x: torch.neg(x, atol=1), torch.neg, torch.ones(3)), "leave atol= and rtol= out"),
         ((lambda x: CACHE.add_(x), torch.neg, torch.ones(3)), "writes to CACHE"),
         ((torch.neg, torch.neg, torch.ones(3, device="meta")), "are on meta"),
     ],
