@@ -115,9 +115,9 @@ class Rewrites(TorchFunctionMode):
     def _bits(self, x: Tensor, dtype: torch.dtype) -> Tensor:
         """`x.view(dtype)`, with the bits that x has as the oracle is written."""
         written = dtypes.dtype_of(x) if x.dtype is torch.float64 else None
-        if dtype is torch.float64 and x.dtype is not dtype:
+        if dtype is torch.float64 and x.itemsize < dtype.itemsize:  # as in `view(y.dtype)`
             dtype = self._read or dtype
-        if dtype is not torch.float64 and written not in (None, torch.float64):
+        if dtype.itemsize < x.itemsize and written not in (None, torch.float64):
             self._mode.exposed()
             with no_dispatch():
                 narrow = x.detach().to(written)
