@@ -9,7 +9,7 @@ from benchsys.pipeline.options import Options, selection
 from benchsys.pipeline.runner import Observer
 from benchsys.pipeline.stored import options_of, spool_of, sweep_and_store
 from benchsys.pipeline.sweep import Sweep
-from benchsys.revisions.git import Repository
+from benchsys.revisions.git import DEEPEN, Repository
 from benchsys.settings import Project
 from benchsys.spec.result import Commit, Outcome, Run
 from benchsys.spec.selection import any_of
@@ -32,6 +32,8 @@ def commits_in(project: Project, span: str, every: int) -> list[Commit]:
     if not dots:
         return [repository.commit(span)]
     first, last = (repository.commit(name or "HEAD").sha for name in (start, end))
+    if repository.shallow and not repository.ask("merge-base", first, last):
+        raise UsageError(f"this shallow clone lacks some of the commits of {span}; {DEEPEN}")
     if not (commits := repository.log("--first-parent", f"{first}..{last}")):
         raise UsageError(f"{span} holds no commit: the older one comes first, and is left out")
     return commits[::-every][::-1]

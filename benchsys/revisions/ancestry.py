@@ -4,22 +4,20 @@ import contextlib
 from collections.abc import Sequence
 
 from benchsys.errors import UsageError
-from benchsys.revisions.git import GitError, Repository
+from benchsys.revisions.git import DEEPEN, GitError, Repository
 
-_DEEPEN = (
-    "fetch the whole history: `fetch-depth: 0` on GitHub, `GIT_DEPTH: 0` on GitLab, or "
-    "`git fetch --unshallow`"
-)
+FETCH = ("fetch", "--quiet", "--no-tags", "--recurse-submodules=no")
 
 
 def require(repository: Repository, sha: str) -> str:
     """The commit's full hash, once it has been fetched if this clone lacks it."""
     if not repository.find(sha):
         depth = ["--depth=1"] if repository.shallow else []
-        repository.ask("fetch", "--quiet", "--no-tags", *depth, "--end-of-options", "origin", sha)
+        with contextlib.suppress(GitError):
+            repository.run(*FETCH, *depth, "--end-of-options", "origin", sha)
     if not (found := repository.find(sha)):
         kind = "shallow clone" if repository.shallow else "clone"
-        raise UsageError(f"this {kind} lacks the commit {sha[:10]}, and cannot fetch it; {_DEEPEN}")
+        raise UsageError(f"this {kind} lacks the commit {sha[:10]}, and cannot fetch it; {DEEPEN}")
     return found
 
 
@@ -30,10 +28,10 @@ def merge_base(repository: Repository, head: str, targets: Sequence[str]) -> str
     """
     if repository.shallow:
         try:
-            repository.run("fetch", "--quiet", "--no-tags", "--unshallow", "origin")
+            repository.run(*FETCH, "--unshallow", "origin")
         except GitError as error:
             raise UsageError(
-                f"a shallow clone cannot tell where the branch began ({error}); {_DEEPEN}"
+                f"a shallow clone cannot tell where the branch began ({error}); {DEEPEN}"
             ) from None
     tips = []
     for target in targets:
@@ -41,7 +39,7 @@ def merge_base(repository: Repository, head: str, targets: Sequence[str]) -> str
             tips.append(require(repository, target))
     unmerged = [tip for tip in tips if not repository.contains(tip, head)]
     if not (tips and (found := repository.ask("merge-base", head, *(unmerged or tips)))):
-        raise UsageError(f"{head[:10]} shares no commit with its base branch here; {_DEEPEN}")
+        raise UsageError(f"{head[:10]} shares no commit with its base branch here; {DEEPEN}")
     return found
 
 

@@ -1,55 +1,127 @@
 """Asking git about the project's repository. Nothing here touches the working tree or the index."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from benchsys.errors import UsageError
 from benchsys.spec.result import Commit
+from benchsys.worker.environment import without_repository
 
+DEEPEN = (
+    "fetch the whole history: `fetch-depth: 0` on GitHub, `GIT_DEPTH: 0` on GitLab, or "
+    "`git fetch --unshallow`"
+)
 _FORMAT = ("--no-show-signature", "--format=%H%x00%P%x00%ct%x00%s")
+_VARIABLES = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "LANGUAGE": "en",
+    # Replacements and grafts belong to one clone, and give a commit other files or parents.
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_GRAFT_FILE": "",
+}
+_FATAL = 128  # git's exit code when it gives up; a plain "no" is 1 or 2
+_LINES = 8
+_DAMAGE = re.compile(
+    r"corrupt|bad (object|signature|tree|index)|is empty|index file|broken|not a git repository"
+    r"|No such ref|unable to read|inflate|packed-refs"
+)
+_REPAIR = "The repository seems damaged: `git fsck` tells how, and a fresh clone replaces it."
+_LOGIN = re.compile(r"(?<=://)[^/@\s]+@")
 
 
 class GitError(UsageError):
     """git refused, or is not installed."""
+
+    def __init__(self, message: str, fatal: bool = True) -> None:
+        super().__init__(message)
+        self.fatal = fatal
 
 
 @dataclass(frozen=True)
 class Repository:
     folder: Path
     """The project's root, which may lie below the repository's."""
+    git_dir: Path | None = None
+    """For a repository that is not the folder's own. The folder then stands for its files."""
 
-    def run(self, *arguments: str, given: str = "", env: Mapping[str, str] | None = None) -> str:
+    def output(
+        self, *arguments: str, given: bytes = b"", env: Mapping[str, str] | None = None
+    ) -> bytes:
+        inherited = without_repository(os.environ) if self._marked else dict(os.environ)
+        if self.git_dir:
+            inherited |= {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.folder)}
         try:
             done = subprocess.run(
                 ["git", "--no-optional-locks", *arguments],
                 cwd=self.folder,
-                env={**os.environ, "GIT_TERMINAL_PROMPT": "0", **(env or {})},
+                env=inherited | _VARIABLES | dict(env or {}),
                 input=given,
                 capture_output=True,
-                text=True,
-                errors="replace",
             )
         except (OSError, ValueError) as error:
-            raise GitError(f"cannot run git: {error}") from None
+            missing = isinstance(error, FileNotFoundError) and error.filename == "git"
+            cause = "it is not on the PATH; install it" if missing else error
+            raise GitError(f"cannot run git for {self.folder}: {cause}") from None
         if done.returncode:
-            cause = done.stderr.strip().partition("\n")[0].removeprefix("fatal: ")
-            raise GitError(f"git {arguments[0]}: {cause or f'exit code {done.returncode}'}")
-        return done.stdout.strip("\n")
+            raise GitError(_refusal(arguments, done), done.returncode >= _FATAL)
+        return done.stdout
+
+    def run(self, *arguments: str, given: str = "", env: Mapping[str, str] | None = None) -> str:
+        printed = self.output(*arguments, given=os.fsencode(given), env=env)
+        return printed.decode(errors="replace").strip("\n")
+
+    def listed(self, *arguments: str, env: Mapping[str, str] | None = None) -> list[str]:
+        """The records of a command that was given `-z`. They may hold any file's name."""
+        return [*filter(None, os.fsdecode(self.output(*arguments, env=env)).split("\0"))]
 
     def ask(self, *arguments: str, given: str = "") -> str:
-        """For questions to which a refusal is an answer: it is the empty string."""
+        """For questions that git may answer with a no, or that need a repository: then it is empty.
+
+        A repository that git refuses or cannot read is an error.
+        """
         try:
             return self.run(*arguments, given=given)
-        except GitError:
+        except GitError as error:
+            if error.fatal and self._marked:
+                raise
             return ""
+
+    @property
+    def _marked(self) -> bool:
+        """Whether there is a repository here, whatever git makes of it."""
+        if self.git_dir:
+            return True
+        ceilings = os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep)
+        for folder in (self.folder, *self.folder.parents):
+            if folder != self.folder and str(folder) in ceilings:
+                break
+            if os.access(folder / ".git", os.F_OK) and not _empty(folder / ".git"):
+                return True
+            if os.path.ismount(folder):  # git looks no further
+                break
+        return False
 
     @property
     def exists(self) -> bool:
         return bool(self.ask("rev-parse", "--git-dir"))
+
+    @property
+    def head(self) -> str:
+        """Empty if nothing is committed. git says the same of a lost commit, unless it is read."""
+        if not (sha := self.find("HEAD")) and self.exists:
+            self.run("symbolic-ref", "HEAD")
+            if named := self.ask("rev-parse", "--quiet", "--verify", "HEAD"):
+                self.run("log", "-1", named, "--")
+        return sha
+
+    def own_path(self, name: str) -> Path:
+        """Where this file of the git folder is."""
+        return self.folder / os.fsdecode(self.output("rev-parse", "--git-path", name)[:-1])
 
     @property
     def top(self) -> Path:
@@ -81,9 +153,14 @@ class Repository:
             raise UsageError(f"{revision!r} needs git, and {self.folder} is in no repository")
         if not (sha := self.find(revision)):
             hint = "; this clone is shallow: `git fetch --unshallow`" if self.shallow else ""
-            hint = hint if self.find("HEAD") else "; nothing is committed yet"
+            hint = hint if self.head else "; nothing is committed yet"
             raise UsageError(f"no commit is called {revision!r}{hint}")
-        return self.log("-1", sha)[0]
+        return self.with_parent(self.log("-1", sha)[0])
+
+    def with_parent(self, commit: Commit) -> Commit:
+        """For one that may be at the edge of a shallow clone."""
+        parent = commit.first_parent or next(iter(self.parents(commit.sha)), None)
+        return replace(commit, first_parent=parent)
 
     def log(self, *arguments: str) -> list[Commit]:
         """Oldest first."""
@@ -112,6 +189,21 @@ class Repository:
             host, _, path = place.partition("/")
             return f"https://{host.partition(':')[0]}/{path}"
         return f"https://{place.replace(':', '/', 1)}" if ":" in place and not separator else None
+
+
+def _refusal(arguments: tuple[str, ...], done: "subprocess.CompletedProcess[bytes]") -> str:
+    """In git's own words, which often end with the remedy."""
+    command = next(word for word in arguments if word[0] != "-" and "=" not in word)
+    printed = _LOGIN.sub("", done.stderr.decode(errors="replace"))
+    lines = [line.removeprefix("fatal: ") for line in printed.split("\n") if line.strip()]
+    lines = [*dict.fromkeys(lines)][-_LINES:] or [f"exit code {done.returncode}"]
+    if command in ("fetch", "lfs"):  # the rest is general advice, or about the other repository
+        return f"git {command}: {lines[0]}"
+    return f"git {command}: " + "\n".join([*lines, *([_REPAIR] if _DAMAGE.search(printed) else [])])
+
+
+def _empty(path: Path) -> bool:
+    return path.is_dir() and os.access(path, os.R_OK) and not any(path.iterdir())
 
 
 def _time(seconds: str) -> datetime:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from benchsys.revisions.git import Repository
+from benchsys.revisions.positions import View, positioned
 from benchsys.revisions.provenance import current_branch
 from benchsys.settings import Project
-from benchsys.spec.result import Commit
 from benchsys.store import ordering
 from benchsys.store.database import Database
 from benchsys.store.ordering import StoredCommit, StoredRun
@@ -38,9 +38,11 @@ def arrange(project: Project, database: Database) -> None:
     branch, tip = tracked_branch(project, repository)
     commits, runs = ordering.commits_and_runs(database, name)
     full = repository.find_all(commit.sha for commit in commits.values())
+    shallow = repository.shallow
     if tip:
-        chain = repository.log("--first-parent", tip)
-        commits = _positioned(commits, full, chain, repository.shallow)
+        oldest, *rest = repository.log("--first-parent", tip)
+        view = View([repository.with_parent(oldest), *rest], shallow, full)
+        commits = positioned(commits, view)
     named = {run.branch for run in runs if run.kind == "import"} - {None}
     followed = {branch} if branch else named if len(named) == 1 else set(_USUAL_BRANCHES)
     if not project.settings.branch and len(named) == 1:  # another repository's results
@@ -52,44 +54,13 @@ def arrange(project: Project, database: Database) -> None:
             return True
         if run.kind != "import":
             return commit is None
-        return run.branch in (None, *followed) and not (tip and commit and commit.sha in full)
+        elsewhere = tip and not shallow and commit and commit.sha in full
+        return run.branch in (None, *followed) and not elsewhere
 
     history = _in_order([run for run in runs if run.eligible and belongs(run)], commits)
     places = {run.id: place for place, run in enumerate(history)}
     changed = {run.id: places.get(run.id) for run in runs if places.get(run.id) != run.ordinal}
     ordering.save(database, name, commits, changed, repository.web_address())
-
-
-def _positioned(
-    commits: Mapping[int | None, StoredCommit],
-    full: Mapping[str, str],
-    chain: Sequence[Commit],
-    shallow: bool,
-) -> dict[int | None, StoredCommit]:
-    """A commit that was force-pushed away loses its position.
-
-    Those that a clone merely cannot see keep theirs: the earlier ones if it is shallow, the later
-    ones if it has not fetched them yet, and all if it is some other repository.
-    """
-    visible = {commit.sha: (place, commit) for place, commit in enumerate(chain)}
-    found = {key: visible.get(full.get(commit.sha, "")) for key, commit in commits.items()}
-    unseen = {
-        key: c.position for key, c in commits.items() if c.position is not None and not found[key]
-    }
-    behind = all(
-        place >= len(chain) and commits[key].sha not in full for key, place in unseen.items()
-    )
-    kept = unseen if shallow or behind or not full else {}
-    first = max(kept.values(), default=-1) + 1 if shallow else 0
-    positioned = {}
-    for key, stored in commits.items():
-        if place := found[key]:
-            commit = place[1]
-            stored = stored._replace(
-                position=first + place[0], subject=commit.subject, committed_at=commit.committed_at
-            )
-        positioned[key] = stored if place else stored._replace(position=kept.get(key))
-    return positioned
 
 
 def _in_order(

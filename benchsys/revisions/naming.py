@@ -53,7 +53,6 @@ def pull_request_revisions(
 def diverged(project: Project, base: Revision, head: Revision) -> bool:
     """Whether each has commits that the other lacks."""
     repository = Repository(project.root)
-    tip = head.commit.sha if head.commit else repository.find("HEAD")
-    if base.commit is None:
+    if not (base.commit and (tip := head.commit.sha if head.commit else repository.head)):
         return False
     return repository.ask("merge-base", base.commit.sha, tip) not in ("", base.commit.sha, tip)

@@ -11,7 +11,7 @@ from benchsys.revisions.git import Repository
 def provenance(root: Path) -> dict[str, Any]:
     """A run's `commit`, `branch`, `dirty` and `pull_request`; the first three need git."""
     repository, found = Repository(root), {"pull_request": _pull_request()}
-    if not repository.find("HEAD"):
+    if not repository.head:
         return found
     # Untracked Python files count: they may be the jobs, or the code, that ran.
     changed = repository.ask("status", "--porcelain", "--untracked-files=no")

@@ -16,6 +16,7 @@ class StoredCommit(NamedTuple):
     position: int | None
     subject: str | None
     committed_at: datetime | None
+    first_parent: str | None
 
 
 class StoredRun(NamedTuple):

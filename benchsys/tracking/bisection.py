@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from benchsys.errors import UsageError, raise_if_machine_fault
 from benchsys.pipeline.options import Options
+from benchsys.revisions.git import DEEPEN
 from benchsys.spec.comparison import Comparison, Verdict
 from benchsys.spec.culprit import Bracket, Finding, Suspect
 from benchsys.spec.result import Commit
@@ -23,7 +24,8 @@ class Bisector:
     def between(self, bracket: Bracket) -> list[Commit]:
         repository, good, bad = self.remeasurer.repository, bracket.good.sha, bracket.bad.sha
         if not repository.contains(bad, good):
-            raise UsageError(f"{good[:10]} is no ancestor of {bad[:10]}")
+            hint = f" in this shallow clone; {DEEPEN}" if repository.shallow else ""
+            raise UsageError(f"{good[:10]} is no ancestor of {bad[:10]}{hint}")
         return repository.log("--first-parent", f"{good}..{bad}")[:-1]
 
     def steps(self, origin: Commit, bracket: Bracket, lead: Suspect) -> Iterator[Bracket]:
