@@ -15,6 +15,15 @@ _Strings = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, s
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
+def _passable(names: list[str]) -> list[str]:
+    for name in names:
+        if not name.isidentifier():
+            raise ValueError("give the whole name of each variable, and no value")
+        if name in ("BENCHSYS_DB", "BENCHSYS_TOKEN", "BENCHSYS_WEBHOOK"):
+            raise ValueError("the secrets of benchsys itself never go to the nodes")
+    return names
+
+
 class PoolSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
@@ -38,6 +47,7 @@ class Settings(BaseModel):
     build: str = ""
     build_ignores: _Strings = []
     ship: _Strings = []
+    pass_env: Annotated[_Strings, AfterValidator(_passable)] = []
     pools: dict[Annotated[str, AfterValidator(known_device)], PoolSettings] = {}
     node_wait: Annotated[float, Field(ge=0)] = 60.0
     db_wait: Annotated[float, Field(ge=0)] = 60.0

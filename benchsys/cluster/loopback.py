@@ -13,7 +13,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchsys.worker.forks import REAL_HOME, SCRATCH, without_secrets
+from benchsys.worker.environment import without_secrets
+from benchsys.worker.forks import REAL_HOME, SCRATCH
 
 BEFORE_IMPORT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """Ray reads these when it is imported."""

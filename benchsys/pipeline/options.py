@@ -1,5 +1,6 @@
 """What a command was asked to do."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -75,6 +76,7 @@ class Options:
             memory_limit=int(settings.memory_limit_gb * 1e9) if settings.memory_limit_gb else None,
             reference_cache=int(settings.reference_cache_gb * 1e9) if self.recurring else 0,
             reuse_contexts=settings.reuse_contexts,
+            passed={name: os.environ.get(name) for name in settings.pass_env},
         )
 
     def placement(self, settings: Settings, labelled: bool) -> Placement:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import shutil
 import signal
 import socket
@@ -11,7 +10,7 @@ import sys
 import tempfile
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from typing import Any
 from benchsys.devices.host import allowed_cpus, resident_bytes
 from benchsys.errors import UnfinishedError
 from benchsys.spec.loading import builtin_folder
+from benchsys.worker.environment import without_repository, without_secrets
 from benchsys.worker.forking import DYING_SECONDS
 from benchsys.worker.watching import Watch
 
@@ -26,18 +26,13 @@ REAL_HOME = "BENCHSYS_REAL_HOME"
 """Holds the user's HOME in the processes of an embedded Ray, which get another."""
 SCRATCH = "BENCHSYS_SCRATCH"
 """Where fork servers keep their files, if not in the temporary folder."""
-_SECRET = re.compile(r"BENCHSYS_DB|DATABASE_URL|PG[A-Z]+|.*(TOKEN|PASSWORD|SECRET|WEBHOOK)(_.*)?")
 _stuck: set[int] = set()
 """The processes that could not be killed."""
 _log = logging.getLogger(__name__)
 
 
-def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in environment.items() if not _SECRET.fullmatch(name)}
-
-
 def _server_environment() -> dict[str, str]:
-    environment = without_secrets(os.environ)
+    environment = without_repository(without_secrets(os.environ))
     if REAL_HOME in environment:
         environment["HOME"] = environment.pop(REAL_HOME)
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):  # Ray's; each child sets its own

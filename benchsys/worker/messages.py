@@ -1,7 +1,7 @@
-"""What the coordinator and a worker send each other. It holds no database address and no token."""
+"""What the coordinator and a worker send each other. It holds no secret of benchsys itself."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from benchsys.worker.phases import Phase
@@ -41,6 +41,8 @@ class TaskSettings:
     """The bytes of oracles' results that a node may keep."""
     reuse_contexts: bool = True
     """Whether one child on a card serves many cases."""
+    passed: dict[str, str | None] = field(default_factory=dict, repr=False)
+    """The variables of `pass_env`, with the coordinator's values. A node's own come first."""
     command: str = ""
     """Tells one command from the next, which must not use what this one imported."""
 

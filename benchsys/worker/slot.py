@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -252,7 +253,9 @@ class Slot:
                 child.close()
 
     def _setup(self, threads: int, card: str) -> ChildSetup:
-        workspace, variables, confinement = self.settings.workspace, dict[str, str](), None
+        workspace, confinement = self.settings.workspace, None
+        passed = {name: os.environ.get(name, sent) for name, sent in self.settings.passed.items()}
+        variables = {name: value for name, value in passed.items() if value is not None}
         for device in accelerators().values():
             ours = self.card is not None and device is self.card.claim.device
             variables |= device.environment(card if ours else "")
