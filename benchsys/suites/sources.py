@@ -14,6 +14,7 @@ from typing import Any
 from benchsys.devices.cpu import CPU
 from benchsys.errors import UsageError
 from benchsys.spec.job import importing_file
+from benchsys.worker.user_cache import user_cache
 
 REFERENCE = "reference"
 """The implementation that is the suite's own code, and the baseline."""
@@ -32,8 +33,7 @@ def located(path: str | Path) -> Path:
 
 def cache_folder(*parts: object) -> Path:
     """A folder in the user's cache, for what follows from these parts alone."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return home / "benchsys" / "suites" / hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+    return user_cache() / "suites" / hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
 def write_whole(path: Path, text: str) -> None:

@@ -61,7 +61,8 @@ class CardClaim:
                 ours += 1
             else:  # its process was killed
                 os.close(lock)
-                mark.unlink(missing_ok=True)
+                with contextlib.suppress(PermissionError):  # another user's, in a sticky folder
+                    mark.unlink(missing_ok=True)
         return state._replace(processes=max(state.processes - ours, 0))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchsys.devices.host import physical_cores
-from benchsys.errors import SkipError
+from benchsys.errors import MachineError, SkipError
 from benchsys.worker.locks import POLL_SECONDS, locked, try_lock
 
 QUANTUM_SECONDS = 3.0
@@ -19,10 +19,23 @@ Earlier releases on the same machine know it by this name."""
 
 def claims_folder() -> Path:
     folder = Path(os.environ.get("BENCHSYS_CLAIMS", "/tmp/benchsys-claims"))  # whatever TMPDIR is
-    with contextlib.suppress(FileExistsError):
-        folder.mkdir(parents=True)
-        folder.chmod(0o777)  # for every user
+    try:
+        _make_for_all(folder, 0o777)
+    except OSError as error:
+        raise MachineError(
+            f"cannot make {folder} for the claims on cores ({error.strerror}): name another "
+            "folder in BENCHSYS_CLAIMS"
+        ) from None
     return folder
+
+
+def _make_for_all(folder: Path, mode: int) -> None:
+    """Whatever the umask. A folder that exists is left as its owner has it."""
+    if not os.path.isdir(folder):  # noqa: PTH112, since Path's raises below a private folder
+        _make_for_all(folder.parent, 0o755)
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
+            folder.chmod(mode)
 
 
 class Claim:

@@ -6,21 +6,22 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+from benchsys.errors import MachineError
 from benchsys.spec.case import fingerprint
-from benchsys.worker import workspaces
+from benchsys.worker.user_cache import user_cache
 
 
 def recall(*subject: str) -> Any:
     """None if nothing is kept."""
     try:
         return json.loads(_file(subject).read_bytes())
-    except (OSError, ValueError):
+    except (OSError, ValueError, MachineError):
         return None
 
 
 def remember(value: Any, *subject: str) -> None:
-    file = _file(subject)
-    with contextlib.suppress(OSError):  # a home that is read-only, or full
+    with contextlib.suppress(OSError, MachineError):  # a home that is read-only, or full
+        file = _file(subject)
         file.parent.mkdir(parents=True, exist_ok=True)
         draft = file.with_suffix(f".{uuid.uuid4().hex}")
         draft.write_text(json.dumps(value))
@@ -28,4 +29,4 @@ def remember(value: Any, *subject: str) -> None:
 
 
 def _file(subject: tuple[str, ...]) -> Path:
-    return workspaces.cache().with_name("remembered") / fingerprint(*subject)[:32]
+    return user_cache() / "remembered" / fingerprint(*subject)[:32]

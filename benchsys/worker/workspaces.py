@@ -12,9 +12,9 @@ from pathlib import Path
 
 from benchsys.spec.case import fingerprint
 from benchsys.worker.build_cache import BuildCache
-from benchsys.worker.forks import REAL_HOME
 from benchsys.worker.locks import locked, try_lock
 from benchsys.worker.messages import Workspace
+from benchsys.worker.user_cache import user_cache
 
 OUTSIDE = "_outside"
 """The archive's folder for job files from outside the project, under their absolute paths."""
@@ -39,9 +39,7 @@ def entry_of(workspace: Workspace, root: Path) -> Path:
 
 
 def cache() -> Path:
-    home = Path(os.environ.get(REAL_HOME) or Path.home())
-    base = Path(os.environ.get("XDG_CACHE_HOME") or home / ".cache")
-    return base.resolve() / "benchsys" / "workspaces"
+    return user_cache() / "workspaces"
 
 
 @contextlib.contextmanager
