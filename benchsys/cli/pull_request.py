@@ -47,22 +47,19 @@ def pr(
     **given: Any,
 ) -> NoReturn:
     """Compare the current pull request, then comment on it and set its status."""
-    from benchsys.pipeline.stored import stored
     from benchsys.report import comparison as views
     from benchsys.report import saved
     from benchsys.report.hosts.publishing import Publication, find_host
     from benchsys.report.progress import ProgressView
-    from benchsys.revisions.naming import revisions
 
     project, warn, latest = project_here(), ProgressView().warn, True
     if base and not dry_run:
         raise UsageError("--base is for --dry-run: in CI, the pull request names its base")
     host: Host | None = None
     if report:
-        host, comparison, latest = _vouched_for(report, project, dry_run)
+        host, comparison, latest = _vouched_for(report, project, name, dry_run)
     elif base:
-        sides = revisions(project, f"{base}...", None, ("", ""))
-        comparison = stored(*measured(project, sides, given))
+        comparison = _of_working_tree(base, project, given)
     else:
         host = find_host(os.environ)
         host.has_token &= not dry_run
@@ -86,6 +83,14 @@ def pr(
     sys.exit(comparison.exit_code if delivered else 3)
 
 
+def _of_working_tree(base: str, project: "Project", given: dict[str, Any]) -> "Comparison":
+    # Not at the top of `pr`: the job that posts has neither torch nor SQLAlchemy.
+    from benchsys.pipeline.stored import stored
+    from benchsys.revisions.naming import revisions
+
+    return stored(*measured(project, revisions(project, f"{base}...", None, ("", "")), given))
+
+
 def _of_pull_request(
     host: "Host", project: "Project", given: dict[str, Any]
 ) -> tuple["Comparison", bool]:
@@ -107,20 +112,22 @@ def _accepted(comparison: "Comparison", project: "Project", labels: list[str]) -
 
 
 def _vouched_for(
-    report: Path, project: "Project", dry_run: bool
+    report: Path, project: "Project", name: str, dry_run: bool
 ) -> tuple["Host | None", "Comparison", bool]:
     """The report's comparison, and whether the commit that it measured is still the latest."""
     from benchsys.report import saved
-    from benchsys.report.hosts.publishing import find_host
+    from benchsys.report.hosts.host import as_it_is_now
+    from benchsys.report.hosts.publishing import find_host, report_no_verdict
 
+    if not (dry_run or report.exists()):
+        report_no_verdict(os.environ, name)
     found = saved.read(report)
     if dry_run:
         return None, found.comparison, True
     host = find_host(os.environ, found.pull_request)
     if (found.pull_request, found.head) != (host.number, host.head):
         raise UsageError(f"{report} is about another commit or pull request than this job")
-    if not host.has_token:
-        raise UsageError(f"there is no token to post with: {host.token_advice}")
     # The number came from the file. It counts only if that pull request's head is our commit.
-    latest = (now := host.current()).head == host.head
+    now = host.current() if host.has_token else as_it_is_now(host)
+    latest = now.head == host.head
     return host, _accepted(found.comparison, project, now.labels if latest else []), latest

@@ -16,27 +16,26 @@ from benchsys.cli.opening import database_for, options_from, project_here
     help="Whose workflows to write.  [default: gitlab if the project is there, else github]",
 )
 @click.option("--nightly", is_flag=True, help="Write the nightly workflow too.")
+@click.option("--gpu", is_flag=True, help="Write a workflow for your own GPU runner too.")
 @click.option("--requirement", metavar="SPEC", help="What CI's pip installs benchsys from.")
-def init(ci: str | None, nightly: bool, requirement: str | None) -> None:
+def init(ci: str | None, requirement: str | None, **extras: bool) -> None:
     """Write settings, an example job and pull-request workflows. No file is replaced."""
     from benchsys.revisions.git import Repository
-    from benchsys.scaffold.files import own_requirement, planned, write_new
+    from benchsys.scaffold.files import GITLAB_CI, own_requirement, planned, write_new
+    from benchsys.scaffold.remarks import remarks
 
     project = project_here()
     repository = Repository(project.root)
     top = repository.top
-    on_gitlab = (top / ".gitlab-ci.yml").exists() or "gitlab" in (repository.web_address() or "")
+    on_gitlab = (top / GITLAB_CI).exists() or "gitlab" in (repository.web_address() or "")
     ci = ci or ("gitlab" if on_gitlab else "github")
     requirement = requirement or own_requirement()
-    for path, text in planned(project, top, ci, nightly, requirement).items():
+    chosen = sorted(name for name, wanted in extras.items() if wanted)
+    files = planned(project, top, ci, chosen, requirement)
+    for path, text in files.items():
         click.echo(f"{'wrote' if write_new(path, text) else 'kept '} {os.path.relpath(path)}")
-    if ci != "none" and not requirement:
-        click.echo(
-            "\nCI must install benchsys: list it in the project's requirements, or set "
-            "BENCHSYS_REQUIREMENT\nin each workflow to a URL or a wheel that pip can reach."
-        )
-    if ci == "gitlab":
-        click.echo("\nInclude the workflow as the top of .gitlab/benchsys.yml says.")
+    for remark in remarks(project.root, files, ci != "none" and not requirement):
+        click.echo(f"\n{remark}")
     click.echo(
         "\nNext: `benchsys check`, `benchsys run`, and after an edit `benchsys compare HEAD`."
     )

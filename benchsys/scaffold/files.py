@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+from collections.abc import Iterable, Sequence
 from importlib import metadata, resources
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -13,13 +15,15 @@ _WORKFLOWS = {
     "github": {
         ".github/workflows/benchsys-pr.yml": "github-pr.yml",
         ".github/workflows/benchsys-comment.yml": "github-comment.yml",
+        ".github/benchsys_install.py": "install.py",
     },
-    "gitlab": {".gitlab/benchsys.yml": "gitlab-pr.yml"},
+    "gitlab": {
+        ".gitlab/benchsys.yml": "gitlab-pr.yml",
+        ".gitlab/benchsys_install.py": "install.py",
+    },
 }
-_NIGHTLY = {
-    "github": {".github/workflows/benchsys-nightly.yml": "github-nightly.yml"},
-    "gitlab": {".gitlab/benchsys-nightly.yml": "gitlab-nightly.yml"},
-}
+_FOLDERS = {"github": ".github/workflows", "gitlab": ".gitlab"}
+GITLAB_CI = ".gitlab-ci.yml"
 
 
 def own_requirement() -> str:
@@ -32,34 +36,41 @@ def own_requirement() -> str:
 
 
 def planned(
-    project: Project, top: Path, ci: str, nightly: bool, requirement: str
+    project: Project, top: Path, ci: str, extras: Sequence[str], requirement: str
 ) -> dict[Path, str]:
-    """Workflows go to `top`, the repository's root."""
+    """Workflows go to `top`, the repository's root. `extras` are "nightly" and "gpu"."""
     folder = project.root.relative_to(top).as_posix()
     if "${{" in requirement + folder:
         raise UsageError("a workflow would take ${{ in a path or a requirement for an expression")
+    dollar = "$$" if ci == "gitlab" else "$"  # GitLab expands variables in variables
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
     values = {
         "project": project.root.name or "default",
-        "folder": folder,
-        "requirement": requirement,
+        "folder": folder.replace("$", dollar),
+        "requirement": requirement.replace("$", dollar),
+        "python": python,
+        "image": f"python:{python}",
     }
-    wanted = {} if project.file else {project.root / "benchsys.toml": "settings.toml"}
+    wanted = {} if project.file else {project.root / "benchsys.toml": _text("settings.toml")}
     if project.settings.jobs is None and not any((project.root / "jobs").rglob("*.py")):
-        wanted[project.root / "jobs" / "example.py"] = "example.py.txt"
-    workflows = _WORKFLOWS.get(ci, {}) | (_NIGHTLY.get(ci, {}) if nightly else {})
-    wanted |= {top / name: template for name, template in workflows.items()}
-    return {path: _filled(template, values) for path, template in wanted.items()}
+        on_gpu = _text("example-gpu.py.txt") if "gpu" in extras else ""
+        wanted[project.root / "jobs" / "example.py"] = _text("example.py.txt") + on_gpu
+    if ci in _WORKFLOWS:
+        more = {f"{_FOLDERS[ci]}/benchsys-{extra}.yml": f"{ci}-{extra}.yml" for extra in extras}
+        wanted |= {top / name: _text(source) for name, source in (_WORKFLOWS[ci] | more).items()}
+    files = {path: _filled(text, values) for path, text in wanted.items()}
+    if ci == "gitlab":
+        files[top / GITLAB_CI] = _includes(path.relative_to(top) for path in files)
+    return files
 
 
-def _filled(template: str, values: dict[str, str]) -> str:
-    """@name@ becomes a JSON string, which TOML and YAML read alike; @install@ the shared steps."""
-    text = _text(template)
-    text = re.sub(
-        r"^( *)@install@\n",
-        lambda found: "".join(found[1] + line for line in _text("install.sh").splitlines(True)),
-        text,
-        flags=re.MULTILINE,
-    )
+def _includes(paths: Iterable[Path]) -> str:
+    lines = (f"  - local: {path}\n" for path in paths if path.suffix == ".yml")
+    return "include:\n" + "".join(lines)
+
+
+def _filled(text: str, values: dict[str, str]) -> str:
+    """@name@ becomes a JSON string, which TOML and YAML read alike."""
     return re.sub(r"@(\w+)@", lambda found: json.dumps(values[found[1]], ensure_ascii=False), text)
 
 

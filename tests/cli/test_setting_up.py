@@ -17,8 +17,13 @@ from support.project import Project
 
 def test_init_writes_a_job_that_runs_and_replaces_nothing(tmp_path):
     project = Project(tmp_path / 'a "quoted" é name')
-    assert project.cli("init").code == 0
-    assert {row["status"] for row in project.json("check").results} == {"pass"}
+    assert project.cli("init", "--gpu").code == 0
+    results = project.json("check").results
+    assert {row["status"] for row in results if row["device"] == "cpu"} == {"pass"}
+    assert {row["impl"] for row in results if row["device"] == "cuda"} == {
+        "torch_cuda",
+        "mine_cuda",
+    }
     workflow = project.write(".github/workflows/benchsys-pr.yml", "mine")
     assert "wrote .github/workflows/benchsys-nightly.yml" in project.cli("init", "--nightly").out
     assert workflow.read_text() == "mine"
@@ -29,11 +34,10 @@ def test_the_github_workflows_pass_actionlint(project):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("actionlint is not installed")
     project.commit()
     inner = Project(project.root / "bench marks")
-    assert (
-        inner.cli("init", "--nightly", "--requirement", "benchsys @ https://a.invalid/b.whl").code
-        == 0
-    )
-    assert len(list(project.root.glob(".github/workflows/*.yml"))) == 3
+    requirement = "benchsys @ https://a.invalid/b.whl"
+    assert inner.cli("init", "--nightly", "--gpu", "--requirement", requirement).code == 0
+    assert len(list(project.root.glob(".github/workflows/*.yml"))) == 4
+    project.write(".github/actionlint.yaml", "self-hosted-runner: {labels: [gpu]}")
     done = subprocess.run(["actionlint"], cwd=project.root, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 
@@ -44,7 +48,7 @@ def test_no_workflow_hands_a_secret_to_a_forks_code(project):
     text = (project.root / ".github/workflows/benchsys-pr.yml").read_text()
     measuring = yaml.safe_load(text)
     assert (list(measuring[True]), measuring["permissions"]) == (
-        ["pull_request"],
+        ["pull_request", "merge_group"],
         {"contents": "read"},
     )
     assert "secrets." not in text

@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -101,6 +102,38 @@ def test_a_lost_reply_never_gives_two_comments(hosts, environment, effect):
     assert len(hosts.ours) == 1
 
 
+def test_gitlab_takes_the_status_beside_a_job_of_any_usual_name(hosts):
+    hosts.jobs += ["benchsys/gpu"]
+    far = Settings(dashboard="https://example.invalid/" + "x" * 250)
+    for name in ("benchsys", "benchsys/gpu"):
+        publication = Publication(replace(comparison(SLOWER), id=1), far, name)
+        assert publication.post(find_host(hosts.gitlab(HEAD, CI_PIPELINE_ID="9")), print)
+    assert len({status["name"] for status in hosts.statuses}) == 2
+
+
+def test_a_branch_pipeline_asks_for_its_target_and_never_guesses(hosts):
+    hosts.target, hosts.labels = "release", ["accept-slowdown"]
+    job = hosts.gitlab(HEAD, "", CI_MERGE_REQUEST_IID="", CI_OPEN_MERGE_REQUESTS="o/r!7,o/s!8")
+    host = find_host(job)
+    assert (host.number, host.targets, host.labels) == (7, ["remotes/origin/release"], hosts.labels)
+    with pytest.raises(api.HostError, match="merge_request_event"):
+        find_host(job | {"CI_JOB_TOKEN": "of a GitLab that does not allow this"})
+
+
+@pytest.mark.parametrize(("branch", "number"), [("a/pr-3-b/pr-7-0f", 7), ("unforeseen", 0)])
+def test_a_merge_queue_gets_a_status_and_no_comment(hosts, tmp_path, branch, number):
+    hosts.head = "d" * 40
+    group = {"head_sha": HEAD, "base_sha": "a" * 40, "head_ref": f"gh-readonly-queue/{branch}"}
+    job = hosts.github(tmp_path, HEAD, event={"merge_group": group})
+    host = find_host(job)
+    assert (host.number, host.fork_point, host.current().head) == (number, "a" * 40, HEAD)
+    assert post(job, SLOWER) == (True, "")
+    assert (hosts.ours, [(s["sha"], s["state"]) for s in hosts.statuses]) == (
+        [],
+        [(HEAD, "failure")],
+    )
+
+
 def test_a_forks_token_is_no_failure(hosts, tmp_path):
     delivered, warning = post(hosts.github(tmp_path, HEAD, token="reader"), SLOWER)
     assert delivered
@@ -136,6 +169,24 @@ def test_a_report_cannot_reach_another_commit_or_pull_request(hosts, follow_up):
     hosts.head = "d" * 40
     assert "not that pull request's head" in follow_up().stderr
     assert hosts.ours == []
+
+
+def test_without_a_token_a_saved_report_gives_a_warning_and_its_own_exit_code(
+    hosts, environment, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    saved.write(tmp_path / "report.json", saved.Saved(1, 7, HEAD, comparison(SAME)))
+    environment |= {"GITHUB_TOKEN": "", "GH_TOKEN": "", "GITLAB_TOKEN": ""}
+    done = CliRunner().invoke(main, ["pr", "--post", "report.json"], env=environment)
+    assert (done.exit_code, hosts.requests) == (0, [])
+    assert "want of a token" in done.stderr
+
+
+def test_a_missing_report_sets_a_status_that_is_no_success(hosts, environment, tmp_path):
+    done = CliRunner().invoke(main, ["pr", "--post", str(tmp_path / "none.json")], env=environment)
+    (status,) = hosts.statuses
+    assert (done.exit_code, status["sha"]) == (2, HEAD)
+    assert status["state"] in ("error", "failed")
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ class Hosts:
     def __init__(self):
         self.comments, self.statuses, self.messages, self.requests = [], [], [], []
         self.head, self.labels = "", []
+        self.target, self.jobs = "main", ["benchsys", "benchsys-comment"]
+        """A merge request's target branch, and the names of its pipeline's jobs."""
         self.interruptions = []
         """Replies (method, code, headers, with effect) that the next such requests get instead."""
         hosts = self
@@ -68,13 +70,15 @@ class Hosts:
             self.messages.append(body["text"])
             return 200, "ok"
         token = headers.get("PRIVATE-TOKEN") if gitlab else headers.get("Authorization", "")[7:]
+        if gitlab and headers.get("JOB-TOKEN") == "job" and method == "GET" and "merge_req" in path:
+            token = "reader"
         if token not in ("writer", "reader"):
             return 401, {"message": "Bad credentials"}
         if method != "GET" and token == "reader":
             return 403, {"message": "Resource not accessible by integration"}
         if method != "GET" and len(body.get("body", "")) > (1_000_000 if gitlab else 65_536):
             return 422, {"message": "Body is too long"}
-        route = f"{method} {path.removeprefix('/api/v4/projects/5').removeprefix('/repos/o/r')}"
+        route = f"{method} {re.sub('^/api/v4/projects/(5|o%2Fr)|^/repos/o/r', '', path)}"
         if route in ("GET /issues/7/comments", "GET /merge_requests/7/notes"):
             size = min(int(query.get("per_page", [20 if gitlab else 30])[0]), 100)
             start = size * (int(query.get("page", [1])[0]) - 1)
@@ -90,6 +94,10 @@ class Hosts:
             states = ("success", "failed") if gitlab else ("success", "failure", "error")
             if len(body["description"]) > (255 if gitlab else 140) or body["state"] not in states:
                 return 422, {"message": "Validation Failed"}
+            if gitlab and body["name"] in self.jobs:  # GenericCommitStatus's validations
+                return 400, {"message": {"name": ["has already been taken"]}}
+            if gitlab and len(body.get("target_url", "")) > 255:
+                return 400, {"message": {"target_url": ["is too long"]}}
             self.statuses.append(body | {"sha": path.rpartition("/")[2]})
             return 201, {}
         others = {
@@ -97,7 +105,12 @@ class Hosts:
                 "head": {"sha": self.head},
                 "labels": [{"name": n} for n in self.labels],
             },
-            "GET /merge_requests/7": {"sha": self.head, "labels": self.labels},
+            "GET /merge_requests/7": {
+                "sha": self.head,
+                "labels": self.labels,
+                "target_branch": self.target,
+                "diff_refs": None,
+            },
             "GET /api/v4/user": {"id": 1},
         }
         return (200, others[route]) if route in others else (403 if path == "/user" else 404, {})
@@ -124,6 +137,7 @@ class Hosts:
             "CI_PROJECT_ID": "5",
             "CI_MERGE_REQUEST_IID": "7",
             "CI_COMMIT_SHA": head,
+            "CI_JOB_TOKEN": "job",
             "GITLAB_TOKEN": token,
             **more,
         }

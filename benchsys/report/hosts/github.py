@@ -1,6 +1,7 @@
 """A pull request on GitHub, as a job of GitHub Actions sees it."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,13 @@ from benchsys.report.hosts.host import Current
 
 _STATES = {0: "success", 1: "failure"}
 _DESCRIPTION = 140
+_QUEUE_BRANCH = re.compile(r"/pr-(\d+)-[0-9a-f]+$")  # gh-readonly-queue/BASE/pr-NUMBER-SHA
 
 
 class GitHub:
     comment_limit = 65_536
     fork_point: str | None = None
+    queued = False
     token_advice = (
         "GITHUB_TOKEN needs `pull-requests: write` and `statuses: write`. A fork's never has them: "
         "have a workflow_run job post the saved report with `benchsys pr --post`"
@@ -40,12 +43,23 @@ class GitHub:
         self.labels: list[str] = []
         self.targets: list[str] = []
         if claimed is not None and "workflow_run" in event:
+            run = event["workflow_run"]
             self.number = claimed
-            self.head = self.tested = str(event["workflow_run"]["head_sha"])
+            self.head = self.tested = str(run["head_sha"])
+            if run.get("event") == "merge_group":
+                self._in_queue(run["head_branch"])
+            return
+        if group := event.get("merge_group"):
+            # Its base is the entry before it in the queue, and may lie several commits back.
+            self.head = self.tested = str(group["head_sha"])
+            self.fork_point = str(group["base_sha"])
+            self._in_queue(group["head_ref"])
             return
         if "pull_request" not in event:
             kind = environment.get("GITHUB_EVENT_NAME", "this")
-            raise UsageError(f"the {kind} event has no pull request: run on `pull_request`")
+            raise UsageError(
+                f"the {kind} event has no pull request: run on `pull_request` or `merge_group`"
+            )
         request = event["pull_request"]
         head, base = request["head"], request["base"]
         privileged = environment.get("GITHUB_EVENT_NAME") == "pull_request_target"
@@ -59,9 +73,17 @@ class GitHub:
         self.targets = [base["sha"], *([f"remotes/origin/{base['ref']}"] if "ref" in base else [])]
         self.labels = [label["name"] for label in request.get("labels", [])]
 
+    def _in_queue(self, branch: str) -> None:
+        """The event names no pull request, but the queue's branch does. Its labels still count."""
+        found = _QUEUE_BRANCH.search(branch)
+        self.queued, self.number = True, int(found[1]) if found else 0
+
     def current(self) -> Current:
+        if self.queued and not self.number:
+            return Current(self.head, [])
         request = self._api.request("GET", f"{self._repository}/pulls/{self.number}")
-        return Current(request["head"]["sha"], [label["name"] for label in request["labels"]])
+        head = self.head if self.queued else request["head"]["sha"]
+        return Current(head, [label["name"] for label in request["labels"]])
 
     def comments(self) -> Iterator[dict[str, Any]]:
         return self._api.pages(f"{self._repository}/issues/{self.number}/comments")

@@ -28,6 +28,8 @@ class Host(Protocol):
     """Tips of the target branch, of any age."""
     fork_point: str | None
     """The merge-base, if the host states it."""
+    queued: bool
+    """Whether the head is a merge queue's commit, which gets a status and no comment."""
     labels: list[str]
     summary: Path | None
     token_advice: str

@@ -1,5 +1,6 @@
 """Telling a pull request what its comparison found."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -20,11 +21,18 @@ def find_host(environment: Mapping[str, str], claimed: int | None = None) -> Hos
     if environment.get("GITHUB_EVENT_PATH"):
         return GitHub(environment, claimed)
     if environment.get("GITLAB_CI") or environment.get("CI_MERGE_REQUEST_IID"):
-        return GitLab(environment)
+        return GitLab(environment, posting=claimed is not None)
     raise UsageError(
         "this is no pull-request job of GitHub Actions or GitLab CI; to see the comment here, "
         "run `benchsys pr --dry-run --base main`"
     )
+
+
+def report_no_verdict(environment: Mapping[str, str], name: str) -> None:
+    """For a job that saved no report. A merge would otherwise wait for the status for ever."""
+    with contextlib.suppress(UsageError, HostError):
+        if (host := find_host(environment, claimed=0)).has_token:
+            host.set_status(name, 3, "no verdict: see the log of the job that compares", None)
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ class Publication:
             warn(f"nothing was posted, for want of a token: {host.token_advice}")
             return True
         delivered = True
-        for step in (note, status) if with_comment else (status,):
+        for step in (note, status) if with_comment and not host.queued else (status,):
             try:
                 step()
             except RefusedError as error:

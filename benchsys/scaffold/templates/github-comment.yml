@@ -1,10 +1,10 @@
-# Posts the report that benchsys-pr.yml saved. This can write, so it runs only the default branch's
+# Posts the report that a comparison saved. This can write, so it runs only the default branch's
 # code, and reads the report as data. GitHub runs it once it is on the default branch.
 name: benchsys comment
 
 on:
   workflow_run:
-    workflows: [benchsys]
+    workflows: [benchsys, benchsys gpu]
     types: [completed]
 
 permissions:
@@ -14,7 +14,7 @@ permissions:
   statuses: write
 
 env:
-  # What pip installs benchsys from, unless the project's own requirements do.
+  # What pip installs benchsys from, unless the project's own requirements list it.
   BENCHSYS_REQUIREMENT: @requirement@
 
 defaults:
@@ -24,8 +24,11 @@ defaults:
 jobs:
   post:
     if: >-
-      github.event.workflow_run.event == 'pull_request'
-      && github.event.workflow_run.conclusion != 'cancelled'
+      (github.event.workflow_run.event == 'pull_request'
+      || github.event.workflow_run.event == 'merge_group')
+      && (github.event.workflow_run.conclusion == 'success'
+      || github.event.workflow_run.conclusion == 'failure'
+      || github.event.workflow_run.conclusion == 'timed_out')
     runs-on: ubuntu-latest
     timeout-minutes: 20
     steps:
@@ -35,11 +38,11 @@ jobs:
           submodules: recursive
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.12"
+          python-version: @python@
       - name: Install
-        run: |
-          @install@
+        run: python "$(git rev-parse --show-toplevel)/.github/benchsys_install.py" post
       - uses: actions/download-artifact@v6
+        continue-on-error: true # with no report, the next step sets a status that says so
         with:
           name: benchsys-report
           path: ${{ runner.temp }}/benchsys
@@ -48,5 +51,6 @@ jobs:
       - name: Post
         env:
           GITHUB_TOKEN: ${{ github.token }}
+          NAME: ${{ github.event.workflow_run.name == 'benchsys gpu' && 'gpu' || '' }}
         # Exit code 1 is a finding, which the status reports.
-        run: benchsys pr --post "$RUNNER_TEMP/benchsys/report.json" || [ $? -eq 1 ]
+        run: benchsys pr --name "$NAME" --post "$RUNNER_TEMP/benchsys/report.json" || [ $? -eq 1 ]

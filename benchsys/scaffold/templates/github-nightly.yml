@@ -13,7 +13,7 @@ permissions:
 concurrency: benchsys-nightly
 
 env:
-  # What pip installs benchsys from, unless the project's own requirements do.
+  # What pip installs benchsys from, unless the project's own requirements list it.
   BENCHSYS_REQUIREMENT: @requirement@
 
 defaults:
@@ -33,11 +33,11 @@ jobs:
           submodules: recursive
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.12"
+          python-version: @python@
       - name: Install
         run: |
-          @install@
-          pip install "psycopg[binary]"
+          python "$(git rev-parse --show-toplevel)/.github/benchsys_install.py" measure
+          python -m pip install "psycopg[binary]"
       - name: Nightly
         env:
           BENCHSYS_DB: ${{ secrets.BENCHSYS_DB }}

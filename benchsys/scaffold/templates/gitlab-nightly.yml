@@ -1,4 +1,4 @@
-# Add this to .gitlab-ci.yml, beside .gitlab/benchsys.yml, and create a pipeline schedule:
+# Create a pipeline schedule. .gitlab-ci.yml must include this file, beside .gitlab/benchsys.yml:
 #   include: [{local: .gitlab/benchsys-nightly.yml}]
 # It needs two protected variables: BENCHSYS_DB, a database that outlives the job, and
 # BENCHSYS_WEBHOOK. Give it a runner whose hardware is the same every night.
@@ -9,7 +9,7 @@ benchsys-nightly:
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
   script:
-    - pip install "psycopg[binary]"
+    - python -m pip install "psycopg[binary]"
     - benchsys nightly --db "${BENCHSYS_DB:?add this variable}" --digest "$CI_PROJECT_DIR/digest.md"
   artifacts:
     when: always
