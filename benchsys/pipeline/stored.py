@@ -17,7 +17,7 @@ from benchsys.pipeline.sweep import Sweep
 from benchsys.revisions.history import arrange
 from benchsys.settings import Project
 from benchsys.spec.comparison import Comparison
-from benchsys.spec.result import Outcome, Run
+from benchsys.spec.result import Outcome, Result, Run
 from benchsys.store import calibrations, comparisons, reading, writing
 from benchsys.store.database import Database, UnavailableError
 from benchsys.store.recorder import Recorder, deliver
@@ -73,7 +73,7 @@ def sweep_and_store(
 ) -> Outcome:
     """`swept` is called when the pool is no longer needed, before any wait for the database."""
     project = sweep.project
-    deliver(database, spool_of(project))
+    database.patiently(lambda: deliver(database, spool_of(project)))
     sweep.connect(pool, timed=True, withheld=database.secrets)
     try:
         outcome, recorder = _recorded(sweep, database)
@@ -82,7 +82,7 @@ def sweep_and_store(
     swept()
     try:
         recorder.wait(0.0 if outcome.run.state == "interrupted" else project.settings.db_wait)
-        arrange(project, database)
+        database.patiently(lambda: arrange(project, database))
     except UnavailableError as error:
         run = replace(outcome.run, state="incomplete")
         outcome = replace(outcome, run=run, problems=[*outcome.problems, str(error)])
@@ -94,14 +94,10 @@ def sweep_and_store(
 
 def _recorded(sweep: Sweep, database: Database) -> tuple[Outcome, Recorder]:
     plan = sweep.plan()
-    last_results = reading.last_results(database, sweep.run.project)
-    compiled = reading.compile_times(database, sweep.run.project)
-    sweep.limits |= (limits := calibrations.limits(database))
-    if sweep.run.id is None:
-        sweep.run, earlier = replace(sweep.run, id=writing.begin_run(database, sweep.run)), []
-    else:
-        writing.reopen_run(database, sweep.run.id, plan.size)
-        earlier = reading.results(database, sweep.run.id)
+    last_results = database.patiently(lambda: reading.last_results(database, sweep.run.project))
+    compiled = database.patiently(lambda: reading.compile_times(database, sweep.run.project))
+    sweep.limits |= (limits := database.patiently(lambda: calibrations.limits(database)))
+    earlier = database.patiently(lambda: _begun(sweep, database, plan.size))
     recorder = Recorder(
         database,
         sweep.run.uid,
@@ -120,12 +116,23 @@ def _recorded(sweep: Sweep, database: Database) -> tuple[Outcome, Recorder]:
     return outcome, recorder
 
 
+def _begun(sweep: Sweep, database: Database, planned: int) -> list[Result]:
+    """The results that the run has so far."""
+    if sweep.run.id is None:
+        sweep.run = replace(sweep.run, id=writing.begin_run(database, sweep.run))
+        return []
+    writing.reopen_run(database, sweep.run.id, planned)
+    return reading.results(database, sweep.run.id)
+
+
 def stored(database: Database, comparison: Comparison) -> Comparison:
     """A database that is away costs the record, and not the report."""
     try:
         return comparisons.save(database, comparison)
     except UnavailableError as error:
-        return replace(comparison, problems=[*comparison.problems, f"not stored: {error}"])
+        problems, head = [*comparison.problems, f"not stored: {error}"], comparison.head
+        head = replace(head, state="incomplete") if head.state == "finished" else head
+        return replace(comparison, head=head, problems=problems)
 
 
 def stored_outcome(database: Database, run: Run) -> Outcome:

@@ -16,7 +16,25 @@ _FIGURES = ("metric", "threshold", "ratio", "low", "high")
 
 
 def save(database: Database, comparison: Comparison) -> Comparison:
-    """The same comparison, with its ids."""
+    """The same comparison, with its ids. All of it is stored, or nothing."""
+    tried: list[Comparison] = []
+
+    def attempt() -> Comparison:
+        with database.atomic(), database.transaction() as connection:
+            # A connection that breaks during the commit leaves open whether that took effect.
+            earlier = select(tables.Comparison.id).where(
+                tables.Comparison.id.in_([c.id for c in tried]),
+                tables.Comparison.head_run_id == tables.Run.id,
+                tables.Run.uid == comparison.head.uid,
+            )
+            if not tried or connection.scalar(earlier) is None:
+                tried[:] = [_save(database, comparison)]
+        return tried[0]
+
+    return database.patiently(attempt)
+
+
+def _save(database: Database, comparison: Comparison) -> Comparison:
     base, bases = _save_side(database, comparison, BASE)
     head, heads = _save_side(database, comparison, HEAD)
     rows = [

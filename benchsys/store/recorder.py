@@ -1,6 +1,7 @@
 """Storing results as they arrive, and keeping them on disk while the database is away."""
 
 import contextlib
+import logging
 import os
 import queue
 import time
@@ -9,13 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from benchsys.spec.result import Result
 from benchsys.store.database import Database, UnavailableError
 from benchsys.store.liveness import HEARTBEAT_SECONDS
 from benchsys.store.writing import Batch, beat, store
 
+_LOG = logging.getLogger(__name__)
 _BATCH = TypeAdapter(Batch)
 _BATCH_SIZE = 1000
 _GATHER_SECONDS = 0.1
@@ -28,7 +30,12 @@ def deliver(
     """Store the batches that wait in the spool, oldest first. Those of other databases stay."""
     for file in sorted(spool.glob("*.json")):
         with contextlib.suppress(FileNotFoundError):  # another run delivered it meanwhile
-            batch = _BATCH.validate_json(file.read_bytes())
+            try:
+                batch = _BATCH.validate_json(file.read_bytes())
+            except ValidationError:  # it would stop every later run
+                kept = file.rename(file.with_suffix(".damaged"))
+                _LOG.warning("warning: %s is damaged, so its results are not stored", kept)
+                continue
             if (ids := store(database, batch)) is not None:
                 if stored:
                     stored(batch, ids)
@@ -51,6 +58,9 @@ class Recorder:
         self._nodes = nodes
         self._failure: UnavailableError | None = None
         self._retry_at, self._beaten = 0.0, time.monotonic()
+        self._held: list[Batch] = []
+        """Those that neither the database nor the spool has taken yet, oldest first."""
+        self._spool_failure = ""
         self.ids: dict[tuple[str, str], int] = {}
         """Of the stored results, by case id and hardware class."""
         self._thread = ThreadPoolExecutor(1)
@@ -73,6 +83,11 @@ class Recorder:
         while self._failure and time.monotonic() < deadline:
             time.sleep(_GATHER_SECONDS)
             self._catch_up()
+        if self._failure and (lost := sum(len(batch.results) for batch in self._held)):
+            raise UnavailableError(
+                f"{self._failure}. {lost:,} of the results cannot wait in {self._spool} either "
+                f"({self._spool_failure}); `benchsys run --resume` measures them again"
+            )
         if self._failure:
             raise UnavailableError(
                 f"{self._failure}. The results wait in {self._spool}; the next run stores them"
@@ -110,22 +125,38 @@ class Recorder:
                 self._stored(batch, ids)
                 return
         except UnavailableError as error:
-            self._warn(f"{error}; results wait on disk until it is back")
+            self._warn(f"{error}; results wait until it is back")
             self._failure = error
-        self._spool.mkdir(parents=True, exist_ok=True)
-        partial = self._spool / f"{time.time_ns()}-{self._run_uid}.partial"
-        with partial.open("wb") as file:
-            file.write(_BATCH.dump_json(batch))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.rename(partial.with_suffix(".json"))
+        self._held.append(batch)
+        self._spool_held()
+
+    def _spool_held(self) -> None:
+        """A full disk is often the store's and the spool's at once."""
+        while self._held:
+            partial = self._spool / f"{time.time_ns()}-{self._run_uid}.partial"
+            try:
+                self._spool.mkdir(parents=True, exist_ok=True)
+                with partial.open("wb") as file:
+                    file.write(_BATCH.dump_json(self._held[0]))
+                    file.flush()
+                    os.fsync(file.fileno())
+                partial.rename(partial.with_suffix(".json"))
+            except OSError as error:
+                self._spool_failure = error.strerror or str(error)
+                with contextlib.suppress(OSError):
+                    partial.unlink()
+                return
+            del self._held[0]
 
     def _catch_up(self) -> None:
         if self._failure and time.monotonic() > self._retry_at:
             with contextlib.suppress(UnavailableError):
                 deliver(self._database, self._spool, self._stored)
+                while self._held and (ids := store(self._database, self._held[0])) is not None:
+                    self._stored(self._held.pop(0), ids)
+            self._spool_held()
             self._retry_at = time.monotonic() + _RETRY_SECONDS
-            if not any(self._spool.glob(f"*-{self._run_uid}.json")):
+            if not self._held and not any(self._spool.glob(f"*-{self._run_uid}.json")):
                 self._failure = None
 
     def _stored(self, batch: Batch, ids: list[int]) -> None:

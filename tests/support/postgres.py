@@ -59,12 +59,12 @@ class Postgres:
         options = f"-h 127.0.0.1 -p {self.port} -k {self._folder} -F"
         self._run("pg_ctl", "start", "-w", "-D", "data", "-l", "log", "-o", options)
 
-    def stop(self):
-        self._run("pg_ctl", "stop", "-w", "-D", "data", "-m", "fast")
+    def stop(self, mode="fast"):
+        self._run("pg_ctl", "stop", "-w", "-D", "data", "-m", mode)
 
-    def new_database(self):
-        name = f"bench{next(self._names)}"
-        self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "bench", name)
+    def new_database(self, *options):
+        name, server = f"bench{next(self._names)}", ("-h", "127.0.0.1", "-p", str(self.port))
+        self._run("createdb", *server, "-U", "bench", *options, name)
         return f"postgresql://bench:{PASSWORD}@127.0.0.1:{self.port}/{name}"
 
     def close(self):
