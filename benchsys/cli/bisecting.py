@@ -7,7 +7,7 @@ import click
 
 from benchsys.cli import options as shared
 from benchsys.cli.alerts import print_alerts
-from benchsys.cli.opening import database_for, project_here, remeasurer_for
+from benchsys.cli.opening import database_for, night_for, project_here, remeasurer_for
 from benchsys.errors import UnfinishedError, UsageError
 
 if TYPE_CHECKING:
@@ -50,11 +50,13 @@ def bisect(
         _print_findings(across, findings, as_json)
         sys.exit(bool(findings))
     ids, settings = [int(name) for name in names] or None, project.settings
-    with remeasurer_for(project, database_for(project, db, create=False), given) as remeasurer:
-        confirm(remeasurer, settings.confirm_minutes if minutes is None else minutes, ids)
-        found = bisect_alerts(
-            remeasurer, settings.bisect_minutes if minutes is None else minutes, ids
-        )
+    confirming = settings.confirm_minutes if minutes is None else minutes
+    bisecting = settings.bisect_minutes if minutes is None else minutes
+    database = database_for(project, db, create=False)
+    night = night_for(project, database)
+    with remeasurer_for(project, database, given) as remeasurer:
+        night.step(lambda: confirm(remeasurer, confirming, ids))
+        found = night.step(lambda: bisect_alerts(remeasurer, bisecting, ids))
     print_alerts(found, as_json, "no confirmed alert is waiting to be bisected")
     sys.exit(bool(found))
 

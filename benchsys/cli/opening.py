@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from benchsys.pipeline.options import Options
     from benchsys.settings import Project
     from benchsys.store.database import Database
+    from benchsys.tracking.night import Night
     from benchsys.tracking.remeasuring import Remeasurer
 
 
@@ -42,7 +43,16 @@ def database_for(project: "Project", given: str | None, create: bool) -> "Databa
     except UsageError as error:
         configured = not given and "db" in project.settings.model_fields_set
         raise (type(error)(f"{project.file}: db: {error}") if configured else error) from None
+    database.patience = project.settings.db_wait
     return click.get_current_context().with_resource(contextlib.closing(database))
+
+
+def night_for(project: "Project", database: "Database") -> "Night":
+    """Its turn at the alerts ends when the command does."""
+    from benchsys.tracking.night import Night
+
+    night = Night(project, database, lambda note: click.echo(note, err=True))
+    return click.get_current_context().with_resource(contextlib.closing(night))
 
 
 @contextlib.contextmanager

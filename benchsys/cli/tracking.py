@@ -10,7 +10,7 @@ import click
 
 from benchsys.cli import options as shared
 from benchsys.cli.alerts import print_alerts
-from benchsys.cli.opening import database_for, project_here, remeasurer_for
+from benchsys.cli.opening import database_for, night_for, project_here, remeasurer_for
 from benchsys.errors import UnfinishedError
 
 if TYPE_CHECKING:
@@ -58,7 +58,8 @@ def _detect(project: "Project", database: "Database") -> "Detected":
 def detect(db: str | None, as_json: bool) -> NoReturn:
     """Scan the stored history for changes, and list the new alerts."""
     project = project_here()
-    found = _detect(project, database_for(project, db, create=False))
+    database = database_for(project, db, create=False)
+    found = night_for(project, database).step(lambda: _detect(project, database))
     fixed = [alert.id for alert in found.fixed]
     print_alerts(found.new, as_json, "no new alert", series=found.series, fixed=fixed)
     sys.exit(bool(found.new))
@@ -79,8 +80,10 @@ def confirm(
 
     project = project_here()
     budget = project.settings.confirm_minutes if minutes is None else minutes
-    with remeasurer_for(project, database_for(project, db, create=False), given) as remeasurer:
-        found = confirmation.confirm(remeasurer, budget, ids or None)
+    database = database_for(project, db, create=False)
+    night = night_for(project, database)
+    with remeasurer_for(project, database, given) as remeasurer:
+        found = night.step(lambda: confirmation.confirm(remeasurer, budget, ids or None))
     print_alerts(found, as_json, "no alert is waiting to be confirmed")
     sys.exit(any(change.standing.proven for alert in found for change in alert.changes))
 
@@ -95,14 +98,16 @@ def notify(webhook: str | None, digest: Path | None, db: str | None, as_json: bo
     They are those that were confirmed, and those with strong evidence that cannot be.
     """
     from benchsys.report.channels import channels_for
-    from benchsys.tracking import confirmation, notification
+    from benchsys.tracking import confirmation
 
     project = project_here()
     channels = channels_for(project, webhook, digest)
     database = database_for(project, db, create=False)
+    night = night_for(project, database)
     with remeasurer_for(project, database, {}) as remeasurer:
-        confirmation.confirm(remeasurer, 0.0)  # measures nothing, and marks what never can be
-    sent = notification.notify(database, project.settings.project, channels)
+        # That measures nothing, and marks what never can be.
+        night.step(lambda: confirmation.confirm(remeasurer, 0.0))
+    sent = night.notifier.notify(channels)
     print_alerts(sent.alerts, as_json, "nothing to send", problems=sent.failures)
     if sent.failures:
         raise UnfinishedError("; ".join(sent.failures))
@@ -132,12 +137,11 @@ def nightly(
     from benchsys.pipeline.stored import run_and_store
     from benchsys.pipeline.sweep import Sweep
     from benchsys.report.channels import channels_for
-    from benchsys.tracking import notification
-    from benchsys.tracking.night import investigate
 
     project, sweeps, problems = project_here(), list["Outcome"](), list[str]()
     channels = channels_for(project, webhook, digest, sweeps, problems)
     database = database_for(project, db, create=not no_sweep)
+    night = night_for(project, database)
     with remeasurer_for(
         project, database, given | {"suite": given["suite"] or "nightly"}
     ) as remeasurer:
@@ -155,12 +159,12 @@ def nightly(
                 if isinstance(cause := sweep.runner.interruption, KeyboardInterrupt):
                     raise cause
                 problems.append(f"the sweep was interrupted: {cause}")
-            _detect(project, database)
-            problems += investigate(remeasurer, next(iter(sweeps), None))
+            tonight = next(iter(sweeps), None)
+            problems += night.investigate(remeasurer, tonight, lambda: _detect(project, database))
         except KeyboardInterrupt:
             _print_night(sweeps, [], [*problems, "interrupted"], as_json)
             raise
-    sent = notification.notify(database, project.settings.project, channels)
+    sent = night.notifier.notify(channels)
     problems += sent.failures
     _print_night(sweeps, sent.alerts, problems, as_json)
     if not as_json:

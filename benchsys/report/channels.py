@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchsys.errors import UnfinishedError
-from benchsys.report import webhook
+from benchsys.report import posting, webhook
 from benchsys.report.digest import digest
 from benchsys.settings import Project
-from benchsys.spec.alert import Alert, Channel
+from benchsys.spec.alert import Alert
+from benchsys.spec.delivery import DIGEST, WEBHOOK, Channel, Receipt
 from benchsys.spec.result import Outcome
 
 
@@ -21,7 +22,7 @@ def channels_for(
     """`sweeps` and `problems` may be filled in later: the digest tells of them."""
     settings, target = project.settings, path or project.root / project.settings.digest
 
-    def write(new: Sequence[Alert], standing: Sequence[Alert]) -> None:
+    def write(new: Sequence[Alert], standing: Sequence[Alert], receipt: Receipt) -> None:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             text = digest(settings, new, standing, sweeps[-1] if sweeps else None, problems)
@@ -29,10 +30,10 @@ def channels_for(
         except OSError as error:
             raise UnfinishedError(f"cannot write {target}: {error.strerror}") from None
 
-    def post(new: Sequence[Alert], standing: Sequence[Alert]) -> None:
+    def post(new: Sequence[Alert], standing: Sequence[Alert], receipt: Receipt) -> None:
         if new and address:
-            webhook.send(address, settings, new)
+            posting.post(address, webhook.message(settings, new), receipt)
 
     if address := url or settings.webhook:
         webhook.check_address(address)
-    return {"digest": write, **({"webhook": post} if address else {})}
+    return {DIGEST: write, **({WEBHOOK: post} if address else {})}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import httpx
 
-from benchsys.errors import UnfinishedError, UsageError
+from benchsys.errors import UsageError
 from benchsys.report import alerts as words
 from benchsys.report import causes, numbers
 from benchsys.settings import Settings
@@ -52,8 +52,9 @@ def message(settings: Settings, alerts: Sequence[Alert]) -> str:
         link, (lead, *rest) = settings.link(f"alerts/{alert.id}"), alert.live_changes
         name = f"<{link}|Alert {alert.id}>" if link else f"Alert {alert.id}"
         more = f", and {len(rest):,} more" if rest else ""
+        again = " (you may have had this already)" if alert.may_repeat else ""
         lines = [
-            f"*{name}*: {words.size(lead)}, {words.state_word(alert)}",
+            f"*{name}*: {words.size(lead)}, {words.state_word(alert)}{again}",
             f"{_code(lead.benchmark.case.label)} {_code(words.what(lead))}{more}",
             " ".join(map(_code, words.cause(alert))),
         ]
@@ -67,12 +68,3 @@ def message(settings: Settings, alerts: Sequence[Alert]) -> str:
             f"{len(alerts) - PER_MESSAGE:,} lesser ones are listed by `benchsys alerts`."
         )
     return "\n\n".join(entries)
-
-
-def send(url: str, settings: Settings, alerts: Sequence[Alert]) -> None:
-    try:
-        reply = httpx.post(url, json={"text": message(settings, alerts)}, timeout=30)
-    except httpx.HTTPError as error:
-        raise UnfinishedError(f"the webhook cannot be reached ({type(error).__name__})") from None
-    if not reply.is_success:
-        raise UnfinishedError(f"the webhook answered {reply.status_code} {reply.reason_phrase}")

@@ -1,7 +1,6 @@
 """An alert: one cause, and the changes in the history that it brought about."""
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -162,7 +161,11 @@ class Alert:
     failed: tuple[str, ...] = ()
     """The channels that it has reached, and those that it has failed to at some time."""
     notified_at: datetime | None = None
-    """When it had reached every channel."""
+    """When it had reached every channel that was set."""
+    posting: str = ""
+    """The message about it that is on its way to the webhook: `SECONDS-NAME`, by when it left."""
+    may_repeat: bool = False
+    """Whether a message about it got no answer, and so may have arrived."""
     events: tuple[Event, ...] = ()
     id: int | None = None
 
@@ -187,13 +190,17 @@ class Alert:
 
     @property
     def due(self) -> bool:
-        """Whether people should hear of it now."""
-        if self.notified_at or self.state not in (State.OPEN, State.CONFIRMED):
+        """Whether people should have heard of it by now."""
+        if self.state not in (State.OPEN, State.CONFIRMED):
             return False
         return any(
             c.standing.proven or (c.standing is Standing.UNCONFIRMED and c.strong)
             for c in self.changes
         )
+
+    def reached(self, channel: str) -> bool:
+        """Earlier releases kept no channels for an alert that they merged with a sent one."""
+        return channel in self.delivered or bool(self.notified_at and not self.delivered)
 
     def moved_to(self, state: State | None, note: str | None = None) -> "Alert":
         state = None if state is self.state else state
@@ -214,7 +221,3 @@ class Alert:
             )
         proven = self.state is State.OPEN and any(standing.proven for standing in standings)
         return alert.moved_to(State.CONFIRMED) if proven else alert
-
-
-Channel = Callable[[Sequence[Alert], Sequence[Alert]], None]
-"""Takes the alerts that are new to it, and those told before. Raises UnfinishedError on failure."""

@@ -23,6 +23,7 @@ _COMMITS = ("last_good", "first_bad", "culprit")
 _CHANGE_COLUMNS = ("series_id", "kind", "before", "after", "verdict_id")
 _CHANGE_DETAILS = "status message cause suite strong ratio low high remark reason told".split()
 _COLUMNS = ("cause", "opened_at", "comparison_id", "notified_at")
+_PLAIN = ("lead", "posting", "may_repeat")
 _LISTS = ("skipped", "delivered", "failed")
 
 
@@ -100,15 +101,17 @@ class AlertEditor:
         for name in _COMMITS:
             commit = getattr(alert, name)
             row[f"{name}_commit_id"] = commit and commit_id(self.connection, self._project, commit)
-        details = {n: getattr(alert, n) for n in ("versions", "lead", *_LISTS)}
+        details = {n: getattr(alert, n) for n in ("versions", *_PLAIN, *_LISTS)}
         return row | {"project": self._project, "state": alert.state.value, "details": details}
 
 
 @contextlib.contextmanager
 def editing(
-    database: Database, project: str, ids: Collection[int] | None = None
+    database: Database, project: str, ids: Collection[int] | None = None, in_turn: bool = True
 ) -> Iterator[AlertEditor]:
     with database.transaction(write=True) as connection:
+        if in_turn and database.check_turn:
+            database.check_turn()
         yield AlertEditor(connection, project, _load(connection, project, ids, None))
 
 
@@ -171,6 +174,7 @@ def alerts_where(
         given: dict[str, Any] = {name: getattr(row, name) for name in _COLUMNS}
         given |= {name: commits.get(getattr(row, f"{name}_commit_id")) for name in _COMMITS}
         given |= {name: tuple(row.details.get(name, ())) for name in _LISTS}
+        given |= {name: row.details[name] for name in _PLAIN if name in row.details}
         return Alert(
             **given,
             id=row.id,
@@ -178,7 +182,6 @@ def alerts_where(
             changes=tuple(changes[row.id]),
             events=tuple(events[row.id]),
             versions={n: (old, new) for n, (old, new) in row.details.get("versions", {}).items()},
-            lead=row.details.get("lead", ""),
         )
 
     rows = connection.execute(select(tables.Alert).where(*wanted).order_by(tables.Alert.id))

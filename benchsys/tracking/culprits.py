@@ -7,6 +7,7 @@ from dataclasses import replace
 from benchsys.errors import UsageError, raise_if_machine_fault
 from benchsys.spec.alert import Alert, Change, Standing, State
 from benchsys.spec.culprit import Bracket, Finding, Suspect
+from benchsys.spec.delivery import DIGEST, WEBHOOK
 from benchsys.store import alerts
 from benchsys.store.alerts import AlertEditor
 from benchsys.tracking import grouping
@@ -113,7 +114,7 @@ def _conclude(
     if others:
         rest = grouping.opened(others[0], timeline, alert.versions)
         if all(change.told for change in others):
-            sent = ("delivered", "failed", "notified_at")
+            sent = ("delivered", "failed", "notified_at", "may_repeat")
             rest = replace(rest, **{name: getattr(alert, name) for name in sent})
         rest = grouping.with_free_cause(rest, editor).with_changes(tuple(others))
         results.append(editor.put(rest.moved_to(None, f"split from alert {alert.id}")))
@@ -130,8 +131,10 @@ def _merged(editor: AlertEditor, alert: Alert) -> Alert:
         if same and other.id != alert.id and (other.state.live or other.state is State.IGNORED):
             notes = tuple(replace(event, state=None) for event in alert.events if event.note)
             other = replace(other, events=(*other.events, *notes))
-            if alert.notified_at and all(change.told for change in alert.changes):
-                other = replace(other, notified_at=other.notified_at or alert.notified_at)
+            if all(change.told for change in alert.changes):
+                reached = [n for n in (DIGEST, WEBHOOK) if other.reached(n) or alert.reached(n)]
+                notified_at = other.notified_at or alert.notified_at
+                other = replace(other, delivered=tuple(reached), notified_at=notified_at)
             merged = editor.put(other.with_changes((*other.changes, *alert.changes)))
             editor.remove(alert)
             return merged

@@ -99,6 +99,7 @@ class Remeasurer(contextlib.ExitStack):
         purpose: str,
         deadline: float = math.inf,
         explains: bool = False,
+        save: bool = True,
     ) -> Comparison:
         def asked(match: Match) -> Question:
             return questions[self.key(match.case, match.hardware)]
@@ -118,7 +119,7 @@ class Remeasurer(contextlib.ExitStack):
         comparison = compare(self.runner, base, head, scope)
         if comparison.head.state == "interrupted":
             raise self.runner.interruption
-        return comparisons.save(self.database, comparison)
+        return comparisons.save(self.database, comparison) if save else comparison
 
     def side(self, commit: Commit, options: Options) -> Side:
         request = options.request(self.project.settings)

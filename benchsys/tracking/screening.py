@@ -47,10 +47,11 @@ def screen(remeasurer: Remeasurer, tonight: Outcome, minutes: float) -> list[Ale
     if not asked:
         return []
     deadline = time.monotonic() + 60 * minutes
-    comparison = remeasurer.compare(
-        commits, remeasurer.options_like(run_id), asked, PURPOSE, deadline
-    )
-    with alerts.editing(remeasurer.database, name) as editor:
+    options, database = remeasurer.options_like(run_id), remeasurer.database
+    comparison = remeasurer.compare(commits, options, asked, PURPOSE, deadline, save=False)
+    # Once it is stored these commits are not screened again, so its alerts must be stored too.
+    with database.atomic(), alerts.editing(database, name) as editor:
+        comparison = comparisons.save(database, comparison)
         changes = _changes(editor, comparison, base.id, run_id, name)
         _close_undone(editor, timeline, [c for c, row in changes if not row.fails(False)])
         worse = [c for c, row in changes if row.fails(False) and not _known(editor, timeline, c)]

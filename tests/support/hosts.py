@@ -18,6 +18,8 @@ class Hosts:
         """A merge request's target branch, and the names of its pipeline's jobs."""
         self.interruptions = []
         """Replies (method, code, headers, with effect) that the next such requests get instead."""
+        self.on_message = lambda: None
+        """Called when the webhook has taken a message, before it answers."""
         hosts = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -68,6 +70,7 @@ class Hosts:
         path, query, gitlab = url.path, parse_qs(url.query), url.path.startswith("/api/v4")
         if path == "/hook":
             self.messages.append(body["text"])
+            self.on_message()
             return 200, "ok"
         token = headers.get("PRIVATE-TOKEN") if gitlab else headers.get("Authorization", "")[7:]
         if gitlab and headers.get("JOB-TOKEN") == "job" and method == "GET" and "merge_req" in path:
