@@ -5,7 +5,7 @@ import functools
 import inspect
 import operator
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
@@ -113,7 +113,7 @@ class TimedCall:
         """By metric, as in a kernel job. If it `restores`, every call gets fresh copies."""
         inputs = self._inputs
         tensors = inputs.fresh if restores else lambda: inputs.shared
-        passes = {"": lambda: self._on(tensors())}
+        passes: dict[str, Callable[[], Call]] = {"": lambda: self._on(tensors())}
         if backward:
             weights = [
                 x for x in held_by(self._function).all_tensors() if x.requires_grad and x.is_leaf

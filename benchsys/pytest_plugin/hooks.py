@@ -94,8 +94,11 @@ def pytest_runtest_makereport(
         command = shlex.join([*words, f"--benchsys-seed={vars(error)[_SEED]}"])
         if hasattr(report.longrepr, "addsection"):
             report.longrepr.addsection("To repeat it", command)
-    if call.when == "call" and (timed := vars(item).pop("benchsys_timed", None)):
+    timed = vars(item).get("benchsys_timed")
+    if timed and (call.when == "call" or report.failed):
         report.benchsys_timing = timed.record(report, error)  # it travels with the report
+    if call.when == "teardown":
+        vars(item).pop("benchsys_timed", None)
 
 
 class _Timings:

@@ -14,7 +14,7 @@ from benchsys.devices.registry import accelerators
 from benchsys.errors import UsageError
 from benchsys.kinds.pytest_tests import naming
 from benchsys.kinds.pytest_tests.fixture import BenchmarkFixture
-from benchsys.kinds.pytest_tests.outcomes import verdict_of
+from benchsys.kinds.pytest_tests.outcomes import Verdict, verdict_of
 from benchsys.measure.clocks import Call, Clock
 from benchsys.measure.control import Control
 from benchsys.measure.timer import Block, Timer
@@ -30,6 +30,8 @@ class TimedTest:
     def __init__(self, test: pytest.Function, seconds: float) -> None:
         self._test, self._seconds, self._controls = test, seconds, list[float]()
         self._device: Device = CPU
+        self.failed: Verdict | None = None
+        """The first failure, which may be a subtest's."""
         self.fixture = BenchmarkFixture(test, self)
 
     def clock(self, call: Call) -> Clock:
@@ -57,7 +59,8 @@ class TimedTest:
 
     def record(self, report: pytest.TestReport, error: BaseException | None) -> dict[str, Any]:
         """As plain data, which pytest-xdist can send. A test that fails keeps no time."""
-        test, fixture, verdict = self._test, self.fixture, verdict_of(report, error)
+        test, fixture, verdict = self._test, self.fixture, self.failed or verdict_of(report, error)
+        self.failed = verdict if verdict.status.failed else None
         passed, root = verdict.status is Status.PASS, _root(test.config.invocation_params.dir)
         if verdict.status is Status.SKIPPED or (passed and not fixture.stats):
             return {}

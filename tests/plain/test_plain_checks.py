@@ -6,7 +6,7 @@ from support.in_process import InProcess
 from support.project import Project
 
 JOBS = """
-import asyncio, concurrent.futures, ctypes, functools, itertools, json, os, pathlib, sys, time
+import asyncio, concurrent.futures, ctypes, functools, io, itertools, json, os, pathlib, re, sys
 from benchsys import benchmark
 
 def job(name, function, **options):
@@ -60,6 +60,8 @@ job("async_setup", same_loop, setup=connected, check=lambda same: same)
 job("renewed", list.pop, setup=lambda: [1, 2], fresh=True, check=lambda r, rest: rest == [1])
 job("reset", list.pop, setup=list, fresh=lambda items: items.append(7), check=lambda r: r == 7)
 job("mutates", list.sort, setup=lambda: [2, 1], check=lambda _, items: items == [1, 2])
+job("reads", lambda file: file.read(), setup=lambda: open(__file__))
+job("advances", list, setup=lambda: map(str, numbers()))
 job("memory", lambda: len(bytearray(5_000_000) + b"a"))
 job("torn_down", lambda one: one, setup=marking("after_pass"))
 job("accepts_all", lambda: 1, check=lambda result: result is not None)
@@ -75,6 +77,8 @@ job("used_up", sum, setup=lambda: (n for n in (1, 2)))
 job("yields_twice", lambda one: one, setup=numbers)
 job("bad_tear_down", lambda one: one, setup=fails_at_the_end)
 job("no_verdict", lambda: 1, check=lambda result: "differs")
+job("not_found", lambda: "a", check=lambda text: re.search("b", text))
+job("read_before", json.load, setup=lambda: io.StringIO("[1]"))
 job("check_raises", lambda: None, check=lambda result: result[0] == 1)
 job("lacks_argument", lambda size: size)
 job("bad_items", lambda: 1, items=-1)
@@ -97,12 +101,13 @@ def checked(project):
 @pytest.mark.parametrize(
     "job",
     """no_torch builtin own_default same_name generator lazy_map coroutine async_generator future
-    async_setup renewed reset mutates""".split(),
+    async_setup renewed reset mutates reads advances""".split(),
 )
 def test_it_passes(checked, job):
     result = checked.one(job=job)
     assert (result["status"], result["blind"]) == ("pass", []), result["message"]
-    assert any("changes its input" in note for note in result["notes"]) == (job == "mutates")
+    changes = job in ("mutates", "reads", "advances")
+    assert any("changes its input" in note for note in result["notes"]) == changes
 
 
 @pytest.mark.parametrize(
@@ -119,6 +124,8 @@ def test_it_passes(checked, job):
         ("yields_twice", "error", "numbers yields twice"),
         ("bad_tear_down", "error", "busy"),
         ("no_verdict", "error", "returns True or False"),
+        ("not_found", "error", "put bool() around"),
+        ("read_before", "error", "fresh="),
         ("check_raises", "error", "the check could not judge None"),
         ("lacks_argument", "error", "'size'"),
         ("bad_items", "error", "not -1"),

@@ -84,6 +84,14 @@ TIMED = """
     def test_wrong(benchsys_timer):
         assert benchsys_timer(mylib.total, []) == 1
 
+    def test_torn_down(benchsys_timer, request):
+        request.addfinalizer(lambda: 1 / 0)
+        benchsys_timer(int)
+
+    def test_in_parts(benchsys_timer, subtests):
+        with subtests.test():
+            assert benchsys_timer(int) == 1
+
     def test_theirs(benchmark):
         assert type(benchmark).__module__ == "pytest_benchmark.fixture"
         benchmark(int)
@@ -97,11 +105,13 @@ def test_timings_of_all_workers_are_one_run_whose_cases_can_be_run_again(project
     project.write(".gitignore", "__pycache__\n.benchsys")
     first, options = project.commit(), ("--benchsys-store", "--benchsys-seconds=0.01")
     done = run(project, *options, *WORKERS)
-    assert "stored 3 results as run 1" in done.out, done
+    assert "stored 5 results as run 1" in done.out, done
     assert re.search(r"\d+ [nu]s .* 1.00x  test_it.py::test_sum\[10\]", done.out)
     shown = (benchsys := InProcess(project)).json("show")
     assert shown.one(size=1000)["metrics"].keys() == {"seconds", "control_seconds", "items"}
     assert shown.one(job="test_it.py::test_wrong")["status"] == "wrong"
+    assert shown.one(job="test_it.py::test_torn_down")["status"] == "error"
+    assert shown.one(job="test_it.py::test_in_parts")["status"] == "wrong"
     assert first in shown.out
     checked = benchsys.json("check", "test_it.py")  # as confirmation and bisection would
     assert {r["case_id"]: r["status"] for r in checked.results} == {
@@ -138,7 +148,7 @@ def test_it_stands_beside_pytest_benchmark_and_takes_no_file_that_has_tests(proj
     done = run(
         project, "speed.py", "-p", "benchmark", "--benchmark-disable", "--benchsys-seconds=0"
     )
-    assert "1 failed, 3 passed" in done.out, done
+    assert "3 failed, 4 passed, 1 error" in done.out, done
     assert not (project.root / ".benchsys").exists()
 
 

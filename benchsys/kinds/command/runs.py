@@ -11,6 +11,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from benchsys.errors import UsageError
+from benchsys.kinds.answers import accepted
 from benchsys.kinds.command import lines, metrics
 from benchsys.kinds.command.job import TMP, Command, CommandImpl, variables
 from benchsys.kinds.command.launch import Ending, Program, launch
@@ -122,13 +123,7 @@ class Runs:
             answer = bind(self._job.check, self._values, 1)(output)
         except AssertionError as error:
             return f"its check failed: {explain(error)}"
-        if getattr(answer, "shape", None) == ():  # numpy's truth value
-            answer = answer.item()
-        if answer is not None and not isinstance(answer, bool):
-            raise UsageError(
-                f"a check asserts, or returns True or False: this one gave {answer!r:.60}"
-            )
-        return "its check returned False" if answer is False else ""
+        return "" if accepted(self._job.check, answer) else "its check returned False"
 
     def _reported(self, output: Output, report: Path) -> dict[str, float]:
         job = self._job

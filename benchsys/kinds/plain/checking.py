@@ -9,11 +9,12 @@ from typing import cast
 from benchsys.errors import UsageError
 from benchsys.kinds.plain.arguments import asks_for_input
 from benchsys.kinds.plain.finishing import Rest, finish, finishing
-from benchsys.kinds.plain.inputs import state_of, used_up
+from benchsys.kinds.plain.inputs import has_changed, state_of, used_up
 from benchsys.kinds.plain.job import Benchmark, PlainImpl
 from benchsys.kinds.plain.metrics import METRICS, PEAK, RATES, RESIDENT
 from benchsys.kinds.plain.subject import Subject
 from benchsys.spec.result import UNCHECKED, Result, Status
+from benchsys.spec.tracebacks import explain
 from benchsys.worker.services import CaseService
 from benchsys.worker.serving import announce, before_ending
 
@@ -48,14 +49,19 @@ class Check(CaseService):
             metrics[RESIDENT] = grown  # an iterator's items were kept, which timed calls do not
         if not subject.fresh and used_up(subject.made):
             raise UsageError("the call uses up the set-up's generator: make one in fresh= instead")
-        caveats = [_CHANGES] if before and before != state_of(subject.made) else []
+        caveats = [_CHANGES] if not subject.fresh and has_changed(subject.made, before) else []
         start = time.perf_counter()
         while not (fault := subject.fault(result)):
             late = time.perf_counter() - start > _SECONDS
             if calls >= (_FEWEST_CALLS if late else _MOST_CALLS):
                 break
             result, calls = None, calls + 1
-            result, own = finish(subject.prepare()())
+            try:
+                result, own = finish(subject.prepare()())
+            except Exception as error:
+                if caveats:
+                    raise UsageError(f"on call {calls:,}, {explain(error)}\n{_CHANGES}") from error
+                raise
             if own != steps:
                 raise UsageError(f"call {calls} returns another kind of result than the first did")
         if fault:

@@ -1,8 +1,11 @@
 """Noticing a call that changes its input, after which the next call has other work to do."""
 
+import contextlib
 import hashlib
 import inspect
+import io
 import pickle
+from collections.abc import Iterator
 from typing import Any
 
 _MOST_BYTES = 64 << 20
@@ -21,6 +24,9 @@ class _Digest:
 
 def state_of(value: Any) -> bytes | None:
     """Equal while the value is. None if it is too large, or cannot be pickled."""
+    if isinstance(value, io.IOBase):
+        with contextlib.suppress(OSError, ValueError):  # it has no position, or is closed
+            return str(value.tell()).encode()
     digest = _Digest()
     pickler = pickle.Pickler(digest, 4)
     pickler.fast = True  # or it would tell equal objects from identical ones
@@ -29,6 +35,11 @@ def state_of(value: Any) -> bytes | None:
     except Exception:  # whatever a user's `__reduce__` raises
         return None
     return digest.hash.digest()
+
+
+def has_changed(value: Any, before: bytes | None) -> bool:
+    """An iterator whose state cannot be seen, such as a data loader's, is there to be advanced."""
+    return isinstance(value, Iterator) if before is None else before != state_of(value)
 
 
 def used_up(value: Any) -> bool:

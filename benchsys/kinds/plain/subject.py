@@ -3,20 +3,18 @@
 import contextlib
 import functools
 import gc
-import random
 import reprlib
-import sys
 from collections.abc import Mapping
 from typing import Any
 
 from benchsys.errors import UsageError
+from benchsys.kinds.answers import accepted
 from benchsys.kinds.plain.arguments import answer, binder, with_input
 from benchsys.kinds.plain.finishing import entered, resolved
 from benchsys.kinds.plain.job import Benchmark, PlainImpl
+from benchsys.kinds.seeding import seed_generators
 from benchsys.measure.clocks import Call
 from benchsys.spec.tracebacks import explain
-
-_SEED = 0  # not the run's: other inputs each night would be noise in the history
 
 
 class Subject:
@@ -31,7 +29,7 @@ class Subject:
         """What the latest call was given."""
 
     def set_up(self) -> None:
-        _seed_generators()
+        seed_generators()
         if setup := self._impl.setup or self.job.setup:
             self.made = entered(setup, with_input(setup, None, self._values), self._process)
         self.input = self.made
@@ -67,13 +65,7 @@ class Subject:
             raise UsageError(
                 f"the check could not judge {reprlib.repr(result)}: {explain(error)}"
             ) from None
-        if getattr(verdict, "shape", None) == ():  # numpy's and torch's truth values
-            verdict = verdict.item()
-        if verdict is not None and not isinstance(verdict, bool):
-            raise UsageError(
-                f"a check asserts, or returns True or False: this one gave {reprlib.repr(verdict)}"
-            )
-        return f"it returned {reprlib.repr(result)}" if verdict is False else ""
+        return "" if accepted(self.job.check, verdict) else f"it returned {reprlib.repr(result)}"
 
     def amount(self, name: str) -> float | None:
         """The job's `items` or `bytes` for one call."""
@@ -83,12 +75,3 @@ class Subject:
         if not (hasattr(amount, "__float__") and 0 <= float(amount) < float("inf")):
             raise UsageError(f"{name} is a count for one call, not {reprlib.repr(amount)}")
         return float(amount)
-
-
-def _seed_generators() -> None:
-    """Both sides of a comparison must be given the same input."""
-    random.seed(_SEED)
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(_SEED)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(_SEED)

@@ -5,9 +5,7 @@
 
 import contextlib
 import os
-import random
 import shlex
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +18,7 @@ from benchsys.errors import UsageError
 from benchsys.kinds.pytest_tests import stand_in
 from benchsys.kinds.pytest_tests.fixture import Measuring
 from benchsys.kinds.pytest_tests.outcomes import Verdict, verdict_of
+from benchsys.kinds.seeding import seed_generators, seed_module
 from benchsys.spec.result import Status
 from benchsys.spec.tracebacks import explain
 from benchsys.worker.serving import after_each_import
@@ -41,20 +40,6 @@ _SWITCHED_OFF = {
 _LEFT_OUT = "faulthandler timeout randomly random_order rerunfailures flaky pytest_forked"
 _THEIR_MARKS = "timeout flaky forked random_order"
 """Of plug-ins that would interfere: a child is stopped between turns, and runs a test when told."""
-_SEEDERS = {"numpy.random": "seed", "torch": "manual_seed"}
-_SEED = 0  # not the run's: other data each night would be noise in the history
-
-
-def _seed_generators() -> None:
-    """So that both sides of a comparison, and all rounds, draw the same data."""
-    random.seed(_SEED)
-    for module in _SEEDERS.keys() & sys.modules.keys():
-        _seed_module(module)
-
-
-def _seed_module(name: str) -> None:
-    if name in _SEEDERS:
-        getattr(sys.modules[name], _SEEDERS[name])(_SEED)
 
 
 @dataclass(frozen=True)
@@ -74,8 +59,8 @@ class Session:
         self.deselected: list[pytest.Item] = []
 
     def collect(self) -> Collected:
-        after_each_import.append(_seed_module)
-        _seed_generators()  # parameters may be drawn, and their ids must last
+        after_each_import.append(seed_module)
+        seed_generators()  # parameters may be drawn, and their ids must last
         config = self._configured()
         self._session = pytest.Session.from_config(config)
         config.hook.pytest_sessionstart(session=self._session)
@@ -116,7 +101,7 @@ class Session:
             del test.stash[stand_in.FIXTURE]
         factory = vars(test.config)["_tmp_path_factory"]
         factory._given_basetemp = factory._given_basetemp or folder / f"pytest-{os.getpid()}"
-        _seed_generators()
+        seed_generators()
         test.ihook.pytest_runtest_protocol(item=test, nextitem=None if last else test.parent)
         telling = (v for v in self._verdicts if v.status is not Status.PASS or v.known)
         return max(telling, key=lambda v: v.status.failed, default=Verdict(Status.PASS))
