@@ -143,7 +143,7 @@ def test_every_run_is_prepared_checked_and_sampled(project):
     own = done.one(job="reporting")
     assert (own["metrics"]["balance"], own["metrics"]["seconds"]) == pytest.approx((-2, 7))
     assert len(set(own["samples"]["pid"])) == 3
-    assert benchsys.json("show").results == done.results
+    assert benchsys.json("show").results == sorted(done.results, key=lambda result: result["id"])
     assert "balance: -2" in benchsys.cli("show").out
 
 
