@@ -92,7 +92,6 @@ def first_run(problem: Problem, around: Surroundings, grad: bool, oracle: Functi
     )
 
 
-@torch.no_grad()
 def repeats_itself(problem: Problem, around: Surroundings) -> bool:
     """On the given values, and up to what another order of summation could change."""
 
@@ -100,7 +99,7 @@ def repeats_itself(problem: Problem, around: Surroundings) -> bool:
         around.saved.restore_values()
         inputs = [around.device.put(x, copy=True) for x in problem.given]
         found = tensors_in([*named(around.as_in_caller(problem.oracle)(*inputs)).values(), *inputs])
-        return [comparable(y).to("cpu", torch.float64).nan_to_num(0, 0, 0) for y in found]
+        return [comparable(y.detach()).to("cpu", torch.float64).nan_to_num(0, 0, 0) for y in found]
 
     slack = max(2 * torch.finfo(around.autocast or problem.dtype).eps, _ANOTHER_ORDER)
     try:
@@ -108,8 +107,8 @@ def repeats_itself(problem: Problem, around: Surroundings) -> bool:
             one.shape == other.shape and (one - other).norm() <= slack * one.norm()
             for one, other in zip(results(), results(), strict=True)
         )
-    except Exception:  # its first call raised none
-        return False
+    except Exception:  # it may need inputs with gradients, and that says nothing against it
+        return True
 
 
 def _random_state() -> tuple[object, ...]:

@@ -44,7 +44,7 @@ class _Holder:
         self._containers = [(own, own.copy()) for own in held.containers]
 
     def restore(self) -> bool:
-        """Only if it has come to hold other tensors. A logger or a mock keeps what it was told."""
+        """Only if it has come to hold other tensors. A counter of calls keeps its count."""
         changed = [(own, old) for own, old in self._containers if not _same(own, old)]
         if not changed or _same([x for _, x in held_by(self.value).tensors], self._tensors):
             return False

@@ -126,7 +126,7 @@ class Subject:
         if self._as_given and not repeats_itself(self._as_given, self.around):
             raise UsageError(
                 "the oracle gives other results when it is called again: if it holds a cache or "
-                "other state, pass that as an argument"
+                "other state, pass that as an argument, and let it return no uninitialised memory"
             )
 
     def _held_after_a_call(self, given: Iterable[Tensor]) -> Held:

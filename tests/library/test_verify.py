@@ -257,6 +257,14 @@ def test_every_call_gets_a_cache_object_as_it_was_given(earlier):
     assert len(cache.keys) == earlier
 
 
+def test_an_oracle_that_differentiates_is_not_taken_for_one_with_state():
+    def slope(x):
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(x.sin().sum(), x)[0]
+
+    assert verify(slope, torch.sin, randn(4)).status == "wrong"
+
+
 def scaled(scale, power):
     net = nn.Identity()
     net.register_buffer("scale", scale)
