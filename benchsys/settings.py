@@ -50,6 +50,7 @@ class Settings(BaseModel):
     pass_env: Annotated[_Strings, AfterValidator(_passable)] = []
     pools: dict[Annotated[str, AfterValidator(known_device)], PoolSettings] = {}
     node_wait: Annotated[float, Field(ge=0)] = 60.0
+    autoscale_wait: Annotated[float, Field(ge=0)] = 600.0
     db_wait: Annotated[float, Field(ge=0)] = 60.0
     branch: str | None = None
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.02

@@ -142,7 +142,7 @@ def nodes(address: str | None, as_json: bool, **given: Any) -> None:
 
     project = project_here()
     with pool_at(address) as pool:
-        active = Runner(project, options_from(given), pool, ProgressView()).active
+        active = Runner(project, options_from(given), pool, ProgressView(), asks=False).active
     if as_json:
         documents.print_document("nodes", active.described(), problems=active.problems)
     else:

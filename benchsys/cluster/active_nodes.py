@@ -24,6 +24,8 @@ class ActiveNodes:
         self.facts: dict[str, dict[str, Any]] = {}
         """Of every node that was ever admitted, by name."""
         self.problems: list[str] = []
+        self.has_workers = False
+        """Whether any node has a CPU, selected or not."""
         self._names: dict[str, str] = {}
         self._refreshed = -_REFRESH_SECONDS
 
@@ -33,6 +35,7 @@ class ActiveNodes:
             return []
         self._refreshed, first = time.monotonic(), not self._names
         members = {member.id: member for member in self.pool.members()}
+        self.has_workers = any(member.cpus for member in members.values())
         for node_id in (self.nodes.keys() | self.probing.keys()) - members.keys():
             self.retire(node_id, "it left the cluster")
         new = [member for member in members.values() if member.id not in self._names]
@@ -69,6 +72,9 @@ class ActiveNodes:
         if self.nodes.pop(node_id, None) or self.probing.pop(node_id, None):
             self._report(f"not using the node {self._names[node_id]}: {reason}")
             self._changed()
+
+    def serves(self, device: str) -> bool:
+        return any(hardware.device == device for hardware in self.classes)
 
     def described(self) -> list[dict[str, Any]]:
         return [

@@ -12,14 +12,14 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from benchsys.cluster.loopback import RECONNECT, private_home
-from benchsys.cluster.pool import Event, Member
+from benchsys.cluster.pool import Event, Member, Need, Scaling
 from benchsys.errors import MachineError
 from benchsys.worker.messages import Task
 
@@ -73,6 +73,15 @@ class DrivenPool:
 
     def poll(self, seconds: float) -> list[tuple[int, Event]]:
         return list(self._ask("poll", seconds))
+
+    def request(self, key: Hashable, need: Need) -> None:
+        self._ask("request", key, need)
+
+    def retract(self, key: Hashable) -> None:
+        self._ask("retract", key)
+
+    def scaling(self) -> Scaling:
+        return Scaling(self._ask("scaling"))
 
     def _ask(self, method: str, *arguments: Any) -> Any:
         if not self._lost:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from benchsys.cluster.pool import Ended, Event, Member
-from benchsys.devices.host import physical_cores
+from benchsys.devices.host import usable_cores
 from benchsys.devices.registry import accelerators
 from benchsys.worker.card_children import end_card_children
 from benchsys.worker.card_claims import always
@@ -30,7 +30,7 @@ class LocalPool:
 
     def members(self) -> list[Member]:
         hidden = {n: 0 for n, one in accelerators().items() if os.environ.get(one.visibility) == ""}
-        name, cpus = platform.node(), len(physical_cores())
+        name, cpus = platform.node(), usable_cores()
         return [Member(id="local", name=name, address="127.0.0.1", cpus=cpus, cards=hidden)]
 
     def ship(self, digest: str, archive: bytes) -> None:
@@ -63,7 +63,7 @@ def local_pool() -> Iterator[LocalPool]:
         shared_server()  # it imports torch while the caller gets ready
     plain_server()
     try:
-        with ThreadPoolExecutor(len(physical_cores())) as threads:
+        with ThreadPoolExecutor(usable_cores()) as threads:
             try:
                 yield LocalPool(threads, cancelled)
             finally:

@@ -1,7 +1,9 @@
 """What the scheduler needs from a set of machines."""
 
+import enum
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from benchsys.worker.messages import Building, Finished, Progress, Task
 
@@ -49,3 +51,30 @@ class Pool(Protocol):
 
     def poll(self, seconds: float) -> list[tuple[int, Event]]:
         """Events by ticket, in order, waiting this long at most for the first."""
+
+
+@dataclass(frozen=True)
+class Need:
+    """What a node that is asked for must have."""
+
+    device: str
+    cores: int
+    labels: tuple[tuple[str, str], ...]
+
+
+class Scaling(enum.Enum):
+    """What the cluster's autoscaler is doing."""
+
+    ABSENT = enum.auto()
+    IDLE = enum.auto()
+    LAUNCHING = enum.auto()
+
+
+@runtime_checkable
+class GrowingPool(Pool, Protocol):
+    def request(self, key: Hashable, need: Need) -> None:
+        """It lasts until it is met or retracted, and never longer than the command."""
+
+    def retract(self, key: Hashable) -> None: ...
+
+    def scaling(self) -> Scaling: ...

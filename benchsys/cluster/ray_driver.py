@@ -15,6 +15,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from benchsys.cluster.loopback import BEFORE_IMPORT, ray_environment
+from benchsys.devices.host import usable_cores
 from benchsys.errors import BenchsysError, MachineError, UnfinishedError, UsageError, machine_fault
 
 _OBJECT_STORE_BYTES = 512 << 20  # it holds only results and the shipped code
@@ -27,6 +28,9 @@ class _Driver(contextlib.ExitStack):
     def open(self, address: str | None, home: Path | None, level: int) -> None:
         logging.getLogger("benchsys").setLevel(level)
         self.home = home
+        # Under `uv run`, Ray would upload the working folder, secrets and all, and start each
+        # worker with `uv run` in that copy. The nodes have benchsys, and it ships the code itself.
+        os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
         self.enter_context(_embedded(home) if home else _joined(str(address)))
         from benchsys.cluster.ray_pool import RayPool
 
@@ -78,6 +82,7 @@ def _embedded(home: Path) -> Iterator[None]:
             try:
                 ray.init(
                     address="local",
+                    num_cpus=usable_cores(),  # Ray rounds a quota below one CPU down to none
                     include_dashboard=False,
                     object_store_memory=_OBJECT_STORE_BYTES,
                     **_QUIET,  # type: ignore[arg-type]

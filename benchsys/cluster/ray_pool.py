@@ -9,7 +9,7 @@ import queue
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from logging.handlers import QueueHandler
@@ -30,7 +30,8 @@ from ray.exceptions import (
 )
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from benchsys.cluster.pool import Ended, Event, Member
+from benchsys.cluster import ray_demand
+from benchsys.cluster.pool import Ended, Event, Member, Need, Scaling
 from benchsys.cluster.ray_cards import reserved
 from benchsys.devices.registry import accelerators
 from benchsys.worker.card_claims import always
@@ -95,6 +96,7 @@ class RayPool:
         self._running: dict[Any, int] = {}
         self._actors: dict[str, Any] = {}
         self._actor_of: dict[Any, Any] = {}
+        self._demands: dict[Hashable, Any] = {}
 
     def members(self) -> list[Member]:
         return [
@@ -174,7 +176,20 @@ class RayPool:
                 event = replace(event, error=_plain(event.error))
         return event
 
+    def request(self, key: Hashable, need: Need) -> None:
+        if (task := ray_demand.demand(need)) is not None:
+            self._demands[key] = task
+
+    def retract(self, key: Hashable) -> None:
+        if key in self._demands:
+            ray.cancel(self._demands.pop(key))
+
+    def scaling(self) -> Scaling:
+        return ray_demand.scaling()
+
     def cancel(self) -> None:
+        for key in list(self._demands):
+            self.retract(key)
         for stream in self._running.keys() - self._actor_of.keys():
             ray.cancel(stream)
         for actor in self._actors.values():  # Ray cannot interrupt the threads of an actor

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from benchsys.cluster.active_nodes import ActiveNodes
+from benchsys.cluster.node_requests import NodeRequests
 from benchsys.cluster.nodes import HardwareClass, Node
 from benchsys.cluster.pool import Ended, Event
 from benchsys.devices.device import CardError
@@ -90,12 +91,11 @@ class Scheduler:
         self,
         active: ActiveNodes,
         settings: TaskSettings,
-        node_wait: float,
+        requests: NodeRequests,
         note: Callable[[str], None],
     ) -> None:
-        """`node_wait` is how long a hardware class that has lost its nodes waits for another."""
         self.active, self.settings, self._note = active, settings, note
-        self._node_wait = node_wait if active.pool.can_grow else 0.0
+        self._requests = requests
         self._queues: dict[HardwareClass | str, deque[Work]] = defaultdict(deque)
         self._running: dict[int, _Running] = {}
         self._tickets = itertools.count()
@@ -103,7 +103,6 @@ class Scheduler:
         self._reminder = Reminder(_log)
         self._paused: dict[str, float] = {}
         self._failed: dict[str, set[Work]] = defaultdict(set)
-        self._stranded: dict[HardwareClass, float] = {}
         self.spent: dict[Phase, float] = defaultdict(float)
         """Core-seconds of the work that has finished."""
 
@@ -112,6 +111,17 @@ class Scheduler:
         self._refresh()
         while self.active.probing:
             deque(self._step(), maxlen=0)
+
+    def provide(self, device: str, expected: bool = False) -> bool:
+        """Whether a node takes the device's cases, after asking for one. No work may be waiting."""
+        active = self.active
+        while not active.serves(device):
+            if not (active.probing or self._requests.awaited(device, device, expected=expected)):
+                return False
+            deque(self._step(), maxlen=0)
+        self._requests.settle(device)
+        self.connect()  # those that came with it
+        return True
 
     def add(self, work: Work, first: bool = False) -> None:
         waiting = self._queues[work.node_id or work.hardware]
@@ -173,10 +183,8 @@ class Scheduler:
             elif not waiting or any(
                 n.cores >= waiting[0].cores for n in active.classes.get(key, ())
             ):
-                self._stranded.pop(key, None)
-            elif (
-                now - self._stranded.setdefault(key, now) >= self._node_wait and not active.probing
-            ):
+                self._requests.settle(key)
+            elif not (self._requests.awaited(key, key.device, waiting[0].cores) or active.probing):
                 widest = max((node.cores for node in active.classes.get(key, ())), default=0)
                 self._queues[key] = deque(work for work in waiting if work.cores <= widest)
                 reason = f"no node of the class {key.name} is left to run it"

@@ -6,6 +6,8 @@ import re
 import resource
 from pathlib import Path
 
+from benchsys.devices.cgroups import cpu_quota
+
 _ALLOWED = frozenset(os.sched_getaffinity(os.getpid()))  # before any pinning narrows it
 _CGROUP, _PROC = Path("/sys/fs/cgroup"), Path("/proc")
 
@@ -22,6 +24,12 @@ def physical_cores() -> dict[int, int]:
         first = int(re.split(r"[,-]", siblings.read_text())[0]) if siblings.exists() else cpu
         cores.setdefault(first, cpu)
     return cores
+
+
+def usable_cores() -> int:
+    """How many cores can be kept busy at once, within the container's quota if there is one."""
+    cores, quota = len(physical_cores()), cpu_quota()
+    return min(cores, quota.cores) if quota else cores
 
 
 def cpu_model() -> str:

@@ -56,7 +56,9 @@ def compare_revisions(
     request, selected = options.request(runner.project.settings), any_of(options.select)
     confined = not (base.python != head.python and base.commit == head.commit)
     watched = changed and base.python == head.python
-    second = load_side(runner, head, request, options.paths, confined=confined, watched=watched)
+    second = load_side(
+        runner, head, request, options.paths, confined=confined, watched=watched, wanted=selected
+    )
     first = load_side(runner, base, request, options.paths, second.borrowed, confined)
     if note := nothing_to_draw(second.listings, selected):
         runner.observer.note(note)

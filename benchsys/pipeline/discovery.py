@@ -6,6 +6,7 @@ from benchsys.cluster.nodes import HardwareClass
 from benchsys.cluster.scheduler import Abandoned, Done, Scheduler, Work
 from benchsys.errors import UnfinishedError, UsageError
 from benchsys.spec.request import Listing, Request
+from benchsys.spec.selection import Matcher
 from benchsys.worker.discovery import discover
 from benchsys.worker.messages import Workspace
 from benchsys.worker.tasks import BuildError
@@ -16,7 +17,23 @@ NOWHERE = "none"
 
 
 def discover_all(
-    scheduler: Scheduler, files: Sequence[str], request: Request, workspace: Workspace | None = None
+    scheduler: Scheduler,
+    files: Sequence[str],
+    request: Request,
+    workspace: Workspace | None = None,
+    wanted: Matcher = lambda case: False,
+) -> Listings:
+    """The cluster is asked for the devices that the `wanted` cases need."""
+    listings = _listed(scheduler, files, request, workspace)
+    cases = (case for found in listings.values() for one in found.values() for case in one.cases)
+    needed = {case.device for case in cases if not case.skip and wanted(case)}
+    missing = sorted(needed - {hardware.device for hardware in listings})
+    come = [device for device in missing if scheduler.provide(device)]
+    return _listed(scheduler, files, request, workspace) if come else listings
+
+
+def _listed(
+    scheduler: Scheduler, files: Sequence[str], request: Request, workspace: Workspace | None
 ) -> Listings:
     active = scheduler.active
     if not active.nodes:

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import Generic, Protocol, TypeVar
 
 from benchsys.cluster.active_nodes import ActiveNodes
+from benchsys.cluster.node_requests import NodeRequests
 from benchsys.cluster.pool import Pool
 from benchsys.cluster.scheduler import Abandoned, Done, Scheduler, Work
+from benchsys.devices.cpu import CPU
 from benchsys.errors import MachineError
 from benchsys.pipeline.options import Options
 from benchsys.settings import Project
@@ -54,16 +56,28 @@ class Runner:
         observer: Observer,
         withheld: Sequence[str] = (),
         timed: bool = True,
+        asks: bool = True,
     ) -> None:
-        """`withheld` is what the nodes must not see, besides the project's own secrets."""
+        """`withheld` is what the nodes must not see, besides the project's own secrets.
+
+        If it `asks`, a cluster is asked for the nodes that it lacks.
+        """
         self.project, self.options, self.observer, self.timed = project, options, observer, timed
         self.withheld, settings = [*withheld, *project.secrets], project.settings
         self.active = ActiveNodes(pool, options.placement(settings, pool.labelled), observer.warn)
         task_settings = replace(options.task_settings(settings, NO_CODE), command=uuid.uuid4().hex)
-        self.scheduler = Scheduler(self.active, task_settings, settings.node_wait, observer.note)
+        waits = (settings.node_wait, settings.autoscale_wait) if asks else (0.0, 0.0)
+        requests = NodeRequests(pool, self.active.placement, *waits, observer.note)
+        self.scheduler = Scheduler(self.active, task_settings, requests, observer.note)
         self.interruption: KeyboardInterrupt | MachineError = KeyboardInterrupt()
         """What last cut its work short, for callers that have no use for a part of the results."""
         self.scheduler.connect()
+        required = [device for device, wanted in settings.pools.items() if wanted.required]
+        # Some node must list the cases. It comes first, or the CPU's would go to a card's node.
+        if CPU.name in required or not self.active.classes:
+            self.scheduler.provide(CPU.name, CPU.name in required or not self.active.has_workers)
+        for device in required:
+            self.scheduler.provide(device, expected=True)
 
     def interrupted_by(self, error: KeyboardInterrupt | MachineError) -> list[str]:
         """The problems to report."""

@@ -13,6 +13,7 @@ from benchsys.revisions.checkouts import Revision, check_out
 from benchsys.settings import Settings
 from benchsys.spec.case import fingerprint
 from benchsys.spec.request import Request
+from benchsys.spec.selection import Matcher
 from benchsys.worker.discovery import NO_TORCH, probe_interpreter
 from benchsys.worker.messages import Workspace
 from benchsys.worker.tasks import BuildError
@@ -41,6 +42,7 @@ def load_side(
     borrow: bool = True,
     confined: bool = True,
     watched: bool = False,
+    wanted: Matcher = lambda case: False,
 ) -> Side:
     """A side that is not `confined` may import the project as its interpreter has it.
 
@@ -58,7 +60,7 @@ def load_side(
     side = Side(revision, workspace, checkout.borrowed, nodes, checkout.warnings, checkout.settings)
     workspace = replace(workspace, watched=watched)
     try:
-        listings = discover_all(runner.scheduler, checkout.files, request, workspace)
+        listings = discover_all(runner.scheduler, checkout.files, request, workspace, wanted)
     except BuildError as error:
         return replace(side, unbuilt=str(error))
     return replace(side, listings=listings, plan=make_plan(listings, runner.active, lambda _: True))

@@ -70,7 +70,7 @@ class Sweep:
     def plan(self) -> Plan:
         request = self.options.request(self.project.settings)
         past = self.workspace if self._past else None  # it may not build
-        listings = discover_all(self.runner.scheduler, self.files, request, past)
+        listings = discover_all(self.runner.scheduler, self.files, request, past, self._selected)
         plan = make_plan(listings, self.runner.active, self._selected)
         if note := nothing_to_draw(listings, self._selected):
             self.observer.note(note)

@@ -1,6 +1,5 @@
 """Measuring each suspected change again: the last good commit against the first bad one."""
 
-import functools
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -84,12 +83,12 @@ class _Attempt:
             return
         if time.monotonic() >= self._deadline:
             return
-        has = functools.cache(self._remeasurer.has)
+        has = self._remeasurer.has
         yield (
-            [_unconfirmed(c, Reason.NO_NODE) for c in changes if not has(c.benchmark.hardware)],
+            [_unconfirmed(c, Reason.NO_NODE) for c in changes if not has(c.benchmark)],
             None,
         )
-        found, comparison = self._measure([c for c in changes if has(c.benchmark.hardware)])
+        found, comparison = self._measure([c for c in changes if has(c.benchmark)])
         absent = {c.id: c for c in found if c.standing is not Standing.CONFIRMED and c.metric}
         if absent and (wider := self._wider(changes[0])):
             yield [change for change in found if change.id not in absent], comparison

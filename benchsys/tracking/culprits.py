@@ -32,7 +32,7 @@ def bisect_alerts(
     while waiting and minutes and (not touched or time.monotonic() < deadline):
         waiting.sort(key=lambda alert: _pending(alert, timeline)[0].severity)
         (alert,) = alerts.load(remeasurer.database, name, [waiting.pop().id or 0])
-        changes = [c for c in _pending(alert, timeline) if remeasurer.has(c.benchmark.hardware)]
+        changes = [c for c in _pending(alert, timeline) if remeasurer.has(c.benchmark)]
         if changes and alert.state.live:
             results = _bisect(remeasurer, timeline, alert, changes, deadline)
             touched |= {result.id: result for result in results}

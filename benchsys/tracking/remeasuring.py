@@ -17,6 +17,7 @@ from benchsys.pipeline.stored import options_of
 from benchsys.revisions.checkouts import Revision
 from benchsys.revisions.git import Repository
 from benchsys.settings import Project
+from benchsys.spec.alert import Benchmark
 from benchsys.spec.case import IN_SESSION, Case, fingerprint
 from benchsys.spec.comparison import Comparison, Row
 from benchsys.spec.loading import BUILTIN
@@ -66,8 +67,12 @@ class Remeasurer(contextlib.ExitStack):
             self._runner = Runner(self.project, self.placing, pool, self.observer, withheld)
         return self._runner
 
-    def has(self, hardware: str) -> bool:
-        return any(found.name == hardware for found in self.runner.active.classes)
+    def has(self, benchmark: Benchmark) -> bool:
+        """Whether a node can run it, once the cluster has been asked for its device."""
+        active, device = self.runner.active, benchmark.case.device
+        if not active.serves(device) and self.runner.scheduler.provide(device):
+            self._sides.clear()  # they were listed without that node
+        return any(found.name == benchmark.hardware for found in active.classes)
 
     def key(self, case: Case, hardware: str) -> Key:
         if case.timer == IN_SESSION:  # it is measured again like any other test

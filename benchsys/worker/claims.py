@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from benchsys.devices.cgroups import cpu_quota
 from benchsys.devices.host import physical_cores
 from benchsys.errors import MachineError, SkipError
 from benchsys.worker.locks import POLL_SECONDS, locked, try_lock
@@ -48,6 +49,12 @@ class Claim:
         self.cpus: frozenset[int] = frozenset()
         if count > len(self._cores):
             raise SkipError(f"needs {count} cores; this machine has {len(self._cores)}")
+        self._shares: list[str] = []
+        """A lock for each core of the CPU quota, which every command in the container draws on."""
+        if (quota := cpu_quota()) and quota.cores < len(self._cores):
+            if count > quota.cores:
+                raise SkipError(f"needs {count} cores; the CPU quota here is {quota.cpus:g}")
+            self._shares = [f"quota-{quota.name}-{number}" for number in range(quota.cores)]
 
     def __enter__(self) -> "Claim":
         self._unpinned = os.sched_getaffinity(0)
@@ -77,6 +84,8 @@ class Claim:
 
     def _take_cores(self, cores: Sequence[int]) -> None:
         with locked(self._folder / _QUEUE, self._waiting):
+            if self._shares:
+                self._take(self._shares, self._count)
             taken = self._take([f"core-{core}" for core in cores], self._count)
         self.cpus = frozenset(self._cores[int(name.removeprefix("core-"))] for name in taken)
         self._since = time.monotonic()

@@ -1,17 +1,18 @@
-"""Watching a card during a point's rounds, for other users and for throttling."""
+"""Watching a point's rounds for other users of its card, and for throttling."""
 
 import logging
 import time
 
 from benchsys.devices.device import CardState
 from benchsys.worker.card_children import CardChildren
+from benchsys.worker.throttling import Throttling
 
 _SPARE_ROUNDS = 3  # for each of the two causes
 _log = logging.getLogger(__name__)
 
 
 class Disturbances:
-    """Without a card there are none."""
+    """Without a card or a CPU quota there are none."""
 
     def __init__(self, card: CardChildren | None, paired: bool) -> None:
         self._card, self._noun = card, card.claim.device.noun if card else ""
@@ -19,6 +20,7 @@ class Disturbances:
         self._shared = self._repeated = 0
         self._seen: list[CardState] = []
         self._marked: list[CardState] = []
+        self.quota = Throttling()
 
     @property
     def hopeless(self) -> bool:
@@ -41,6 +43,8 @@ class Disturbances:
             self._seen.append(self._card.claim.state())
 
     def round_counts(self) -> bool:
+        if not self.quota.round_counts():
+            return False
         if any(state.processes for state in self._seen):
             _log.info("a round is discarded: another process uses the card")
             self._shared += 1
@@ -54,7 +58,7 @@ class Disturbances:
         return True
 
     def notes(self) -> list[str]:
-        noun, notes = self._noun, []
+        noun, notes = self._noun, self.quota.notes()
         if self._marked:
             worst = min(self._marked, key=lambda state: state.megahertz)
             clock = f", to {worst.megahertz} MHz" if worst.megahertz else ""

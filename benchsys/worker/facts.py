@@ -31,7 +31,7 @@ class Facts:
         facts = {
             "host": platform.node(),
             "cpu": host.cpu_model(),
-            "cores": len(host.physical_cores()),
+            "cores": host.usable_cores(),
             "memory_bytes": host.memory()[0],
             "mkl": False,
             "onednn": False,

@@ -109,7 +109,7 @@ class _Round:
             for key, child in list(self._children.items()) if self._paired else ():
                 with self._blaming(key):
                     child.service.pace(paces)
-            with during(Phase.MEASURING):
+            with during(Phase.MEASURING), self._disturbances.quota.watching():
                 turns = self._take_turns(seconds)
             self._disturbances.look()
             for key, child in list(self._children.items()):

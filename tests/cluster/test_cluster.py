@@ -102,6 +102,7 @@ def test_labels_narrow_a_pool_and_a_missing_required_one_exits_3(project):
     )
     project.write(
         "benchsys.toml",
+        "node_wait = 1\n"
         "pools.cpu.labels.rack = '2'\npools.cuda = {required = true, labels = {card = 'h100'}}",
     )
     done = finish(project.start("run", *PAIR, *QUICKLY))
@@ -339,3 +340,24 @@ def test_a_short_run_gets_in_while_a_long_one_holds_every_core(project, cluster,
         assert finish(long).code == 0
     finally:
         cluster.kill("wide")
+
+
+def test_under_uv_a_missing_node_is_asked_for_and_the_request_withdrawn(project, cluster):
+    waiting_job(project, quick=1, waiting=0, plain=True)
+    project.write("benchsys.toml", "pools.cpu = {required = true, labels = {team = 'late'}}")
+    project.write("run", '"$@"\nexit $?')  # Ray knows uv by the command line of an ancestor
+    run = ["run", *QUICKLY, *(f"--exclude-node={name}" for name in ("a", "b", "narrow", "gpu"))]
+    process = project.start(*run, launcher=["uv", "run"], executable="/bin/sh")
+    wait_for(lambda: {"CPU": 1, "team": "late"} in cluster.demands())
+    cluster.add("late", labels={"team": "late"})
+    done = finish(process)
+    assert (done.code, [r["node"] for r in done.results]) == (0, ["late"]), done
+    assert "for a cpu node with the labels team=late" in done.err
+    cluster.kill("late")
+
+    project.write("benchsys.toml", "pools.cuda = {required = true, labels = {card = 'none'}}")
+    process = project.start(*run, "--exclude-node=late")
+    wait_for(lambda: {"CPU": 1, "GPU": 1, "card": "none"} in cluster.demands())
+    process.kill()
+    finish(process)
+    wait_for(lambda: not cluster.demands() and not project.processes(), 30)

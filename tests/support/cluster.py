@@ -38,8 +38,27 @@ class Cluster:
     def kill(self, name):
         self._ask("kill", name)
 
+    def demands(self):
+        """What the autoscaler is shown: the resources and labels of the tasks that wait."""
+        return self._ask("demands", None)
+
     def close(self):
         self._process.communicate(timeout=120)
+
+
+def _demands(address):
+    from ray._raylet import GcsClient
+    from ray.autoscaler.v2.sdk import get_cluster_resource_state
+
+    return [
+        dict(waiting.request.resources_bundle)
+        | {
+            constraint.label_key: constraint.label_values[0]
+            for selector in waiting.request.label_selectors
+            for constraint in selector.label_constraints
+        }
+        for waiting in get_cluster_resource_state(GcsClient(address)).pending_resource_requests
+    ]
 
 
 def hold():
@@ -60,14 +79,17 @@ def hold():
             )
             for line in sys.stdin:
                 verb, name, *rest = json.loads(line)
-                if verb == "add":
+                reply = None
+                if verb == "demands":
+                    reply = _demands(cluster.address)
+                elif verb == "add":
                     os.environ.update(rest[0])
                     nodes[name] = cluster.add_node(node_name=name, **small, **rest[1])
                     for key in rest[0]:
                         del os.environ[key]
                 else:
                     cluster.remove_node(nodes.pop(name), allow_graceful=False)
-                print("reply null", flush=True)
+                print("reply", json.dumps(reply), flush=True)
         finally:
             cluster.shutdown()
 

@@ -34,9 +34,10 @@ class Project:
     def job(self, text, name="jobs/job.py"):
         return self.write(name, PRELUDE + textwrap.dedent(text))
 
-    def start(self, *arguments):
+    def start(self, *arguments, launcher=(), executable=None):
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "benchsys", *map(str, arguments)],
+            [*launcher, sys.executable, "-P", "-m", "benchsys", *map(str, arguments)],
+            executable=executable,
             cwd=self.root,
             env=self.env,
             text=True,
