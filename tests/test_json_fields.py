@@ -40,6 +40,7 @@ JOBS = """
     double = kernel(name="double", inputs=[Input(4, grad=True)], flops=4)(lambda x: 2 * x)
     double.impl("product")(lambda x: x * 2)
     double.impl("sum")(lambda x: x + x)
+    double.impl("absent", requires="no_such_package")(lambda x: x + x)
 
     drawn = kernel(
         name="drawn", inputs=lambda n: [Input(n)], grid={"n": [1]}, suites=["other"],
@@ -169,7 +170,8 @@ def documents(project, cluster, tmp_path_factory):
             found[name] = project.json(*arguments).document
 
     briefly = ("--node", "a", "--rounds", 1)
-    on_ray("run --commits", "run", "--commits", "HEAD~2..HEAD", "-k", "first or second", *briefly)
+    chosen = ("-k", "first or second or product")
+    on_ray("run --commits", "run", "--commits", "HEAD~2..HEAD", *chosen, *briefly)
     with store_of(project) as store, store:  # so that the alerts name an upgrade
         store.execute(
             "UPDATE environments SET fingerprint = 'earlier', "

@@ -8,7 +8,6 @@ import pytest
 
 from benchsys.pipeline import profiling
 
-from support import stand_in
 from support.in_process import InProcess
 
 JOB = """
@@ -46,11 +45,8 @@ def test_it(benchmark):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def briefly(tmp_path_factory):
-    with (
-        mock.patch.object(profiling, "_MOST_TAKES", 4),
-        stand_in.driver(tmp_path_factory.mktemp("driver")),
-    ):
+def briefly():
+    with mock.patch.object(profiling, "_MOST_TAKES", 4):
         yield
 
 
@@ -86,27 +82,6 @@ def test_what_cannot_be_profiled_is_refused_with_the_reason(project, benchsys):
     assert benchsys.cli("profile", "sorts", "--traces", "jobs/job.py/x").refused("cannot write")
     wrong = benchsys.cli("profile", "off n=256")
     assert (wrong.code, "off is wrong" in wrong.out) == (1, True), wrong
-
-
-def test_on_a_card_the_causes_are_kernels(project, benchsys):
-    project.job("""
-        from stand_in_runtime import work
-        job = kernel(name="neg", inputs=[Input(4)], dtypes=["float32"])(torch.neg)
-        job.impl("plain", device="stand_in")(torch.neg)
-        job.impl("busy", device="stand_in")(lambda x: (work(0.02), -x)[1])
-    """)
-    done = benchsys.json("profile", "busy", "--against", "plain")
-    for found in done.document["profiles"]:
-        first = found["causes"][0]
-        assert (first["kind"], first["name"], first["line"]) == (
-            "kernel",
-            "stand_in_kernel",
-            "jobs/job.py:9",
-        )
-    assert {found["metric"] for found in done.document["profiles"]} == {
-        "seconds",
-        "end_to_end_seconds",
-    }
 
 
 def test_a_pedantic_tests_set_up_is_left_out(project, benchsys):

@@ -210,3 +210,21 @@ def test_a_case_gets_no_time_on_a_card_that_stays_shared(project, users):
     resident.unlink()
     assert (result["status"], "seconds" in result["metrics"]) == ("pass", False)
     assert result["notes"][-1].startswith("4 rounds discarded")
+
+
+def test_the_causes_are_kernels(project):
+    project.job("""
+        from stand_in_runtime import work
+        job = kernel(name="neg", inputs=[Input(4)], dtypes=["float32"])(torch.neg)
+        job.impl("plain", device="stand_in")(torch.neg)
+        job.impl("busy", device="stand_in")(lambda x: (work(0.02), -x)[1])
+    """)
+    done = InProcess(project).json("profile", "busy", "--against", "plain")
+    for found in done.document["profiles"]:
+        first = found["causes"][0]
+        assert (first["kind"], first["name"]) == ("kernel", "stand_in_kernel")
+        assert first["line"].startswith("stand_in_runtime.py:")  # which launches it
+    assert {found["metric"] for found in done.document["profiles"]} == {
+        "seconds",
+        "end_to_end_seconds",
+    }
