@@ -133,7 +133,7 @@ def test_speed_ups_are_centred_on_one_and_have_no_colour_without_certainty():
     (plot,) = plots(grid(times, {"m": [1, 2], "n": [1, 2, 64]}), kind="speedups")
     assert (plot.x.title, plot.y.title) == ("n", "m")
     assert [cell.shade for cell in plot.cells] == pytest.approx([0, 0.5, 1, -0.5, 0, 1], abs=0.01)
-    assert [cell.label for cell in plot.cells][:2] == ["~1.00×", "2.00×"]
+    assert [cell.label for cell in plot.cells][:2] == ["≈1.00×", "2.00×"]
     by_impl = plots(softmax(("stock", "mine", "tiled")), x="cols", y="impl")
     assert [[name for _, name in plot.y.ticks] for plot in by_impl] == [["mine", "tiled"]] * 3
 

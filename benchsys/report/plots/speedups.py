@@ -89,7 +89,7 @@ def _plot(
             shade = max(min(math.log(figures[0]) / _FULL_SHADE, 1.0), -1.0) * sure
             value, *ends = (f"{numbers.three_digits(figure)}×" for figure in figures)
             imprecise, unsure = one.result.status is Status.IMPRECISE, unsure or not sure
-            label = ("" if sure else "~") + value + "!" * imprecise
+            label = ("" if sure else "≈") + value + "!" * imprecise
             told = value + (f" ({' to '.join(ends)})" if ends else "") + ", imprecise" * imprecise
         column, row = columns[tuple(one[n] for n in x)], rows[tuple(one[n] for n in y)]
         text = f"{axes.one_line(f'{one.impl}, {where(one)}', 100)}: {told}"
@@ -104,6 +104,6 @@ def _plot(
     what = metric.name.replace(SPEEDUP, "speed-up").replace("_", " ")
     title = f"{axes.one_line(case.job, 80)}: {what}{whose} over {baseline}"
     notes = metrics.notes(entries, lambda result: bool(read(result)), where)
-    notes += ["~ and no colour: the 95 % interval does not exclude 1."] * unsure
+    notes += ["≈ and no colour: the 95 % interval does not exclude 1."] * unsure
     subtitle = variables.subtitle(entries[0], words)
     return Plot(Kind.SPEEDUPS, title, subtitle, across, down, cells=cells, notes=notes)
