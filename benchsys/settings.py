@@ -1,6 +1,7 @@
 """A project's settings, from `benchsys.toml` or `[tool.benchsys]` in `pyproject.toml`."""
 
 import difflib
+import os
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +47,7 @@ class Settings(BaseModel):
     reuse_contexts: bool = True
     build: str = ""
     build_ignores: _Strings = []
+    build_timeout: _Positive = 3600.0
     ship: _Strings = []
     pass_env: Annotated[_Strings, AfterValidator(_passable)] = []
     pools: dict[Annotated[str, AfterValidator(known_device)], PoolSettings] = {}
@@ -77,8 +79,10 @@ class Project:
 
     @property
     def secrets(self) -> list[str]:
-        """What of the settings workers must not see, besides the database."""
-        return [self.settings.webhook] if self.settings.webhook else []
+        """What of the settings workers must not see, even if a command is given another store."""
+        db = self.settings.db.removeprefix("sqlite:///")
+        db = db if "://" in db else str(self.root / os.path.expanduser(db))  # noqa: PTH111  (Path raises for an unknown user)
+        return [*filter(None, [db, self.settings.webhook])]
 
 
 def find_project(start: Path) -> Project:

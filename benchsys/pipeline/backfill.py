@@ -9,6 +9,7 @@ from benchsys.pipeline.options import Options, selection
 from benchsys.pipeline.runner import Observer
 from benchsys.pipeline.stored import options_of, spool_of, sweep_and_store
 from benchsys.pipeline.sweep import Sweep
+from benchsys.revisions.exporting import ExportError
 from benchsys.revisions.git import DEEPEN, Repository
 from benchsys.settings import Project
 from benchsys.spec.result import Commit, Outcome, Run
@@ -67,7 +68,7 @@ def backfill(
             try:
                 sweep = _sweep(project, options, observer, commit, begun.get(commit.sha))
                 outcome = sweep_and_store(sweep, database, pool)
-            except (BuildError, UsageError) as error:
+            except (BuildError, ExportError, UsageError) as error:
                 raise_if_machine_fault(error)
                 yield commit, NotRun(f"skipped: {error}")
                 continue

@@ -16,9 +16,9 @@ from benchsys.pipeline.point import Measured, run_point
 from benchsys.pipeline.runner import AbandonedError, Runner, Steps
 from benchsys.pipeline.sides import Side, load_side
 from benchsys.pipeline.unaffected import affected
-from benchsys.pipeline.verdicts import rows_for
+from benchsys.pipeline.verdicts import despite_gaps, rows_for
 from benchsys.revisions.checkouts import Revision
-from benchsys.revisions.provenance import provenance
+from benchsys.revisions.provenance import pull_request
 from benchsys.spec.case import FILE, Case
 from benchsys.spec.comparison import BASE, HEAD, Comparison, Row, Verdict
 from benchsys.spec.metrics import Aggregation
@@ -64,6 +64,8 @@ def compare_revisions(
         runner.observer.note(note)
     if not second.unbuilt and not any(selected(m.case) for m in matches(first.plan, second.plan)):
         broken = [result for result in second.plan.settled if result.case.is_file]
+        if broken and second.gaps:
+            raise UnfinishedError("; ".join([*second.warnings, broken[0].message]))
         refuse_empty(Plan(settled=broken), second.listings, request, options.select)
     scope = Scope(
         wanted=lambda match: match.case.is_file or selected(match.case),
@@ -80,7 +82,10 @@ def compare(runner: Runner, base: Side, head: Side, scope: Scope) -> Comparison:
     problems, state = [*base.warnings, *head.warnings], "finished"
     found: dict[int, list[Row]] = {}
     unaffected = 0
-    if head.unbuilt:
+    if not head.exported:
+        problems.append(f"nothing could be compared, since on the head {head.unbuilt}")
+        chosen, state = [], "incomplete"
+    elif head.unbuilt:
         failed = (Result(_BUILD, Status.ERROR, side.unbuilt) for side in (base, head))
         before, after = (Measured(runner.stamped(result)) for result in failed)
         chosen, found = [], {0: rows_for(before if base.unbuilt else None, after, None, 0.0)}
@@ -101,6 +106,9 @@ def compare(runner: Runner, base: Side, head: Side, scope: Scope) -> Comparison:
         except UnfinishedError as error:
             problems.append(str(error))
     rows = [row for _, own in sorted(found.items()) for row in own]
+    if (fair := [despite_gaps(row, base.gaps, head.gaps) for row in rows]) != rows:
+        problems.append("some cases fail on a side that lacks files, so they were not compared")
+        rows, state = fair, "incomplete" if state == "finished" else state
     if base.unbuilt:
         problems.append(f"nothing could be compared, since on the base {base.unbuilt}")
         rows = [_without_base(row) for row in rows]
@@ -185,9 +193,7 @@ def _judged_metrics(case: Case) -> int:
 
 def _run(runner: Runner, side: Side, planned: int) -> Run:
     revision, settings = side.revision, runner.project.settings
-    origin = provenance(runner.project.root)
-    if revision.commit:
-        origin = {"commit": revision.commit, "pull_request": origin["pull_request"]}
+    origin = side.origin or {"commit": revision.commit, "pull_request": pull_request()}
     return Run(
         kind="comparison",
         project=settings.project,
@@ -203,4 +209,4 @@ def _without_base(row: Row) -> Row:
     """A case is not new just because the base could not say what it holds."""
     if row.verdict is not Verdict.NEW:
         return row
-    return replace(row, verdict=Verdict.INCONCLUSIVE, message="the base does not build")
+    return replace(row, verdict=Verdict.INCONCLUSIVE, message="the base cannot be run")

@@ -73,6 +73,7 @@ class Options:
             workspace=workspace,
             seed=self.seed,
             timeout=self.timeout or settings.timeout,
+            build_timeout=settings.build_timeout,
             memory_limit=int(settings.memory_limit_gb * 1e9) if settings.memory_limit_gb else None,
             reference_cache=int(settings.reference_cache_gb * 1e9) if self.recurring else 0,
             reuse_contexts=settings.reuse_contexts,

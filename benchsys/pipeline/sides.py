@@ -5,17 +5,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from benchsys.cluster.scheduler import Abandoned, Done, Scheduler, Work
-from benchsys.errors import UnfinishedError, UsageError
+from benchsys.errors import UnfinishedError, UsageError, raise_if_machine_fault
 from benchsys.pipeline.discovery import Listings, discover_all
 from benchsys.pipeline.plan import Plan, make_plan
 from benchsys.pipeline.runner import Runner
 from benchsys.revisions.checkouts import Revision, check_out
+from benchsys.revisions.exporting import ExportError, Gap
 from benchsys.settings import Settings
 from benchsys.spec.case import fingerprint
 from benchsys.spec.request import Request
 from benchsys.spec.selection import Matcher
 from benchsys.worker.discovery import NO_TORCH, probe_interpreter
-from benchsys.worker.messages import Workspace
+from benchsys.worker.messages import NO_CODE, Workspace
 from benchsys.worker.tasks import BuildError
 from benchsys.worker.torch_use import loads_torch
 
@@ -32,6 +33,12 @@ class Side:
     plan: Plan = field(default_factory=Plan)
     unbuilt: str = ""
     """Why the revision cannot run at all."""
+    exported: bool = True
+    """If not, it is `unbuilt` through no fault of its code."""
+    gaps: frozenset[Gap] = frozenset()
+    """What it runs without, so that its failures prove nothing."""
+    origin: dict[str, Any] = field(default_factory=dict)
+    """The provenance of the working tree, if this is that."""
 
 
 def load_side(
@@ -48,7 +55,12 @@ def load_side(
 
     One whose cases are to be `watched` is listed under watch, so that the same imports serve both.
     """
-    checkout = check_out(runner.project, revision, paths, borrow, runner.withheld)
+    try:
+        checkout = check_out(runner.project, revision, paths, borrow, runner.withheld)
+    except ExportError as error:
+        raise_if_machine_fault(error)
+        side = Side(revision, NO_CODE, False, runner.active.facts, [], runner.project.settings)
+        return replace(side, unbuilt=f"the export failed: {error}", exported=False)
     runner.active.pool.ship(checkout.workspace.digest, checkout.archive)
     workspace, nodes = checkout.workspace, runner.active.facts
     if revision.python:
@@ -58,6 +70,7 @@ def load_side(
         workspace = replace(workspace, packages=packages)
     workspace = workspace if confined else replace(workspace, origins=())
     side = Side(revision, workspace, checkout.borrowed, nodes, checkout.warnings, checkout.settings)
+    side = replace(side, gaps=checkout.gaps, origin=checkout.origin)
     workspace = replace(workspace, watched=watched)
     try:
         listings = discover_all(runner.scheduler, checkout.files, request, workspace, wanted)

@@ -56,10 +56,7 @@ def resumed(
         )
     options = replace(options, **changes)
     sweep = Sweep(project, options, observer)
-    before, now = (r.commit.short if r.commit else "no commit" for r in (run, sweep.run))
-    if before != now:
-        raise UsageError(f"run {run.id} measured {before}, but the project is now at {now}")
-    sweep.run = run
+    sweep.resume(run)
     return sweep
 
 
@@ -74,7 +71,7 @@ def sweep_and_store(
     """`swept` is called when the pool is no longer needed, before any wait for the database."""
     project = sweep.project
     database.patiently(lambda: deliver(database, spool_of(project)))
-    sweep.connect(pool, timed=True, withheld=database.secrets)
+    sweep.connect(pool, timed=True, withheld=database.secrets, stored=True)
     try:
         outcome, recorder = _recorded(sweep, database)
     finally:

@@ -3,24 +3,31 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from typing import Any
 
 from benchsys.cluster.pool import Pool
-from benchsys.errors import MachineError, UnfinishedError
+from benchsys.errors import MachineError, UnfinishedError, UsageError
 from benchsys.pipeline.compile_budget import CompileBudget
 from benchsys.pipeline.discovery import discover_all
 from benchsys.pipeline.options import Options
 from benchsys.pipeline.plan import Plan, make_plan, nothing_to_draw, refuse_empty
 from benchsys.pipeline.roofline import Roofline
 from benchsys.pipeline.runner import Observer, Runner
+from benchsys.revisions import snapshots
 from benchsys.revisions.checkouts import Revision, check_out
-from benchsys.revisions.job_files import job_files, workspace_for
-from benchsys.revisions.provenance import provenance
+from benchsys.revisions.exporting import ExportError, Gap
+from benchsys.revisions.git import GitError
+from benchsys.revisions.job_files import job_files
+from benchsys.revisions.provenance import edits, provenance
+from benchsys.revisions.snapshots import Snapshot
 from benchsys.settings import Project
 from benchsys.spec.compilation import PastTimes
-from benchsys.spec.result import Commit, LastResult, Outcome, Result, Run
+from benchsys.spec.result import Commit, LastResult, Outcome, Result, Run, Status
 from benchsys.spec.roofline import Limits, LimitsKey
 from benchsys.spec.selection import any_of
 from benchsys.worker.messages import Workspace
+
+_EDITS = "edits"
 
 
 class Sweep:
@@ -42,28 +49,59 @@ class Sweep:
             suite=options.suite_in(project.settings),
             seed=options.seed,
             options=asdict(replace(options, files=tuple(self.files))),
-            **({"commit": past} if past else provenance(project.root)),
+            commit=past,
         )
+        self._snapshot = Snapshot(Workspace(root=str(project.root)))
+        self._gaps = frozenset[Gap]()
 
-    def connect(self, pool: Pool, timed: bool = False, withheld: Sequence[str] = ()) -> None:
-        """Probe the pool's nodes and send them the code. `withheld` is what they must not see."""
+    def resume(self, run: Run) -> None:
+        """Go on with a stored run, which is refused unless the working tree still has its code."""
+        root = self.project.root
+        _require_same_code(run, provenance(root), edits(root, self.files))
+        self.run = run
+
+    def connect(
+        self, pool: Pool, timed: bool = False, withheld: Sequence[str] = (), stored: bool = False
+    ) -> None:
+        """Probe the pool's nodes and send them the code. `withheld` is what they must not see.
+
+        What is to be `stored` runs from a snapshot, so that it is the code of the run's commit.
+        """
         withheld = [*withheld, *self.project.secrets]
         if self._past:
             self.workspace = self._check_out(self._past, pool, withheld)
+        elif stored or pool.can_grow or self.project.settings.build:
+            self.workspace = self._take_snapshot(pool, withheld)
         else:
-            self.workspace, archive = workspace_for(
-                self.project, self.files, pool.can_grow, withheld
-            )
-            if archive:
-                pool.ship(self.workspace.digest, archive)
+            self.workspace = self._snapshot.workspace
+            try:
+                self.run = replace(self.run, **provenance(self.project.root))
+            except GitError as error:
+                self.observer.warn(f"the commit is unknown: {error}")
         self.runner = Runner(self.project, self.options, pool, self.observer, timed=timed)
         self.runner.use(self.options, self.workspace)
         self._devices = {hardware.device for hardware in self.runner.active.classes}
 
+    def _take_snapshot(self, pool: Pool, withheld: Sequence[str]) -> Workspace:
+        taken = snapshots.take(self.project, self.files, pool.can_grow, withheld)
+        if self.run.id is None:
+            options = self.run.options | {_EDITS: taken.edits}
+            self.run = replace(self.run, options=options, **taken.origin)
+        else:
+            _require_same_code(self.run, taken.origin, taken.edits)
+        for warning in taken.warnings:
+            self.observer.warn(warning)
+        if taken.archive:
+            pool.ship(taken.workspace.digest, taken.archive)
+        self._snapshot = replace(taken, archive=b"")
+        return taken.workspace
+
     def _check_out(self, commit: Commit, pool: Pool, withheld: Sequence[str]) -> Workspace:
         checkout = check_out(self.project, Revision.at(commit), self.options.paths, True, withheld)
         pool.ship(checkout.workspace.digest, checkout.archive)
-        self.files = checkout.files
+        for warning in checkout.warnings:
+            self.observer.warn(warning)
+        self.files, self._gaps = checkout.files, checkout.gaps
         self.run = replace(self.run, options=self.run.options | {"files": self.files})
         return checkout.workspace
 
@@ -74,6 +112,9 @@ class Sweep:
         plan = make_plan(listings, self.runner.active, self._selected)
         if note := nothing_to_draw(listings, self._selected):
             self.observer.note(note)
+        if self._gaps and (failed := [result for result in plan.settled if result.finding]):
+            cause = f"{failed[0].case.file} does not load: {failed[0].message}"
+            raise ExportError(f"it lacks {min(gap.message for gap in self._gaps)}; and {cause}")
         if not (self.unattended and plan.settled):
             refuse_empty(plan, listings, request, self.options.select)
         self.run = replace(self.run, planned=plan.size)
@@ -100,6 +141,9 @@ class Sweep:
         self.observer.begin(self.run, len(results))
         try:
             for result in map(runner.stamped, points.run(plan.without(results))):
+                self._snapshot.require_unchanged()
+                if self._gaps and result.finding and result.status is Status.ERROR:
+                    raise ExportError(f"{result.case.label} fails, and the commit lacks files")
                 results.append(result)
                 keep(result)
                 self.observer.result(result)
@@ -124,3 +168,19 @@ class Sweep:
             for device, pool in self.project.settings.pools.items()
             if pool.required and device not in self._devices
         ]
+
+
+def _require_same_code(run: Run, origin: Mapping[str, Any], edited: str) -> None:
+    """A backfill's run has no record of edits, and nor has one of an earlier release."""
+    before, now = (c.short if c else "no commit" for c in (run.commit, origin.get("commit")))
+    if before != now:
+        raise UsageError(f"run {run.id} measured {before}, but the project is now at {now}")
+    if origin.get("dirty") and not run.dirty:
+        raise UsageError(
+            f"run {run.id} measured {before} as it was committed, but the working tree now has "
+            "changes: put them aside with `git stash --include-untracked`, or start a new run"
+        )
+    if run.dirty != origin.get("dirty", False) or run.options.get(_EDITS, edited) != edited:
+        raise UsageError(
+            f"the code has changed since run {run.id} began: undo that, or start a new run"
+        )

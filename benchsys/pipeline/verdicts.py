@@ -6,6 +6,7 @@ from dataclasses import replace
 from benchsys.kinds.registry import KINDS, noise_in_rounds, spec_of
 from benchsys.pipeline.compile_rows import compile_rows
 from benchsys.pipeline.point import Measured
+from benchsys.revisions.exporting import Gap
 from benchsys.spec.comparison import Row, Verdict
 from benchsys.spec.metrics import Direction, MetricSpec
 from benchsys.spec.result import Cause, Result, Status
@@ -63,6 +64,8 @@ def by_status(base: Result | None, head: Result | None) -> Row | None:
     if base and base.status.failed and not base.status.timed:
         if head.status.timed and not head.finding:
             return row(Verdict.FIXED, base.message)
+        if not _excuses(base, head):
+            return row(Verdict.BROKEN, head.message, head.excuse)
         return row(Verdict.INCONCLUSIVE, head.message, f"already {before} on the base")
     accepted = head.status is Status.IMPRECISE and (head.excuse or before is Status.IMPRECISE)
     if head.status.failed and not accepted:
@@ -70,6 +73,31 @@ def by_status(base: Result | None, head: Result | None) -> Row | None:
     if before is Status.SKIPPED:
         return row(Verdict.NEW)
     return row(Verdict.FIXED, base.message) if base and base.finding and not head.finding else None
+
+
+def _excuses(base: Result, head: Result) -> bool:
+    """A base that never got as far as the head's failure says nothing about it.
+
+    Any error may be a failed import or build, since a kernel may load its code when it is called.
+    """
+    if base.cause in (Cause.NOT_LOADED, Cause.NO_REFERENCE):
+        return head.cause in (Cause.NOT_LOADED, Cause.NO_REFERENCE)
+    return not (base.status is Status.ERROR and head.status is Status.WRONG)
+
+
+def despite_gaps(row: Row, base: frozenset[Gap], head: frozenset[Gap]) -> Row:
+    """A failure may be due to what its side lacks. Then it neither excuses nor accuses the head."""
+    doubtful = bool(base and row.base and row.base.finding)
+    error = row.head and row.head.finding and row.head.status is Status.ERROR
+    if row.head and error and head and (doubtful or not head <= base):
+        skipped = replace(row.head, status=Status.SKIPPED)
+        return Row(row.base, skipped, Verdict.INCONCLUSIVE, message=skipped.message)
+    if not (doubtful and row.head) or row.skipped or row.verdict is Verdict.REMOVED:
+        return row
+    if row.head.finding:
+        message = f"{row.head.message}\nthe base fails too, but it lacks files"
+        return Row(row.base, row.head, Verdict.BROKEN, message=message)
+    return Row(row.base, row.head, Verdict.INCONCLUSIVE, message="the base fails, and lacks files")
 
 
 def _single_values(base: Result, head: Result, threshold: float) -> Iterator[Row]:

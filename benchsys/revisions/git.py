@@ -119,6 +119,11 @@ class Repository:
                 self.run("log", "-1", named, "--")
         return sha
 
+    @property
+    def common_dir(self) -> Path:
+        """The git folder that all of its working trees share."""
+        return self.folder / os.fsdecode(self.output("rev-parse", "--git-common-dir")[:-1])
+
     def own_path(self, name: str) -> Path:
         """Where this file of the git folder is."""
         return self.folder / os.fsdecode(self.output("rev-parse", "--git-path", name)[:-1])

@@ -1,15 +1,13 @@
-"""Which job files a command works on, and how they reach the workers."""
+"""Which job files a command works on."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from benchsys.errors import UsageError
-from benchsys.revisions.shipping import pack
 from benchsys.settings import Project
 from benchsys.spec.loading import BUILTIN, builtin_folder
 from benchsys.spec.pytest_files import without_other_tests
-from benchsys.worker.messages import Workspace
 
 
 def job_files(project: Project, paths: Sequence[str]) -> list[str]:
@@ -70,23 +68,3 @@ def name_of(root: Path, file: Path) -> str:
     if file.resolve().parent == builtin_folder():
         return f"{BUILTIN}.{file.stem}"
     return os.fspath(file.relative_to(root) if file.is_relative_to(root) else file)
-
-
-def workspace_for(
-    project: Project, files: Sequence[str], remote: bool, withheld: Sequence[str]
-) -> tuple[Workspace, bytes]:
-    """With the archive to ship. Local workers need none, unless a build would write in place."""
-    settings = project.settings
-    if not (remote or settings.build):
-        return Workspace(root=str(project.root)), b""
-    inside = any(not file.startswith((BUILTIN, "/")) for file in files)
-    outside = sorted({Path(file).parent for file in files if file.startswith("/")})
-    root = project.root if inside or project.file else None
-    shipment = pack(root, settings.ship, outside, withheld)
-    workspace = Workspace(
-        root="",
-        digest=shipment.digest,
-        build=settings.build,
-        build_ignores=tuple(settings.build_ignores),
-    )
-    return workspace, shipment.archive

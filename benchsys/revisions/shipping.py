@@ -2,20 +2,24 @@
 
 import hashlib
 import io
-import itertools
 import os
-import subprocess
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchsys.errors import UsageError
-from benchsys.worker.workspaces import OUTSIDE
+from benchsys.revisions.git import Repository
+from benchsys.revisions.secrets import Secrets
+from benchsys.worker.workspaces import OUTSIDE, cache
 
 MAX_BYTES = 200_000_000
 MAX_FILES = 50_000
 _JOB_SUFFIXES = (".py", ".json", ".npy", ".arr", ".f32")
+_SOURCES = (
+    *(".py", ".pyx", ".pxd", ".c", ".cc", ".cpp", ".h", ".hpp", ".cu", ".cuh", ".rs", ".sh"),
+    *(".cmake", ".so", ".pyd", ".dylib"),
+)
 _NEVER = (".benchsys", "__pycache__", ".git", ".env")
 
 Entry = tuple[str, Path]
@@ -26,29 +30,20 @@ Entry = tuple[str, Path]
 class Shipment:
     archive: bytes
     digest: str
+    names: frozenset[str]
 
 
-def pack(
-    root: Path | None,
-    extra: Sequence[str],
-    outside: Iterable[Path],
-    withheld: Sequence[str] = (),
-) -> Shipment:
-    """The project's files, those that match `extra`, and the job folders that lie `outside` it."""
-    own = [project_entries(root), matching(root, extra, root)] if root else []
-    return archive(itertools.chain(*own, beside(outside)), withheld)
+def is_source(path: Path) -> bool:
+    return path.suffix in _SOURCES or path.name in ("Makefile", "CMakeLists.txt")
 
 
 def archive(entries: Iterable[Entry], withheld: Sequence[str]) -> Shipment:
-    """Of two entries with one name, the first counts.
-
-    A file whose name starts with one of `withheld` stays here, and that text is blanked in TOML
-    files: it is the database's address.
-    """
+    """Of two entries with one name, the first counts. `withheld` is as for `Secrets`."""
+    secrets = Secrets(withheld)
     files: dict[str, Path] = {}
     size = 0
     for name, path in entries:
-        if name in files or not path.is_file() or str(path).startswith(tuple(withheld)):
+        if name in files or not path.is_file() or secrets.is_store(path):
             continue
         files[name], size = path, size + path.stat().st_size
         if size > MAX_BYTES or len(files) > MAX_FILES:
@@ -60,17 +55,16 @@ def archive(entries: Iterable[Entry], withheld: Sequence[str]) -> Shipment:
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as zipped:
         for name, path in sorted(files.items()):
-            content = path.read_bytes()
-            for secret in withheld if path.suffix == ".toml" else ():
-                content = content.replace(secret.encode(), b"withheld")
+            content = secrets.blanked(name, path.read_bytes())
             member = zipfile.ZipInfo(name)  # undated, so that equal sources give equal digests
             member.external_attr = (0o755 if os.access(path, os.X_OK) else 0o644) << 16
             zipped.writestr(member, content, zipfile.ZIP_DEFLATED, compresslevel=1)
-    return Shipment(data.getvalue(), hashlib.sha256(data.getvalue()).hexdigest())
+    return Shipment(data.getvalue(), hashlib.sha256(data.getvalue()).hexdigest(), frozenset(files))
 
 
-def project_entries(root: Path) -> Iterator[Entry]:
-    return _shippable(root, _project_files(root))
+def project_entries(folder: Path, top: Path) -> Iterator[Entry]:
+    """The names start at `top`, which is or holds the folder."""
+    return _shippable(top, _project_files(folder))
 
 
 def every_file(root: Path) -> Iterator[Entry]:
@@ -112,26 +106,37 @@ def beside(folders: Iterable[Path]) -> Iterator[Entry]:
         yield from ((OUTSIDE + str(p), p) for p in _walk(folder) if p.suffix in _JOB_SUFFIXES)
 
 
+def untracked(repository: Repository) -> list[str]:
+    """What git would track, apart from virtual environments and our own cache."""
+    names = repository.listed("ls-files", "-z", "--others", "--exclude-standard")
+    foreign = [name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg")]
+    foreign.append(os.path.relpath(cache().parent, repository.folder) + "/")
+    return [name for name in names if not name.startswith(tuple(foreign))]
+
+
 def _project_files(root: Path) -> Iterator[Path]:
     """What git tracks or would track, submodules included; without git, all that is not hidden."""
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    try:
-        listed = subprocess.run(command, cwd=root, capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
-        listed = b""
-    if not listed:
+    repository = Repository(root)
+    names = (
+        [*repository.listed("ls-files", "-z"), *untracked(repository)] if repository.exists else []
+    )
+    if not names:
         yield from _walk(root)
-    for name in filter(None, listed.split(b"\0")):
-        path = root / os.fsdecode(name)
-        yield from _project_files(path) if (path / ".git").exists() else [path]
+    for path in (root / name for name in names):
+        if path.is_symlink() or not path.is_dir():
+            yield path
+        else:
+            yield from _project_files(path) if (path / ".git").exists() else _walk(path)
 
 
 def _walk(folder: Path) -> Iterator[Path]:
+    ours = cache().parent
     for parent, folders, names in os.walk(folder):
         folders[:] = [
             name
             for name in folders
             if not name.startswith((".", "__pycache__"))
-            and not Path(parent, name, "pyvenv.cfg").exists()
+            and not os.access(Path(parent, name, "pyvenv.cfg"), os.F_OK)
+            and Path(parent, name) != ours
         ]
         yield from (Path(parent, name) for name in names if not name.startswith("."))

@@ -27,8 +27,8 @@ class BuildCache:
 
         self._key = fingerprint(made_by, {n: d for n, d in self._sources.items() if counts(n)})
 
-    def borrow(self, entries: Iterable[Path]) -> bool:
-        """Copy them from one of these entries, if its build had the same sources."""
+    def borrow(self, entries: Iterable[Path]) -> Path | None:
+        """Copy them from one of these entries, if its build had the same sources. Returns that."""
         for other in entries:
             if not (other / _RECORD).exists():
                 continue
@@ -37,8 +37,8 @@ class BuildCache:
                 for name in set(names) - self._sources.keys():
                     (target := self._tree / name).parent.mkdir(parents=True, exist_ok=True)
                     shutil.copy2(other / "root" / name, target, follow_symlinks=False)
-                return True
-        return False
+                return other
+        return None
 
     def record(self) -> None:
         """A build that edits or removes a source cannot be replayed by copying."""

@@ -5,6 +5,7 @@ one working tree, and every verdict would be "same".
 """
 
 import json
+import os
 import sys
 from collections.abc import Sequence
 from importlib import metadata
@@ -19,9 +20,14 @@ _DEPTHS = ("", "*/", "*/*/")  # at which a package may lie in a project: src/, b
 class Confinement:
     """An import finder that turns every other copy of the project into this one."""
 
-    def __init__(self, own: Path, origins: Sequence[Path], cache: Path) -> None:
-        """`origins` are the user's working trees; `cache` holds the other revisions."""
-        self._own, self._cache = own, cache
+    def __init__(
+        self, own: Path, origins: Sequence[Path], cache: Path, strict: bool = True
+    ) -> None:
+        """`origins` are the user's working trees; `cache` holds the other revisions.
+
+        A snapshot of the working tree is not `strict`: it may use what it has no copy of.
+        """
+        self._own, self._cache, self.strict = own, cache, strict
         self._origins = sorted(origins, reverse=True)  # one may lie within another
 
     def install(self) -> None:
@@ -40,7 +46,7 @@ class Confinement:
             place = place.parent if place.stem == "__init__" else place
             if ours := self.counterpart(place):
                 return self._own_spec(name, [ours.parent], place)
-            elsewhere = path is None and not place.is_relative_to(self._own)
+            elsewhere = self.strict and path is None and not place.is_relative_to(self._own)
             if elsewhere and name in self._installed_from_project(place.parent):
                 found = (match for depth in _DEPTHS for match in self._own.glob(f"{depth}{name}*"))
                 return self._own_spec(name, [match.parent for match in found], place)
@@ -72,7 +78,8 @@ class Confinement:
         in_environment = any(part.endswith("-packages") for part in inside.parts) or any(
             path.is_relative_to(prefix) and origin in prefix.parents for prefix in prefixes
         )
-        return None if in_environment else self._own / inside
+        lacking = not self.strict and not os.path.lexists(self._own / inside)
+        return None if in_environment or lacking else self._own / inside
 
     def _installed_from_project(self, site: Path) -> set[str]:
         """The top-level names that pip copied from the project; it records where from (PEP 610)."""

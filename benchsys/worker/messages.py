@@ -14,12 +14,20 @@ class Workspace:
     root: str
     digest: str = ""
     """Of the archive, if the code is shipped."""
+    sources: str = ""
+    """The digest of the files alone, if the archive also has git folders for the build."""
+    history: str = ""
+    """A fingerprint of what those git folders say."""
     build: str = ""
     build_ignores: tuple[str, ...] = ()
     folder: str = "."
     """The project's root within the archive."""
     origins: tuple[str, ...] = ()
     """The working trees of which this is one revision. Nothing may be imported from there."""
+    copy_of: str = ""
+    """For a sweep, the folder of the working tree that was copied. Its imports are redirected."""
+    links: tuple[str, ...] = ()
+    """Paths from there that lead to the original, which workers on the same machine can reach."""
     python: str = ""
     """The interpreter, if it is not the worker's own."""
     packages: str = ""
@@ -36,6 +44,7 @@ class TaskSettings:
     workspace: Workspace = NO_CODE
     seed: int = 0
     timeout: float = 600.0
+    build_timeout: float = 3600.0
     memory_limit: int | None = None
     reference_cache: int = 0
     """The bytes of oracles' results that a node may keep."""

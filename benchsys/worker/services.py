@@ -25,6 +25,7 @@ from benchsys.spec.loading import load_jobs
 from benchsys.spec.metrics import GRAPH_BREAKS, RECOMPILATIONS
 from benchsys.spec.request import Listing, Request
 from benchsys.worker import preloading, profiler
+from benchsys.worker.build_git import watched_git
 from benchsys.worker.calls import CaseSetup
 from benchsys.worker.inheritance import Inheritance
 from benchsys.worker.serving import announce, importing
@@ -38,9 +39,10 @@ def set_environment(variables: Mapping[str, str]) -> None:
 
 
 class Builder:
-    def run(self, command: str) -> int:
+    def run(self, command: str, entry: Path) -> int:
         """`python` and `pip` in the command are those of the worker's environment."""
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+        path = os.pathsep.join([str(watched_git(entry, path)), path])
         return subprocess.call(command, shell=True, env=os.environ | {"PATH": path})
 
 

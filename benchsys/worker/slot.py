@@ -259,11 +259,12 @@ class Slot:
         for device in accelerators().values():
             ours = self.card is not None and device is self.card.claim.device
             variables |= device.environment(card if ours else "")
-        if workspace.origins:
+        if workspace.origins or workspace.copy_of:
             top = workspaces.top_of(workspace, self.root)
             # torch files its extensions by name alone, so two revisions would rebuild them in turn.
             variables["TORCH_EXTENSIONS_DIR"] = str(top.parent / "extensions")
-            confinement = Confinement(top, list(map(Path, workspace.origins)), workspaces.cache())
+            origins = [*map(Path, workspace.origins or [workspace.copy_of])]
+            confinement = Confinement(top, origins, workspaces.cache(), bool(workspace.origins))
         watched = workspaces.entry_of(workspace, self.root) if workspace.watched else None
         return ChildSetup(self.root, threads, variables, confinement, watched)
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import math
 import textwrap
 import threading
 import time
@@ -16,6 +15,7 @@ from benchsys.devices.device import CardError
 from benchsys.devices.host import require_space
 from benchsys.devices.registry import accelerators
 from benchsys.errors import UnfinishedError
+from benchsys.spec.result import Status
 from benchsys.worker import workspaces
 from benchsys.worker.card_children import CardChildren
 from benchsys.worker.card_claims import CardClaim, Offer
@@ -110,20 +110,30 @@ def _card_for(slot: Slot, accelerator: str, offer: Offer) -> Iterator[None]:
 
 
 def _build(slot: Slot) -> None:
-    command = slot.settings.workspace.build
+    """A failure is kept for the rest of the command, or each of its tasks would build again."""
+    settings = slot.settings
+    command, entry = settings.workspace.build, workspaces.entry_of(settings.workspace, slot.root)
+    failed, attempt = entry / "failed", f"{settings.command} {settings.workspace.digest}\n"
+    if settings.command and failed.exists() and (kept := failed.read_text()).startswith(attempt):
+        raise BuildError(kept.removeprefix(attempt))
     slot.emit(Building(command))
     try:
         with slot.plain_child(services.Builder) as child:
-            child.allow(math.inf)
-            if not (code := child.service.run(command)):
+            child.allow(settings.build_timeout)
+            if not (code := child.service.run(command, entry)):
                 return
             cause, printed = f"`{command}` exited with code {code}", child.log
     except ChildError as error:
         cause, printed = error.failure.message, error.failure.log
+        if error.failure.status is Status.TIMEOUT:
+            cause = f"`{command}` took over {settings.build_timeout:g} s; raise `build_timeout`"
+            printed = printed.partition("Stack (most recent call first)")[0]
     require_space(slot.root, _BUILD_SPACE)
     lines = printed.replace(f"{slot.root}/", "").splitlines()[-_LINES:]
     output = "\n".join(textwrap.shorten(x, _LINE) if len(x) > _LINE else x for x in lines)
-    raise BuildError(f"the build failed: {cause}\n{output}".strip())
+    message = f"the build failed: {cause}\n{output}".strip()
+    failed.write_text(attempt + message)
+    raise BuildError(message)
 
 
 class BuildError(UnfinishedError):

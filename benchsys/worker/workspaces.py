@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchsys.spec.case import fingerprint
+from benchsys.worker import build_git
 from benchsys.worker.build_cache import BuildCache
 from benchsys.worker.locks import locked, try_lock
 from benchsys.worker.messages import Workspace
@@ -19,11 +20,16 @@ from benchsys.worker.user_cache import user_cache
 OUTSIDE = "_outside"
 """The archive's folder for job files from outside the project, under their absolute paths."""
 KEPT = 16
+_OWN_NAMES = ("linked", "extensions", "products.json", "asked-git")
 
 
 def path_of(workspace: Workspace, file: str) -> str:
     """A job file's path from the project's root."""
     if not (workspace.digest and Path(file).is_absolute()):
+        return file
+    if workspace.copy_of and Path(file).is_relative_to(workspace.copy_of):
+        return os.path.relpath(file, Path(workspace.copy_of, workspace.folder))
+    if workspace.links:
         return file
     return "../" * len(Path(workspace.folder).parts) + OUTSIDE + file
 
@@ -56,25 +62,40 @@ def opened(
         return
     recipe = workspace.build, workspace.build_ignores, workspace.folder
     made_by = *recipe, workspace.python, workspace.packages, environment
-    entry = cache() / fingerprint(workspace.digest, *made_by)[:24]
-    root = entry / "root" / workspace.folder
-    entry.mkdir(parents=True, exist_ok=True)
-    with (entry / "in-use").open("w") as in_use:  # writing dates it
-        fcntl.flock(in_use, fcntl.LOCK_SH)
-        with locked(entry / "preparing", waiting):
-            if not (entry / "ready").exists():
-                _evict()
-                _unpack(archive(workspace.digest), entry / "root")
-                root.mkdir(parents=True, exist_ok=True)
-                if workspace.build and workspace.build_ignores:
-                    built = BuildCache(entry, root, workspace.build_ignores, made_by)
-                    if not _borrowed(built):
-                        build(root)
-                    built.record()
-                elif workspace.build:
-                    build(root)
-                (entry / "ready").touch()
-        yield root
+    sources = workspace.sources or workspace.digest, *([workspace.copy_of] * bool(workspace.links))
+    # Commits with the same files share an entry, unless its build asked git which commit it was.
+    for key in (sources, (*sources, workspace.history)):
+        entry = cache() / fingerprint(*key, *made_by)[:24]
+        entry.mkdir(parents=True, exist_ok=True)
+        with (entry / "in-use").open("w") as in_use:  # writing dates it
+            fcntl.flock(in_use, fcntl.LOCK_SH)
+            with locked(entry / "preparing", waiting):
+                if not (entry / "ready").exists():
+                    _evict()
+                    _prepare(entry, workspace, archive(workspace.digest), build, made_by)
+                    (entry / "ready").touch()
+                _link(entry, workspace)
+            if build_git.tied_to(entry) in ("", workspace.history):
+                yield entry / "root" / workspace.folder
+                return
+
+
+def _prepare(
+    entry: Path, workspace: Workspace, data: bytes, build: Callable[[Path], None], made_by: object
+) -> None:
+    _unpack(data, entry / "root")
+    (root := entry / "root" / workspace.folder).mkdir(parents=True, exist_ok=True)
+    if not workspace.build:
+        return
+    ignores = workspace.build_ignores
+    built = BuildCache(entry, root, ignores, made_by) if ignores else None
+    if built and (lender := _borrowed(built, workspace.history)) is not None:
+        build_git.tie(entry, lender)
+    else:
+        with build_git.provided(entry, data, workspace.history):
+            build(root)
+    if built:
+        built.record()
 
 
 def _unpack(data: bytes, root: Path) -> None:
@@ -82,12 +103,30 @@ def _unpack(data: bytes, root: Path) -> None:
     root.mkdir()
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         for member in archive.infolist():
-            Path(archive.extract(member, root)).chmod(stat.S_IMODE(member.external_attr >> 16))
+            if not build_git.in_git_folder(member.filename):
+                Path(archive.extract(member, root)).chmod(stat.S_IMODE(member.external_attr >> 16))
 
 
-def _borrowed(built: BuildCache) -> bool:
+def _link(entry: Path, workspace: Workspace) -> None:
+    """They are no part of the entry's key, so that a new log or data file costs no new copy."""
+    mark, wanted = entry / "linked", fingerprint(workspace.links)
+    if not workspace.links or (mark.exists() and mark.read_text() == wanted):
+        return
+    original, tree = Path(workspace.copy_of), entry / "root"
+    for name in workspace.links:
+        link, goal = (Path(os.path.normpath(top / name)) for top in (tree, original))
+        if not (os.path.lexists(link) or (link.parent == entry and link.name in _OWN_NAMES)):
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(tree if goal == original else goal)
+    mark.write_text(wanted)
+
+
+def _borrowed(built: BuildCache, history: str) -> str | None:
+    """The history that the borrowed build is tied to; None if there is none to borrow."""
     with locked(cache() / "evicting", lambda: None):
-        return built.borrow(mark.parent for mark in cache().glob("*/ready"))
+        entries = (mark.parent for mark in cache().glob("*/ready"))
+        lender = built.borrow(e for e in entries if build_git.tied_to(e) in ("", history))
+        return build_git.tied_to(lender) if lender else None
 
 
 def _evict() -> None:

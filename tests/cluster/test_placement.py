@@ -81,7 +81,9 @@ def test_a_shipment_depends_on_content_alone_and_leaves_out_the_store(project):
         project.write(name, "text")
 
     def pack():
-        return shipping.pack(project.root, [], [], [str(project.root / "results.db")])
+        return shipping.archive(
+            shipping.project_entries(project.root, project.root), [str(project.root / "results.db")]
+        )
 
     first = pack()
     assert zipfile.ZipFile(io.BytesIO(first.archive)).namelist() == ["a.py"]
@@ -95,4 +97,4 @@ def test_too_much_to_ship_is_refused_unread(project):
     with (project.root / "weights.bin").open("wb") as sparse:
         sparse.truncate(10**11)
     with pytest.raises(UsageError, match=r"exceeds 200 MB.*weights\.bin"):
-        shipping.pack(project.root, [], [])
+        shipping.archive(shipping.project_entries(project.root, project.root), [])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchsys.revisions.shipping import pack
+from benchsys.revisions.shipping import archive, project_entries
 from benchsys.worker import workspaces
 from benchsys.worker.messages import Workspace
 
@@ -21,7 +21,7 @@ def opened(project, monkeypatch):
             (root / "link").symlink_to("out")
             also(root)
 
-        shipment = pack(project.root, [], [])
+        shipment = archive(project_entries(project.root, project.root), [])
         workspace = Workspace(root="", digest=shipment.digest, build="b", build_ignores=ignores)
         with workspaces.opened(workspace, "", lambda _: shipment.archive, build, list) as root:
             assert (root / "jobs/deep/a.py").read_text().startswith(project.edit)

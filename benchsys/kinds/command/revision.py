@@ -61,7 +61,7 @@ class OwnFiles:
 
     def refuse_installed_copy(self, program: Program) -> None:
         """A program that the revision has, called by a name that leads to another copy of it."""
-        if not self._confinement:
+        if not (self._confinement and self._confinement.strict):
             return
         names = {*_COMMAND_WORD.findall(program.script), program.words[0]}
         found = {name: _on_path(name, program) for name in names if "/" not in name}
@@ -90,7 +90,9 @@ class OwnFiles:
     def _missing(self, noun: str, name: Path) -> UsageError:
         shown = str(name).removeprefix(f"{self.root}/")
         hint = "" if shown.startswith("/") else "; if the project makes it, set `build`"
-        place = " in this revision" if hint and self._confinement else ""
+        place = (
+            " in this revision" if hint and self._confinement and self._confinement.strict else ""
+        )
         return UsageError(f"there is no {noun} {shown}{place}{hint}")
 
 
