@@ -31,6 +31,7 @@ def tally(comparison: Comparison) -> str:
     if finished and (comparison.measured or comparison.unaffected):
         return counted
     problem = "nothing was measured" if finished else "could not finish"
+    problem += " (interrupted)" * (comparison.head.state == "interrupted")
     return f"{problem}: {counted}" if counted else problem
 
 

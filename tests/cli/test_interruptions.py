@@ -77,6 +77,16 @@ def test_an_interrupted_night_prints_its_run(project):
     assert (done.code, done.document["run"]["state"], project.processes()) == (3, "interrupted", [])
 
 
+def test_an_interrupted_bisection_says_so(project):
+    gate = waiting_job(project, quick=0, plain=True)
+    commits = [project.commit(), project.commit()]
+    process = project.start("bisect", *commits)
+    wait_for(gate.reached)
+    process.terminate()
+    done = finish(process)
+    assert (done.code, "(interrupted)" in done.err, project.processes()) == (3, True, []), done
+
+
 @pytest.mark.parametrize("output", ["full", "closed"])
 def test_output_that_cannot_be_written_is_no_finding(output):
     reading, writing = os.pipe()
