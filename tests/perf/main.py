@@ -36,6 +36,7 @@ from perf import (
     summaries,
     tracking,
     training,
+    tutorial,
     verdicts,
     week,
 )
@@ -114,6 +115,8 @@ BENCHMARKS = {
     "pytest_plugin": pytest_suites.unused_plugin,
     "peers": peers.head_to_head,
     "profile": phases.nightly_suite,
+    "tutorial": tutorial.to_the_letter,
+    "workflows": tutorial.other_workflows,
     "week": week.nights,
     "soak": soak.soak,
     "exchange": exchange.a_million_results,
