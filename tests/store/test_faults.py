@@ -289,7 +289,8 @@ def test_the_files_beside_a_store_are_not_shipped(store_project):
     with opened("a.db", store_project.root) as database:
         write(database)
         assert (store_project.root / "a.db-wal").exists()
-        shipment = shipping.pack(store_project.root, [], [], database.secrets)
+        entries = shipping.project_entries(store_project.root, store_project.root)
+        shipment = shipping.archive(entries, database.secrets)
     assert zipfile.ZipFile(io.BytesIO(shipment.archive)).namelist() == ["job.py"]
 
 
