@@ -101,6 +101,7 @@ class Scheduler:
         self._tickets = itertools.count()
         self._pace: dict[tuple[Any, ...], float] = {}
         self._reminder = Reminder(_log)
+        self._probes = Counter[str]()
         self._paused: dict[str, float] = {}
         self._failed: dict[str, set[Work]] = defaultdict(set)
         self.spent: dict[Phase, float] = defaultdict(float)
@@ -159,8 +160,11 @@ class Scheduler:
 
     def _refresh(self) -> None:
         for member in self.active.refresh():
-            task = Task(probe, [None], TaskSettings())
-            self._launch(_Running(member.id, []), task, [])
+            self._probe(member.id)
+
+    def _probe(self, node_id: str) -> None:
+        self._probes[node_id] += 1
+        self._launch(_Running(node_id, []), Task(probe, [None], TaskSettings()), [])
 
     def _launch(self, sent: _Running, task: Task, cards: list[str]) -> None:
         self._running[ticket := next(self._tickets)] = sent
@@ -262,7 +266,10 @@ class Scheduler:
     def _lost(self, sent: _Running, ended: Ended) -> Iterator[Abandoned]:
         error, node_lost, fault = ended.error, ended.node_lost, machine_fault(ended.error)
         cause = fault or (str(error).strip().splitlines() or [type(error).__name__])[0]
-        if node_lost or not sent.works:
+        if not (node_lost or sent.works) and self._probes[sent.node_id] < MAX_LOSSES:
+            if sent.node_id in self.active.probing:
+                self._probe(sent.node_id)
+        elif node_lost or not sent.works:
             self.active.retire(sent.node_id, "it left the cluster" if node_lost else cause)
         elif isinstance(error, BuildError) and sent.works[0].workspace:
             sent.finished = len(sent.works)

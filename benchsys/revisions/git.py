@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from benchsys.errors import UsageError
+from benchsys.errors import MachineError, UsageError
 from benchsys.spec.result import Commit
 from benchsys.worker.environment import without_repository
 
@@ -29,6 +29,9 @@ _LINES = 8
 _DAMAGE = re.compile(
     r"corrupt|bad (object|signature|tree|index)|is empty|index file|broken|not a git repository"
     r"|No such ref|unable to read|inflate|packed-refs"
+)
+_NO_ROOM = re.compile(
+    rb"No space left on device|Out of diskspace|quota exceeded|File too large|Out of memory"
 )
 _REPAIR = "The repository seems damaged: `git fsck` tells how, and a fresh clone replaces it."
 _LOGIN = re.compile(r"(?<=://)[^/@\s]+@")
@@ -67,6 +70,9 @@ class Repository:
             missing = isinstance(error, FileNotFoundError) and error.filename == "git"
             cause = "it is not on the PATH; install it" if missing else error
             raise GitError(f"cannot run git for {self.folder}: {cause}") from None
+        killed = done.returncode < 0  # as by a limit on file sizes
+        if killed or (done.returncode and _NO_ROOM.search(done.stderr)):
+            raise MachineError(_refusal(arguments, done))
         if done.returncode:
             raise GitError(_refusal(arguments, done), done.returncode >= _FATAL)
         return done.stdout

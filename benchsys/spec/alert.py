@@ -51,6 +51,7 @@ class Reason(StrEnum):
 
     NO_NODE = "no node of its hardware class is there now"
     NO_COMMITS = "this clone lacks its commits: `git fetch --unshallow`"
+    CRASHED = "it crashed when it was measured again"
     WITHDRAWN = "later points do not bear it out"
 
 

@@ -94,7 +94,7 @@ class Comparison:
     """By side and node, hardware and package versions."""
     problems: list[str] = field(default_factory=list)
     purpose: str = "compare"
-    """Or `pull request`, `screen`, `confirm` or `bisect`."""
+    """Or `pull request`, `screen`, `unfinished screen`, `confirm` or `bisect`."""
     strict: bool = False
     unaffected: int = 0
     """How many cases `--changed` skipped. They have no row."""

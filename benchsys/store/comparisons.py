@@ -31,7 +31,7 @@ def save(database: Database, comparison: Comparison) -> Comparison:
                 tried[:] = [_save(database, comparison)]
         return tried[0]
 
-    return database.patiently(attempt)
+    return database.patiently(attempt, for_room=True)
 
 
 def _save(database: Database, comparison: Comparison) -> Comparison:

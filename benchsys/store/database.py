@@ -19,7 +19,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from benchsys.errors import BenchsysError, NotStoredError, UsageError
 from benchsys.store import faults
-from benchsys.store.faults import AwayError
+from benchsys.store.faults import AwayError, NoRoomError
 from benchsys.store.faults import UnavailableError as UnavailableError
 from benchsys.store.sqlite_file import COMPANIONS, SqliteFile
 
@@ -164,14 +164,19 @@ class Database:
             finally:
                 self._joined.connection = outer
 
-    def patiently(self, action: Callable[[], T]) -> T:
-        """Repeat it while the server is away. Calls that fail in a row share one wait."""
+    def patiently(self, action: Callable[[], T], for_room: bool = False) -> T:
+        """Repeat it while the server is away, or with `for_room` while the disk is full too.
+
+        Calls that fail in a row share one wait.
+        """
         if getattr(self._joined, "connection", None):  # only the whole transaction can be repeated
             return action()
         while True:
             try:
                 done = action()
-            except AwayError:
+            except (AwayError, NoRoomError) as error:
+                if isinstance(error, NoRoomError) and not for_room:
+                    raise
                 self._away_since = self._away_since or time.monotonic()
                 if time.monotonic() >= self._away_since + self.patience:
                     raise

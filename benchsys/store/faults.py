@@ -14,8 +14,13 @@ class AwayError(UnavailableError):
     """The server does not answer, as while it restarts."""
 
 
+class NoRoomError(UnavailableError):
+    """Its disk is full."""
+
+
 DAMAGED = "is damaged ({cause}): restore it from a backup, or delete it to start a new history"
 _FULL = "cannot be written, because its disk is full ({cause}): free some space"
+_NO_WRITE = "cannot be read or written ({cause}): its disk may be full or failing"
 READ_ONLY = "is read-only ({cause}): this command needs one that it may write"
 _LOCKED = "is locked by another program ({cause}): try again when that has finished"
 _FAILS = "fails: {cause}"
@@ -24,7 +29,7 @@ _SQLITE = {
     sqlite3.SQLITE_BUSY: _LOCKED,
     sqlite3.SQLITE_CORRUPT: DAMAGED,
     sqlite3.SQLITE_FULL: _FULL,
-    sqlite3.SQLITE_IOERR: "cannot be read or written ({cause}): its disk may be full or failing",
+    sqlite3.SQLITE_IOERR: _NO_WRITE,
     sqlite3.SQLITE_NOTADB: DAMAGED,
     sqlite3.SQLITE_READONLY: READ_ONLY,
 }
@@ -65,4 +70,5 @@ def explained(error: BaseException, name: str, cause: str, opening: bool) -> Ben
 
 
 def unavailable(name: str, words: str, cause: object) -> UnavailableError:
-    return UnavailableError(f"the database {name} {words.format(cause=cause)}")
+    kind = NoRoomError if words in (_FULL, _NO_WRITE) else UnavailableError
+    return kind(f"the database {name} {words.format(cause=cause)}")

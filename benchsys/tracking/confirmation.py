@@ -9,7 +9,7 @@ from benchsys.errors import UsageError, raise_if_machine_fault
 from benchsys.spec.alert import Alert, Change, Reason, Standing
 from benchsys.spec.comparison import Comparison, Row
 from benchsys.spec.metrics import COMPILATION
-from benchsys.spec.result import Commit
+from benchsys.spec.result import Commit, Status
 from benchsys.store import alerts, histories
 from benchsys.tracking.remeasuring import Remeasurer
 from benchsys.tracking.suspects import Answer, answer, questions, suspect_of
@@ -174,6 +174,8 @@ class _Attempt:
             return self._absent(change, "paired rounds do not show it")
         if found is Answer.UNCLEAR:
             return _unconfirmed(change, "paired rounds were inconclusive")
+        if row and any(side and side.status is Status.CRASH for side in (row.base, row.head)):
+            return _unconfirmed(change, Reason.CRASHED)  # it may have been killed from outside
         causes = [row.message if row else "", *whole.problems, *(r.message for r in whole.rows)]
         return _unconfirmed(change, next(filter(None, causes), "the case cannot be run again"))
 

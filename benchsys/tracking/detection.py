@@ -1,7 +1,7 @@
 """Scanning every series and every status of a project."""
 
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,7 +32,11 @@ class Detected:
 def detect(project: Project, database: Database) -> Detected:
     arrange(project, database)
     name = project.settings.project
-    live = alerts.load(database, name, states=[state for state in State if state.live])
+    stored, dismissed = alerts.load(database, name), defaultdict(set)
+    live = [alert for alert in stored if alert.state.live]
+    for change in (change for alert in stored for change in alert.changes):
+        if change.kind == "status" and change.standing is Standing.NOT_REPRODUCED:
+            dismissed[change.benchmark.id].add(change.after_run)
     watching = {c.benchmark.id for alert in live for c in alert.changes if c.series_id is None}
     with bulk.snapshot(database) as connection:
         timeline = Timeline(histories.runs(connection, name))
@@ -49,7 +53,7 @@ def detect(project: Project, database: Database) -> Detected:
     # A case that some other selection has run since is not gone.
     detections = [s for s in detections if not _status_over(s.change, outcomes, timeline)]
     for number in outcomes.keys() & benchmarks.keys():
-        detections += statuses.failures(benchmarks[number], outcomes[number])
+        detections += statuses.failures(benchmarks[number], outcomes[number], dismissed[number])
     trends = {
         series.series_id: Trend(
             series,

@@ -12,16 +12,18 @@ from benchsys.spec.alert import Alert, Change, Standing
 from benchsys.spec.comparison import Comparison, Row, Verdict
 from benchsys.spec.compilation import PastTimes
 from benchsys.spec.metrics import COMPILATION, CONTROL
-from benchsys.spec.result import Outcome, Result
+from benchsys.spec.result import Outcome, Result, Status
 from benchsys.store import alerts, comparisons, histories, reading
 from benchsys.store.histories import HistoryRun
 from benchsys.tracking import grouping
 from benchsys.tracking.confirmation import timeline_of
-from benchsys.tracking.remeasuring import Question, Remeasurer
+from benchsys.tracking.remeasuring import Key, Question, Remeasurer
 from benchsys.tracking.timeline import Timeline
 from benchsys.tracking.trends import DetectedChange
 
 PURPOSE = "screen"
+_UNFINISHED = "unfinished screen"
+"""The next screening starts from the same commit again."""
 _LONGER = 1.2
 _REACH = 100  # measured commits that the first screening looks back
 
@@ -42,13 +44,18 @@ def screen(remeasurer: Remeasurer, tonight: Outcome, minutes: float) -> list[Ale
     asked = {
         key: _question(earlier.get(key), result, compiled.get((result.case.id, result.hardware)))
         for result in tonight.results
-        if "seconds" in result.metrics and (key := remeasurer.key(result.case, result.hardware))
+        if "seconds" in result.metrics or _maybe_killed(result)
+        if (key := remeasurer.key(result.case, result.hardware))
     }
     if not asked:
         return []
     deadline = time.monotonic() + 60 * minutes
     options, database = remeasurer.options_like(run_id), remeasurer.database
     comparison = remeasurer.compare(commits, options, asked, PURPOSE, deadline, save=False)
+    unbuilt = any(remeasurer.side(commit, options).unbuilt for commit in commits)
+    cut_short = comparison.head.state != "finished" and time.monotonic() < deadline and not unbuilt
+    if cut_short or tonight.run.state != "finished" or _disturbed(remeasurer, comparison, earlier):
+        comparison = replace(comparison, purpose=_UNFINISHED)
     # Once it is stored these commits are not screened again, so its alerts must be stored too.
     with database.atomic(), alerts.editing(database, name) as editor:
         comparison = comparisons.save(database, comparison)
@@ -58,6 +65,31 @@ def screen(remeasurer: Remeasurer, tonight: Outcome, minutes: float) -> list[Ale
         before = dict(editor.alerts)
         grouping.add(editor, timeline, [DetectedChange(change, sharp=True) for change in worse])
         return [alert for number, alert in editor.alerts.items() if alert != before.get(number)]
+
+
+def _maybe_killed(result: Result) -> bool:
+    """So does a case end whose child or worker was killed. It may be slower all the same."""
+    usual = result.finding and not result.case.is_file and result.case.choices is None
+    return usual and result.status in (Status.CRASH, Status.ERROR)
+
+
+def _disturbed(remeasurer: Remeasurer, comparison: Comparison, earlier: dict[Key, Result]) -> bool:
+    """Whether a case went untimed for a crash that nothing else bears out, as after a kill."""
+    name = remeasurer.project.settings.project
+    crashing = {
+        remeasurer.key(change.benchmark.case, change.benchmark.hardware)
+        for alert in alerts.load(remeasurer.database, name)
+        for change in alert.live_changes
+        if change.status == Status.CRASH
+    }
+    for key, (row, *_) in remeasurer.rows(comparison).items():
+        if row.base and row.head:
+            base_sound = key in earlier and earlier[key].status.timed
+            head_sound = row.base.status.timed and key not in crashing and not row.head.excuse
+            sides = (row.base, base_sound), (row.head, head_sound)
+            if any(side.status is Status.CRASH and sound for side, sound in sides):
+                return True
+    return False
 
 
 def _base(timeline: Timeline, run_id: int, screened: str | None) -> HistoryRun | None:

@@ -20,8 +20,13 @@ def _failing(outcome: PastStatus) -> bool:
     return outcome.status.failed and not outcome.known
 
 
-def failures(benchmark: Benchmark, outcomes: Sequence[PastStatus]) -> Iterator[DetectedChange]:
-    """One for each stretch of failures that follows a sound result."""
+def failures(
+    benchmark: Benchmark, outcomes: Sequence[PastStatus], dismissed: Collection[int] = ()
+) -> Iterator[DetectedChange]:
+    """One for each stretch of failures that follows a sound result.
+
+    `dismissed` are the runs whose failure was not reproduced. It must not hide another kind.
+    """
     ran = [outcome for outcome in outcomes if outcome.status is not Status.SKIPPED]
     for position in range(1, len(ran)):
         before, first = ran[position - 1], ran[position]
@@ -30,18 +35,28 @@ def failures(benchmark: Benchmark, outcomes: Sequence[PastStatus]) -> Iterator[D
             continue
         stop = next((i for i in range(position, len(ran)) if not _failing(ran[i])), len(ran))
         own = KINDS.get(benchmark.case.kind) is not None  # a sweep has tried a second node
-        change = Change(
-            benchmark=benchmark,
-            kind="status",
-            before_run=before.run_id,
-            after_run=first.run_id,
-            status=first.status.value,
-            message=first.message[:1000],
-            cause=first.cause or "",
-            strong=own or stop - position > 1,
-            standing=Standing.OPEN if stop == len(ran) else Standing.FIXED,
-        )
-        yield DetectedChange(change, sharp=True)
+        for first in _first_of_each_status(ran[position:stop]):
+            change = Change(
+                benchmark=benchmark,
+                kind="status",
+                before_run=before.run_id,
+                after_run=first.run_id,
+                status=first.status.value,
+                message=first.message[:1000],
+                cause=first.cause or "",
+                strong=own or stop - position > 1,
+                standing=Standing.OPEN if stop == len(ran) else Standing.FIXED,
+            )
+            yield DetectedChange(change, sharp=True)
+            if first.run_id not in dismissed:
+                break
+
+
+def _first_of_each_status(outcomes: Sequence[PastStatus]) -> list[PastStatus]:
+    firsts: dict[Status, PastStatus] = {}
+    for outcome in outcomes:
+        firsts.setdefault(outcome.status, outcome)
+    return list(firsts.values())
 
 
 def recovered(change: Change, outcomes: Sequence[PastStatus], timeline: Timeline) -> bool:

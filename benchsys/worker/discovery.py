@@ -2,12 +2,14 @@
 
 import platform
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from benchsys.devices.conditions import Conditions, conditions
 from benchsys.devices.registry import accelerators
 from benchsys.errors import UnfinishedError
 from benchsys.spec.request import Listing, Request
+from benchsys.spec.result import Status
 from benchsys.worker.calls import InChild
 from benchsys.worker.child import ChildError
 from benchsys.worker.remembered import recall, remember
@@ -19,6 +21,8 @@ else:
     node = InChild("benchsys.worker.facts")
 
 NO_TORCH = "no_torch"
+_REPEATS = 2
+T = TypeVar("T")
 
 
 def probe(slot: Slot, item: None) -> dict[str, Any]:
@@ -37,7 +41,8 @@ def _facts(slot: Slot) -> dict[str, Any]:
     with slot.plain_child(node.Facts) as child:
         facts, key = child.service.gather()
     try:
-        told = _ask_torch(slot, "" if cards else key)  # a driver can change without a restart
+        key = "" if cards else key  # a driver can change without a restart
+        told = _despite_kills(lambda: _ask_torch(slot, key))
     except (ChildError, UnfinishedError) as error:
         told = {NO_TORCH: str(error), "packages": {"torch": None}}
     versions = sorted((facts["packages"] | told["packages"]).items())
@@ -67,9 +72,26 @@ def observe(slot: Slot, item: None) -> Conditions:
 
 def discover(slot: Slot, item: tuple[str, Request]) -> Listing:
     file, request = item
-    try:
+
+    def listing() -> Listing:
         with slot.file_child(services.Discovery, file) as child:
             child.allow(slot.setup_seconds)
             return child.service.listing(file, request)
+
+    try:
+        return _despite_kills(listing)
     except ChildError as error:
         return Listing(file, error=error.failure.message)
+
+
+def _despite_kills(ask: Callable[[], T]) -> T:
+    """A whole run rests on these answers, so a process that died once is not taken for one."""
+    for _ in range(_REPEATS):
+        try:
+            return ask()
+        except ChildError as error:
+            if error.failure.status is not Status.CRASH:
+                raise
+        except UnfinishedError:  # the fork server ended
+            pass
+    return ask()

@@ -17,7 +17,7 @@ from .series import point_fields
 
 _PURPOSES = {
     "asked": ("pull request", "compare"),
-    "nightly": ("screen", "confirm", "bisect"),
+    "nightly": ("screen", "unfinished screen", "confirm", "bisect"),
     "all": None,
 }
 _LISTED, _ROWS_PER_PAGE, _POINTS = 20, 40, 50

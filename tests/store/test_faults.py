@@ -12,6 +12,7 @@ import threading
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from sqlalchemy import event, text
@@ -96,7 +97,8 @@ def files_limited_to(size):
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, usual[1]))
     try:
-        yield
+        with mock.patch("sys.dont_write_bytecode", True):  # an import would leave half a file
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 
@@ -275,6 +277,14 @@ def test_a_comparison_is_stored_whole_or_not_at_all(tmp_path, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             comparisons.save(database, comparison(timed("a", "same", 1)))
         assert count(database) == count(database, "results") == 0
+
+
+def test_a_comparison_waits_for_room(tmp_path, monkeypatch):
+    with opened("a.db", tmp_path) as database, contextlib.ExitStack() as full:
+        database.patience = 60
+        monkeypatch.setattr(opening.time, "sleep", lambda seconds: full.close())
+        full.enter_context(files_limited_to(10))
+        assert stored(database, comparison(timed("a", "same", 1))).id == 1
 
 
 def test_a_comparison_that_cannot_be_stored_keeps_its_report(tmp_path):
