@@ -17,11 +17,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 SLOW_FILES = """
-test_cluster test_nightly test_run test_catalogue test_browser test_json_fields test_compare
-test_card_children test_stand_in test_check test_docs test_repro test_models test_setting_up
-test_earlier_releases test_zoo test_pr test_changed test_oracle_on_card test_pages test_queries
-test_safety test_moving test_large test_job_servers test_reference_cache test_detection test_replay
-test_stuck_child test_interruptions test_changes_accuracy test_plots_in_chromium
+test_cluster test_campaign test_nightly test_run test_catalogue test_browser test_json_fields
+test_compare test_card_children test_stand_in test_check test_docs test_repro test_models
+test_setting_up test_earlier_releases test_zoo test_pr test_changed test_oracle_on_card test_pages
+test_queries test_safety test_moving test_large test_job_servers test_reference_cache test_detection
+test_replay test_stuck_child test_interruptions test_changes_accuracy test_plots_in_chromium
+test_kills
 """.split()
 """`make quick` leaves them out. `make test` starts them first, in this order, so that the quick
 ones are left to even out the workers."""

@@ -8,6 +8,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from perf import (
+    campaign,
     causes,
     checker,
     command_lines,
@@ -119,6 +120,7 @@ BENCHMARKS = {
     "workflows": tutorial.other_workflows,
     "week": week.nights,
     "soak": soak.soak,
+    "campaign": campaign.campaign,
     "exchange": exchange.a_million_results,
     "imports": imports.real_files,
     "dashboard": dashboard.pages,

@@ -1,4 +1,4 @@
-"""Sweeps for half an hour, while workers and nodes are killed at random."""
+"""Leaks in one cluster that sweeps for half an hour, while its workers and nodes are killed."""
 
 import contextlib
 import itertools
@@ -14,40 +14,27 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from support.cluster import Cluster
+from support.processes import marked
 from support.sweeps import stored
 
 MINUTES = float(os.environ.get("SOAK_MINUTES", 30))
 CASES = 40
 
 
-def _ours(mark):
-    """The /proc folders of the processes that this soak started: they inherit its mark."""
-    for environ in Path("/proc").glob("[0-9]*/environ"):
-        with contextlib.suppress(OSError):
-            if mark in environ.read_bytes() and environ.parent.name != str(os.getpid()):
-                yield environ.parent
+def _kill_a_worker(folder, rng):
+    busy = [process for process in marked("TMPDIR", folder) if b"_supervise" in process.command]
+    return bool(busy) and rng.choice(busy).signal(signal.SIGKILL)
 
 
-def _kill_a_worker(mark, rng):
-    busy = []
-    for process in _ours(mark):
-        with contextlib.suppress(OSError):
-            busy += [process] * (b"_supervise" in (process / "cmdline").read_bytes())
-    with contextlib.suppress(ProcessLookupError, IndexError):
-        os.kill(int(rng.choice(busy).name), signal.SIGKILL)
-        return True
-    return False
-
-
-def _census(mark, scratch):
+def _census(folder):
     """By (what is counted, the program that holds it)."""
-    counts = Counter({("folders", "benchsys"): len(list(scratch.rglob("benchsys-*")))})
-    for process in _ours(mark):
+    counts = Counter({("folders", "benchsys"): len(list(Path(folder).rglob("benchsys-*")))})
+    for process in marked("TMPDIR", folder):
         with contextlib.suppress(OSError):
-            ours = b"benchsys.worker" in (process / "cmdline").read_bytes()
-            program = "benchsys" if ours else (process / "comm").read_text().strip()
-            counts["files", program] += len([*(process / "fd").iterdir()])
-            counts["MB", program] += int((process / "statm").read_text().split()[1]) // 256
+            ours, files = b"benchsys.worker" in process.command, process.folder
+            program = "benchsys" if ours else (files / "comm").read_text().strip()
+            counts["files", program] += len([*(files / "fd").iterdir()])
+            counts["MB", program] += int((files / "statm").read_text().split()[1]) // 256
             counts["processes", program] += 1
     return counts
 
@@ -59,7 +46,6 @@ def soak(project):
     """)
     rng, kills, censuses, faults = random.Random(0), Counter(), [], []
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-        scratch, mark = Path(folder), f"TMPDIR={folder}\0".encode()
         os.environ["TMPDIR"] = project.env["TMPDIR"] = folder
         stack.callback(os.environ.pop, "TMPDIR")
         cluster = stack.enter_context(contextlib.closing(Cluster(project.root.parent / "nodes")))
@@ -78,13 +64,13 @@ def soak(project):
                     cluster.add(nodes[-1])
                     kills["nodes"] += 1
                 else:
-                    kills["workers"] += _kill_a_worker(mark, rng)
+                    kills["workers"] += _kill_a_worker(folder, rng)
             time.sleep(5)  # for its workers to end
             done, number = sweep.result(), len(censuses) + 1
             rows = [(case, status) for _, run, case, status in stored(project) if run == number]
             if done.code or sorted(Counter(rows).values()) != [1] * CASES:
                 faults.append(f"sweep {number} stored {len(rows)} results: {done}")
-            censuses.append(_census(mark, scratch))
+            censuses.append(_census(folder))
             print(f"sweep {number}: {len(faults)} faults so far", file=sys.stderr)
     yield f"{len(censuses)} sweeps in {MINUTES:g} minutes; killed {dict(kills)}"
     yield f"{len(faults)} sweeps lost, doubled or failed a result"

@@ -1,0 +1,1 @@
+"""A fault campaign: sweeps, comparisons and nights, with seeded faults while they run."""
