@@ -60,7 +60,7 @@ def check_out(
 ) -> Checkout:
     """With `borrow`, a revision that has no job files gets the working tree's."""
     origin = {} if revision.commit else provenance(project.root)
-    with packer_for(project) as packer:
+    with packer_for(project, revision.commit is not None) as packer:
         top, export = packer.top, packer.export
         tree, own, folder = top, project, project.root.relative_to(top)
         if revision.commit:

@@ -32,7 +32,11 @@ class Pointer:
 def pointer_in(file: Path) -> Pointer | None:
     if file.is_symlink() or not file.is_file() or file.stat().st_size > _LONGEST_POINTER:
         return None
-    found = _POINTER.fullmatch(file.read_bytes())
+    return parsed(file.read_bytes())
+
+
+def parsed(content: bytes) -> Pointer | None:
+    found = _POINTER.fullmatch(content)
     return Pointer(found[1].decode(), int(found[2])) if found else None
 
 

@@ -68,9 +68,9 @@ class Packer:
 
 
 @contextlib.contextmanager
-def packer_for(project: Project) -> Iterator[Packer]:
+def packer_for(project: Project, of_commit: bool = False) -> Iterator[Packer]:
     repository = Repository(project.root)
-    in_git = repository.exists and not _is_ignored(repository)
+    in_git = repository.exists and (of_commit or not _is_ignored(repository))
     top = repository.top if in_git else project.root
     shipped = top if top == project.root or _fits(Repository(top)) else project.root
     with tempfile.TemporaryDirectory(prefix="benchsys-checkout-") as scratch:

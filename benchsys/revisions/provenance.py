@@ -11,6 +11,7 @@ from typing import Any
 from benchsys.revisions import shipping, tracked
 from benchsys.revisions.git import Repository
 from benchsys.spec.case import fingerprint
+from benchsys.spec.loading import BUILTIN
 
 
 def provenance(root: Path) -> dict[str, Any]:
@@ -35,6 +36,8 @@ def edits(root: Path, job_files: Sequence[str]) -> str:
         top = repository.top
         paths = [top / name for name in tracked.changed(Repository(top))]
         others = [root / name for name in shipping.untracked(repository)]
+    elif all(file.startswith((BUILTIN, "/")) for file in job_files):  # the folder is any folder
+        paths, others = [], []
     else:
         entries = itertools.islice(shipping.project_entries(root, root), shipping.MAX_FILES // 2)
         paths, others = [], [path for _, path in entries]

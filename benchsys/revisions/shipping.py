@@ -37,6 +37,11 @@ def is_source(path: Path) -> bool:
     return path.suffix in _SOURCES or path.name in ("Makefile", "CMakeLists.txt")
 
 
+def is_text(name: str) -> bool:
+    """An archive's names are UTF-8, and a file's may be any bytes."""
+    return name.encode(errors="replace").decode() == name
+
+
 def archive(entries: Iterable[Entry], withheld: Sequence[str]) -> Shipment:
     """Of two entries with one name, the first counts. `withheld` is as for `Secrets`."""
     secrets = Secrets(withheld)
@@ -45,6 +50,9 @@ def archive(entries: Iterable[Entry], withheld: Sequence[str]) -> Shipment:
     for name, path in entries:
         if name in files or not path.is_file() or secrets.is_store(path):
             continue
+        if not (is_text(name) and os.access(path, os.R_OK)):
+            why = "it cannot be read" if is_text(name) else "its name is not UTF-8"
+            raise UsageError(f"cannot ship {name!a}, since {why}: have git ignore it")
         files[name], size = path, size + path.stat().st_size
         if size > MAX_BYTES or len(files) > MAX_FILES:
             largest = max(files.values(), key=lambda file: file.stat().st_size)

@@ -19,6 +19,7 @@ from benchsys.worker.messages import Workspace
 _ATTEMPTS = 3
 _DATA_BYTES = 50_000_000  # copying so much takes a second or two
 _MOST_WATCHED = 1_000
+_CHANGING = "files kept changing while they were copied, so the run counts as dirty"
 _UNLINKED = ("__pycache__", ".benchsys")
 
 _Stamp = tuple[int, int] | None
@@ -44,16 +45,24 @@ class Snapshot:
 
 def take(project: Project, files: Sequence[str], remote: bool, withheld: Sequence[str]) -> Snapshot:
     """Without a build, workers on this machine also reach what is not copied, through links."""
+    doubtful = None
     for _ in range(_ATTEMPTS):
-        before = provenance(project.root), edits(project.root, files)
-        with packer_for(project) as packer:
-            snapshot, stamps = _packed(packer, files, remote, withheld)
-        origin, edited = after = provenance(project.root), edits(project.root, files)
+        try:
+            before = provenance(project.root), edits(project.root, files)
+            with packer_for(project) as packer:
+                snapshot, stamps = _packed(packer, files, remote, withheld)
+            origin, edited = after = provenance(project.root), edits(project.root, files)
+        except FileNotFoundError as error:
+            gone = error.filename
+            continue
         if before == after and all(_stamp(path) == stamp for path, stamp in stamps.items()):
             return replace(snapshot, origin=origin, edits=edited)
-    warning = "files kept changing while they were copied, so the run counts as dirty"
-    dirty = origin | {"dirty": "commit" in origin}
-    return replace(snapshot, origin=dirty, edits="unknown", warnings=[*snapshot.warnings, warning])
+        origin |= {"dirty": "commit" in origin}
+        warnings = [*snapshot.warnings, _CHANGING]
+        doubtful = replace(snapshot, origin=origin, edits="unknown", warnings=warnings)
+    if doubtful is None:
+        raise UnfinishedError(f"files such as {gone} keep vanishing while the project is copied")
+    return doubtful
 
 
 def _packed(
@@ -101,12 +110,12 @@ def _copied_and_linked(
 ) -> tuple[list[Entry], list[str]]:
     """Code comes first and then the smallest data, so that no project is too large to run here."""
     found = dict(reversed([*itertools.islice(entries, shipping.MAX_FILES // 2), *jobs]))
-    copied = {name: path for name, path in found.items() if path.is_file()}
+    copied = {name: path for name, path in found.items() if _can_copy(name, path)}
     homes = [*copied, (root / "_").relative_to(top).as_posix()]
     folders = {str(folder) for name in homes for folder in Path(name).parents}
     beside = {name for name in _children(top, folders) if name not in folders}
     for name in beside - copied.keys():  # such as an extension that was built in place
-        if (path := top / name).is_file() and _is_code(path) and os.access(path, os.R_OK):
+        if _can_copy(name, path := top / name) and _is_code(path):
             copied[name] = path
     size = {name: path.stat().st_size for name, path in copied.items()}
     kept, total = list[Entry](), 0
@@ -119,13 +128,17 @@ def _copied_and_linked(
     return kept, sorted((beside | above) - {name for name, _ in kept})
 
 
+def _can_copy(name: str, path: Path) -> bool:
+    return os.access(path, os.R_OK) and path.is_file() and shipping.is_text(name)
+
+
 def _is_code(path: Path) -> bool:
     return shipping.is_source(path) or os.access(path, os.X_OK)
 
 
 def _children(top: Path, folders: Iterable[str]) -> Iterator[str]:
     for folder in folders:
-        if (top / folder).is_dir() and os.access(top / folder, os.R_OK):
+        if os.access(top / folder, os.R_OK) and (top / folder).is_dir():
             names = (path.name for path in (top / folder).iterdir())
             yield from (os.path.normpath(f"{folder}/{n}") for n in names if n not in _UNLINKED)
 

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from benchsys.revisions import lfs
 from benchsys.revisions.ancestry import FETCH
 from benchsys.revisions.git import GitError, Repository
 
 SUBMODULE, LINK, PROGRAM = "160000", "120000", "100755"
+_NAMES_AT_ONCE = 500
 OWN_INDEX = tuple(
     word
     for setting in (
@@ -50,18 +52,25 @@ def in_index(repository: Repository) -> list[File]:
 
 def changed(repository: Repository) -> set[str]:
     """The tracked files and submodules that differ from HEAD, whatever git was told to overlook."""
-    status = "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"
-    names = {record[3:] for record in repository.listed(*status, "--ignore-submodules=dirty")}
-    for file in in_index(repository):
-        path = repository.folder / file.name
-        if file.mode == SUBMODULE:
-            differs = (path / ".git").exists() and bool(changed(Repository(path)))
-        else:
-            present = file.unwatched and file.mode != LINK and path.is_file()
-            differs = present and repository.run("hash-object", "--", file.name) != file.id
-        if differs:
-            names.add(file.name)
-    return names
+    status = *_NO_LFS, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"
+    records = repository.listed(*status, "--ignore-submodules=dirty")
+    staged = {record[3:] for record in records if record[0] != " "}
+    edited, files = {record[3:] for record in records} - staged, in_index(repository)
+    places = {file: repository.folder / file.name for file in files if file.unwatched}
+    hidden = [file for file, path in places.items() if file.mode != LINK and path.is_file()]
+    for start in range(0, len(hidden), _NAMES_AT_ONCE):
+        some = hidden[start : start + _NAMES_AT_ONCE]
+        ids = repository.run(*_NO_LFS, "hash-object", "--", *(f.name for f in some)).split()
+        edited |= {file.name for file, blob in zip(some, ids, strict=True) if blob != file.id}
+    large = edited & {*in_lfs(repository)} if edited else set()
+    for mode, blob, name, _ in (f for f in files if f.mode == SUBMODULE or f.name in large):
+        path = repository.folder / name
+        if mode != SUBMODULE:  # judged here, since git-lfs may not be installed
+            pointer = lfs.parsed(repository.output("cat-file", "blob", blob))
+            edited -= {name} if pointer and pointer.describes(path) else set()
+        elif (path / ".git").exists() and changed(Repository(path)):
+            edited.add(name)
+    return staged | edited
 
 
 def write_index(repository: Repository, files: Iterable[File], index: Path) -> None:

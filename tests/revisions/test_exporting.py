@@ -145,6 +145,13 @@ def test_lfs_objects_that_are_here_need_no_git_lfs(project, weights, monkeypatch
     assert (files[weights], ".gitattributes" in files) == ("old", whole)
 
 
+def test_nor_does_telling_whether_an_lfs_file_was_edited(project, weights, monkeypatch, tmp_path):
+    without_git_lfs(monkeypatch, tmp_path)
+    for text in ("new", "NEW"):
+        project.write(weights, text)
+        assert checked_out(project.root).origin["dirty"] == (text == "NEW")
+
+
 def test_lfs_objects_are_downloaded_for_a_commit_and_for_a_pointer_in_the_tree(project, weights):
     clone = cloned(project)
     clone.git("lfs", "install", "--local")

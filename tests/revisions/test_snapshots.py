@@ -1,8 +1,10 @@
 """A stored sweep measures the code that it names, whatever is edited meanwhile."""
 
+import os
+
 import pytest
 
-from benchsys.errors import UnfinishedError
+from benchsys.errors import UnfinishedError, UsageError
 from benchsys.revisions import shipping, snapshots
 from benchsys.revisions.provenance import provenance
 from benchsys.settings import find_project
@@ -118,6 +120,14 @@ def test_data_that_is_too_large_to_copy_is_linked_and_must_not_change(project, m
     project.write("weights.bin", "1" * 999)
     with pytest.raises(UnfinishedError, match=r"weights\.bin changed during the run"):
         snapshot.require_unchanged()
+
+
+def test_a_name_that_no_archive_can_hold_is_linked_here_and_refused_for_a_cluster(project):
+    project.write(odd := os.fsdecode(b"caf\xe9.txt"), "")
+    repository(project.root, job="")
+    assert odd in taken(project).workspace.links
+    with pytest.raises(UsageError, match="its name is not UTF-8"):
+        taken(project, remote=True)
 
 
 def test_a_project_in_a_folder_that_an_outer_repository_ignores_stands_alone(project):
