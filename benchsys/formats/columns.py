@@ -114,3 +114,7 @@ def _holds_numbers(cells: Sequence[str]) -> bool:
         if (not unit or units.is_unit(unit)) and decimals.is_written_well(digits)
     ]
     return 2 * len(numbers) >= len(cells)
+
+
+def has_role(heading: str) -> bool:
+    return plain(heading) in _ROLES

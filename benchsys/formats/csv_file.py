@@ -24,13 +24,15 @@ _WRITERS: dict[str, Callable[[Any], str]] = {
 }
 
 
-def table(path: Path) -> Table | None:
+def table(
+    path: Path, familiarity: Callable[[Sequence[str]], int] = columns.familiarity
+) -> Table | None:
     """None if no line near the top is a header."""
     csv.field_size_limit(source.LINE_BYTES)
     with source.text(path) as file:
         top = list(itertools.islice(file, _LINES_ABOVE))
     candidates = [
-        (columns.familiarity(cells), -number, len(cells), delimiter, cells)
+        (familiarity(cells), -number, len(cells), delimiter, cells)
         for delimiter in _DELIMITERS
         for number, line in enumerate(top)
         if len(line) < 1 << 20 and (cells := _cells(line, delimiter))

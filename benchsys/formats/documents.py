@@ -27,7 +27,10 @@ P = TypeVar("P", bound=Part)
 
 def load(path: Path) -> Any:
     with source.text(path) as file:
-        text = file.read()
+        return decoded(file.read())
+
+
+def decoded(text: str) -> Any:
     if not text.strip():
         raise FormatError("it is empty")
     if re.search(r": *-?(?:nan|inf\b)|: *-NaN", text):

@@ -4,12 +4,14 @@ import contextlib
 import gzip
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import IO, cast
 
 from benchsys.errors import UnfinishedError
+from benchsys.formats import charts
 from benchsys.spec.dump import Rows
 from benchsys.store import moving, values
 from benchsys.store.database import Database
@@ -34,6 +36,22 @@ def export(
     with values.selected(database, selection) as batches:
         writer.write_values(values.TYPES, counted(batches), out)
     return sum(sizes)
+
+
+def chart(
+    database: Database, format: str, selection: values.Selection, units: Sequence[str]
+) -> charts.Chart:
+    """A chart's history leaves out dirty trees and other branches, unless their runs are named."""
+    chosen = "run" in selection.among
+    if format == "data.js" and not chosen:
+        selection = replace(selection, history_only=True)
+    with values.selected(database, replace(selection, failures=False)) as batches:
+        rows = (
+            dict(zip(batch.columns, row, strict=True))
+            for batch in batches
+            for row in zip(*batch.columns.values(), strict=True)
+        )
+        return charts.write(format, rows, chosen, units)
 
 
 @contextlib.contextmanager

@@ -10,32 +10,56 @@ from typing import Any
 
 from benchsys.formats import (
     asv,
+    bencher,
     csv_file,
     documents,
+    dynamo,
+    github_action,
     google_benchmark,
     hyperfine,
     jsonl_file,
+    liger,
     manifest,
+    nvbench,
     pyperf,
     pytest_benchmark,
+    pytorch_database,
     source,
     table,
+    triton_report,
+    vllm,
 )
+from benchsys.formats.measures import Found
 from benchsys.formats.source import FormatError, Hints
+from benchsys.spec.case import fingerprint
 from benchsys.spec.dump import Dump
 from benchsys.spec.imported import ImportedRun
 
 _HEAD = 1 << 16
-_ENDINGS = (".json", ".jsonl", ".csv", ".parquet")
+_ENDINGS = (".json", ".jsonl", ".csv", ".parquet", "data.js")
 _TOOLS = {
     "pyperf": pyperf,
     "pytest-benchmark": pytest_benchmark,
     "google-benchmark": google_benchmark,
     "hyperfine": hyperfine,
 }
+_LISTS = {
+    "pytorch-database": pytorch_database,
+    "vllm": vllm,
+}
+"""Their files may also be JSON Lines, which each run appends to."""
+_REPORTS = {
+    "nvbench": nvbench,
+    "github-action-benchmark": github_action,
+    **_LISTS,
+    "bencher": bencher,
+}
+_TOOL_TABLES = {"dynamo": dynamo, "liger": liger}
+_NAMED_BY_FILE = ("dynamo", "triton", "vllm")
 _KNOWN = (
-    "benchsys reads Google Benchmark, pytest-benchmark, asv, pyperf and hyperfine JSON, "
-    "CSV with a header, and its own exports"
+    "benchsys reads the results of Google Benchmark, pytest-benchmark, asv, pyperf, hyperfine, "
+    "PyTorch's dynamo benchmarks and benchmark database, Triton, Liger, nvbench, vLLM, "
+    "github-action-benchmark and Bencher, CSV with a header, and its own exports"
 )
 Definitions = Callable[[Path], Mapping[str, asv.Definition]]
 
@@ -108,14 +132,18 @@ def read(path: Path, hints: Hints, definitions: Definitions) -> Content:
         source.scan(path, source.STORE_BYTES, by_line=True)
         return Content("store", dump=jsonl_file.read_store(path))
     named_json = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl"))
-    if "value" not in first and (named_json or re.match(r'\{|\[\s*[\[\]{"\d]', head)):
+    is_row = not isinstance(first.get("value", {}), dict | list)
+    if not is_row and (named_json or re.match(r'\{|\[\s*[\[\]{"\d]|window\.BENCHMARK_', head)):
         digest, _ = source.scan(path, source.DOCUMENT_BYTES)
-        return _document(path, digest, documents.load(path), hints, definitions)
+        return _document(path, digest, _loaded(path), hints, definitions)
     digest, lines = source.scan(path, source.TABLE_BYTES, by_line=True)
     source.refuse_many(lines - 1)
     if "\0" in head:
         raise FormatError("it is not UTF-8 text, since it holds zero bytes: save it as UTF-8")
-    if (found := jsonl_file.table(path) if first else csv_file.table(path)) is None:
+    found = jsonl_file.table(path) if first else csv_file.table(path)
+    if not first and (of_tool := _tool_table(path, digest, hints, familiar=found is not None)):
+        return of_tool
+    if found is None:
         cause = "no line near its top names columns such as time, commit, job or value"
         raise FormatError(f"its format is unknown: {cause if head else 'it is empty'}. {_KNOWN}")
     return _table(path, "jsonl" if first else "csv", digest, found, hints)
@@ -128,6 +156,51 @@ def _first_line(head: str) -> dict[str, Any]:
     return {}
 
 
+def _loaded(path: Path) -> Any:
+    """The JSON of a document, of `data.js`, or of records that were appended one after another."""
+    with source.text(path) as file:
+        text = file.read()
+    if script := re.match(r"\s*window\.BENCHMARK_DATA\s*=", text):
+        return documents.decoded(" " * script.end() + text[script.end() :].rstrip().rstrip(";"))
+    line, _, rest = text.lstrip().partition("\n")
+    first = None
+    with contextlib.suppress(ValueError, RecursionError):
+        first = json.loads(line) if rest.strip() else None
+    if not any(tool.recognises(first) for tool in _LISTS.values()):
+        return documents.decoded(text)
+    records = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            records += [documents.decoded(line)] if line.strip() else []
+        except FormatError as error:
+            raise FormatError(f"line {number}, {str(error).removeprefix('line 1, ')}") from None
+    return records
+
+
+def _stem(path: Path) -> str:
+    return Path(path.name.removesuffix(".gz")).stem
+
+
+def _found(path: Path, name: str, digest: str, found: Found) -> Content:
+    if name in _NAMED_BY_FILE:  # the same content under another name may be another benchmark
+        digest = fingerprint(digest, _stem(path))
+    return Content(name, digest, found.runs, notes=list(found.notes))
+
+
+def _tool_table(path: Path, digest: str, hints: Hints, familiar: bool) -> Content | None:
+    """`familiar` is whether it can be read as a table of metrics."""
+    if dynamo.is_compilation_metrics(_stem(path)) and csv_file.table(path, dynamo.names_models):
+        note = "left out: dynamo writes each model's phases in its own order, under one header"
+        return Content("dynamo", notes=[note], companion=True)
+    for name, tool in _TOOL_TABLES.items():
+        if found := csv_file.table(path, tool.recognises):
+            return _found(path, name, digest, tool.read(found, _stem(path), hints))
+    found = csv_file.table(path, triton_report.familiarity)
+    if found and triton_report.recognises(found, familiar):
+        return _found(path, "triton", digest, triton_report.read(found, _stem(path), hints))
+    return None
+
+
 def _parquet(path: Path, hints: Hints) -> Content:
     from benchsys.formats import parquet_file  # pyarrow takes a while to import
 
@@ -137,8 +210,7 @@ def _parquet(path: Path, hints: Hints) -> Content:
 
 
 def _table(path: Path, name: str, digest: str, found: table.Table, hints: Hints) -> Content:
-    stem = Path(path.name.removesuffix(".gz")).stem
-    runs, unused = table.read(found, hints, hints.job or stem)
+    runs, unused = table.read(found, hints, hints.job or _stem(path))
     notes = [
         f"left out the column {column!r}; --param takes it as a parameter" for column in unused
     ]
@@ -154,6 +226,10 @@ def _document(
         for name, tool in _TOOLS.items():
             if tool.recognises(document):
                 return Content(name, digest, [tool.read(document, hints)])
+    for name, report in _REPORTS.items():
+        if report.recognises(document):
+            return _found(path, name, digest, report.read(document, _stem(path), hints))
+    if isinstance(document, dict):
         if defined := asv.definitions(document):
             note = (
                 f"it defines {len(defined)} benchmarks for asv's result files, and has no results"

@@ -7,6 +7,8 @@ import json
 
 from sqlalchemy import select, text
 
+from benchsys.formats import recognition
+from benchsys.formats.source import Hints
 from benchsys.store.database import Database
 from benchsys.store.tables import Base
 
@@ -71,3 +73,18 @@ def pick(rows, *columns):
         return float(row[name]) if name in ("value", "low", "high") and row[name] else row[name]
 
     return [tuple(cell(row, name) for name in columns) for row in rows]
+
+
+def read(path, content, **hints):
+    """What a reader finds in the content, without a store."""
+    path.write_text(content if isinstance(content, str) else json.dumps(content, indent=1))
+    return recognition.read(path, Hints(**hints), lambda path: {})
+
+
+def watched(content):
+    return [
+        (subject.job, what.metric, value, what.unit, what.direction.value)
+        for run in content.runs
+        for subject, what, value, *_ in run.readings
+        if what and what.direction != "none"
+    ]
