@@ -4,6 +4,7 @@ Both leave a level and come back. A change in the code moves the level cleanly, 
 the series is not otherwise seen. A busy machine or a collector is ragged, and does it again.
 """
 
+import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -16,10 +17,13 @@ from benchsys.stats.steps import ENOUGH, Shift
 # Set on the plateaus of JVM timings, against reverted slowdowns in NumPy's and Django's.
 _LONGEST = 40  # points; a level that holds for longer is a lasting one
 _ENOUGH = 7.0  # standard errors: start and length are both free, and outliers come in runs
+_LONG_HISTORY = 200  # points, from which that holds in full
 _STRAYS = 0.6  # points seen at the same level elsewhere, for each point of a burst
 _RAGGED = 3.0  # times the point-to-point noise around it
 _BAND = 2.0  # two excursions within this factor of each other in height are of one sort
 _REACH = 0.6  # of an excursion's height, from where an outlier counts as reaching it
+_AT_LEVEL = 0.8  # of the way to a new level, from where an earlier point counts as being there
+_PAIRS_IN_RUNS = 4  # of neighbours: two or three outliers in a row are common in any series
 _ERA = 1000  # points to each side in which lasting changes show that the code is often changed
 
 
@@ -54,6 +58,8 @@ def find_bursts(series: Series, steps: list[Shift]) -> list[Excursion]:
         away[excursion.start : excursion.stop] = True
     onward = [it.start for it in excursions if not it.returns and it.start > 0 and it.stop < size]
     changes = np.sort([stretch.start for stretch in lasting[1:]] + onward)
+    # A short history has fewer places for a burst, and cannot show a level to be as rare.
+    enough = max(_ENOUGH * math.sqrt(min(math.log(size, _LONG_HISTORY), 1)), ENOUGH)
     by_start = {step.start: step for step in steps}
 
     def is_burst(it: Excursion) -> bool:
@@ -70,13 +76,28 @@ def find_bursts(series: Series, steps: list[Shift]) -> list[Excursion]:
             return True
         if it.returns or (it.start == 0 and len(it) <= _LONGEST / 5):
             ends = [by_start[at] for at in (it.start, it.stop) if at in by_start]
-            if min(end.evidence for end in ends) < ENOUGH + (_ENOUGH - ENOUGH) / trust:
+            if min(end.evidence for end in ends) < ENOUGH + (enough - ENOUGH) / trust:
                 return True
             if series.slight(it.height, ends[0].noise):
                 return True
-        return _ragged(it, scaled[it.start : it.stop], scaled[low:high], series.floor)
+        return _ragged(it, scaled[it.start : it.stop], scaled[low:high], series.floor / 10)
 
     return [excursion for excursion in excursions if is_burst(excursion)]
+
+
+def may_be_a_burst(series: Series, shift: Shift, since: int, stop: int) -> bool:
+    """Of a level that is still short: it is ragged, or runs of noise have reached it before."""
+    if stop - shift.end > _LONGEST:
+        return False
+    earlier = series.scaled[max(since, shift.start - CONTEXT) : shift.start]
+    height = shift.after - shift.before
+    strays = (earlier - shift.before) / height > _AT_LEVEL
+    if np.count_nonzero(strays[1:] & strays[:-1]) >= _PAIRS_IN_RUNS:
+        return True
+    inside = series.scaled[shift.end : stop]
+    level = Excursion(shift.end, stop, shift.after, height, returns=False)
+    least = series.floor / 10 + series.tick / 2  # rounded values may seldom differ at all
+    return min(len(earlier), len(inside)) > 1 and _ragged(level, inside, earlier, least)
 
 
 def flatten(series: Series, bursts: list[Excursion]) -> Series:
@@ -90,12 +111,26 @@ def flatten(series: Series, bursts: list[Excursion]) -> Series:
     return replace(series, scaled=scaled)
 
 
-def _ragged(it: Excursion, inside: Floats, around: Floats, floor: float) -> bool:
+def _ragged(it: Excursion, inside: Floats, around: Floats, least: float) -> bool:
     """Much noisier than its surroundings, and by more than a tenth of its own height."""
-    usual = middle(np.abs(around[1:] - around[:-1])) + floor / 10
+    usual = middle(np.abs(around[1:] - around[:-1])) + least
     if middle(np.abs(inside[1:] - inside[:-1])) <= _RAGGED * usual:
         return False
     return bool(np.abs(inside - it.level).mean() > abs(it.height) / 10)
+
+
+def _weight(stretches: list[_Stretch], i: int) -> int:
+    """The lighter of two neighbours is the one that departs from the other."""
+    it = stretches[i]
+    if len(stretches) > 2 and i in (0, len(stretches) - 1):
+        between, beyond = stretches[1:3] if i == 0 else stretches[-2:-4:-1]
+        if len(between) <= _LONGEST and _returns(it, beyond, between.level - it.level):
+            return max(len(it) + len(beyond), len(between) + 1)  # an end that frames a plateau
+    return len(it) * (1 if i else 2)  # at the start, no earlier level shows that it is a departure
+
+
+def _returns(one: _Stretch, other: _Stretch, height: float) -> bool:
+    return abs(one.level - other.level) < abs(height) / 3
 
 
 def _peel(stretches: list[_Stretch]) -> tuple[list[_Stretch], list[Excursion]]:
@@ -105,8 +140,7 @@ def _peel(stretches: list[_Stretch]) -> tuple[list[_Stretch], list[Excursion]]:
         i = 0
         while i < len(stretches) > 1:
             it = stretches[i]
-            # Half as long at the start, where no earlier level shows that it is a departure.
-            if (it.stop - it.start) * (1 if i else 2) > longest:
+            if _weight(stretches, i) > longest:
                 i += 1
                 continue
             sides = [stretches[j] for j in (i - 1, i + 1) if 0 <= j < len(stretches)]
@@ -115,7 +149,7 @@ def _peel(stretches: list[_Stretch]) -> tuple[list[_Stretch], list[Excursion]]:
                 continue
             home = min(sides, key=lambda side: abs(it.level - side.level))
             height = it.level - home.level
-            returns = len(sides) == 2 and abs(sides[0].level - sides[1].level) < abs(height) / 3
+            returns = len(sides) == 2 and _returns(sides[0], sides[1], height)
             excursions.append(Excursion(it.start, it.stop, it.level, height, returns))
             if returns:
                 home, low, high = max(sides, key=len), i - 1, i + 1

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from benchsys.stats.bursts import Excursion, find_bursts, flatten
+from benchsys.stats.bursts import Excursion, find_bursts, flatten, may_be_a_burst
 from benchsys.stats.cuts import SHORTEST, find_cuts, subdivide
 from benchsys.stats.drifts import Drift, find_drifts, teeth, without
 from benchsys.stats.series import Series, as_floats, prepare
@@ -141,6 +141,8 @@ def _change(series: Series, shift: Shift, previous: Shift | None, stop: int) -> 
     evidence = _cautious(shift, len(points))
     if stayed < _STRONG_POINTS and (previous is None or _undoes(shift, previous)):
         evidence = min(evidence, _UNSURE)  # the end of a brief level is no surer than the level
+    if may_be_a_burst(series, shift, since, stop):
+        evidence = min(evidence, _UNSURE)
     # Twelve digits undo the rounding of the logarithm, so that a constant comes back as itself.
     before, after = (float(f"{series.unscale(at):.12g}") for at in (shift.before, shift.after))
     return Change(

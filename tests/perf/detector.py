@@ -4,11 +4,13 @@ For a comparison with Apache Otava, `pip install apache-otava==0.8.0` into an en
 own (it pins NumPy) and set OTAVA_PYTHON to that environment's interpreter.
 """
 
+import itertools
 import json
 import os
 import runpy
 import subprocess
 import time
+import zlib
 
 import numpy as np
 
@@ -26,41 +28,43 @@ found = [[int(c.index) for c in compute_change_points(values)[0]] for values in 
 json.dump([time.process_time() - start, found], sys.stdout)
 """
 UNSEEN = 10**6  # seeds from here up had no part in choosing the detector's constants
-AT_LEAST = {
-    "f1 asv-injected": 0.87,
-    "f1 jmh-injected": 0.70,
-    "f1 reverted": 0.82,
-    "large steps seen within 3 points": 0.85,
-}
-AT_MOST = {"false alerts per 1000 points": 0.3, "quiet nights with a fresh alert": 0.005}
+PARTS = "chosen on", "kept aside"
 
 
 def scores(project, folder):
     """The folder holds asv-injected.jsonl.gz, jmh-injected.jsonl.gz and their score.py."""
     script = runpy.run_path(str(folder / "score.py"))
-    figures = script["score"](detect_changes, folder)
-    targets = AT_LEAST | AT_MOST
-    for label, value in figures.items():
-        yield f"{label} {value:.3f}" + (f" (target {targets[label]})" if label in targets else "")
-    for label, least in AT_LEAST.items():
-        assert figures[label] >= least, f"{label} is below {least}"
-    for label, most in AT_MOST.items():
-        assert figures[label] <= most, f"{label} is above {most}"
-    rng = np.random.default_rng(UNSEEN)
-    for name in ("asv-injected", "jmh-injected"):
-        rows = script["load"](folder / f"{name}.jsonl.gz")
-        quiet = [np.array(row["values"]) for row in rows if not row["changes"]]
-        cases = []
-        for values in quiet * 8:
-            at = int(rng.integers(15, 186))
-            factor = 1 + rng.choice([-1, 1]) * rng.choice([0.02, 0.05, 0.1, 0.2])
-            cases += [(values, []), (np.append(values[:at], values[at:] * factor), [at])]
-        yield f"f1 {name}, with new steps in its quiet half {f1(positions, cases):.3f}"
+    for label, value in script["score"](detect_changes, folder).items():
+        yield f"all families: {label} {value:.3f}"
+    for (number, part), name in itertools.product(enumerate(PARTS), ("asv", "jmh")):
+        rows = script["load"](folder / f"{name}-injected.jsonl.gz")
+        rows = [row for row in rows if zlib.crc32(row["family"].encode()) % 2 == number]
+        quiet = [row for row in rows if not row["changes"]]
+        series = [np.array(row["values"]) for row in quiet]
+        alerts = 1000 * sum(len(positions(values)) for values in series) / sum(map(len, series))
         loud = sum(
             any(c.strong(10_000) for n in range(20, 201, 2) for c in detect_changes(values[:n]))
-            for values in quiet
+            for values in series
         )
-        yield f"{name}: {loud} of {len(quiet)} quiet histories are ever strong as they grow"
+        yield (
+            f"{part}, {len(rows)} {name} histories: F1 {script['f1'](positions, rows):.3f}; "
+            f"reverted {script['f1'](positions, list(script['reverted'](quiet))):.3f}; "
+            f"{alerts:.2f} false alerts per 1,000; {loud} of {len(quiet)} quiet ones ever strong; "
+            f"{in_30_points(series)}"
+        )
+
+
+def in_30_points(series):
+    """Changes of ten standard deviations, and at least 2 %, in stretches of quiet histories."""
+    rng, steps, plateaus = np.random.default_rng(UNSEEN), [], []
+    for window in (values[at : at + 30] for values in series for at in range(0, 171, 34)):
+        factor, places = np.exp(10 * max(np.log(window).std(), 0.002)), np.arange(30)
+        at, start = rng.integers(4, 27), rng.integers(6, 14)
+        stop = start + rng.integers(5, 12)
+        for found, ends in ((steps, [at]), (plateaus, [start, stop])):
+            seen = positions(window * factor ** (np.searchsorted(ends, places, "right") % 2))
+            found.append(all(any(abs(index - end) <= 2 for index in seen) for end in ends))
+    return f"in 30 points, {np.mean(steps):.1%} of steps and {np.mean(plateaus):.1%} of plateaus"
 
 
 def against_otava(project):

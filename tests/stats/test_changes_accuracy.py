@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from benchsys import detect_changes
@@ -55,3 +56,36 @@ def test_clean_histories_seldom_have_a_change_and_never_a_strong_one():
 def test_a_lasting_step_soon_becomes_strong(noise, nights, least):
     series = [history(seed, 100 + nights, noise=noise, steps={100: 1.1}) for seed in range(50)]
     assert sum(any(c.strong(10_000) for c in detect_changes(v)) for v in series) >= least
+
+
+@pytest.mark.parametrize("lengths", [(12, 16, 12), (6, 14, 6), (8, 6, 8), (20, 10, 5), (5, 25, 8)])
+@pytest.mark.parametrize("factor", [1.16, 0.9])
+def test_a_clear_plateau_in_a_short_history(lengths, factor):
+    found = 0
+    for seed in range(20):
+        noise = np.random.default_rng(seed).normal(1, 0.005, sum(lengths))
+        values = np.repeat([10, 10 * factor, 10], lengths) * noise
+        found += positions(values) == [lengths[0], lengths[0] + lengths[1]]
+    assert found >= 19
+
+
+def test_steps_of_ten_times_the_noise_in_30_points():
+    places = [4 + seed % 23 for seed in range(200)]
+    series = (history(seed, 30, noise=0.01, steps={at: 1.1}) for seed, at in enumerate(places))
+    pairs = zip(map(positions, series), places, strict=True)
+    found = sum(any(abs(index - at) <= 2 for index in own) for own, at in pairs)
+    assert found >= 190
+
+
+def test_a_level_that_looks_like_a_burst_is_strong_only_once_it_lasts():
+    def strong(values):
+        return any(change.strong(100) for change in detect_changes(values))
+
+    calm = np.random.default_rng(0).normal(1, 0.003, 100)
+    ragged = np.random.default_rng(1).uniform(1.2, 1.4, 50)
+    assert strong([*calm, *(1.3 * calm[:8])])
+    assert not strong([*calm, *ragged[:12]])
+    assert strong([*calm, *ragged])
+    restless = np.concatenate([calm[:30], [1.3] * 3, calm[30:60], [1.3] * 4, calm[60:]])
+    assert not strong([*restless, *(1.3 * calm[:8])])
+    assert strong([*restless, *(1.3 * calm[:50])])
