@@ -75,7 +75,7 @@ def sweep_and_store(
     try:
         outcome, recorder = _recorded(sweep, database)
     finally:
-        pool.withdraw(sweep.workspace.digest)
+        sweep.disconnect(pool)
     swept()
     try:
         recorder.wait(0.0 if outcome.run.state == "interrupted" else project.settings.db_wait)

@@ -82,6 +82,13 @@ class Sweep:
         self.runner.use(self.options, self.workspace)
         self._devices = {hardware.device for hardware in self.runner.active.classes}
 
+    def disconnect(self, pool: Pool) -> None:
+        pool.withdraw(self.workspace.digest)
+        try:
+            self._snapshot.hand_back()
+        except OSError as error:
+            self.observer.warn(f"files that the jobs made stay in the snapshot: {error}")
+
     def _take_snapshot(self, pool: Pool, withheld: Sequence[str]) -> Workspace:
         taken = snapshots.take(self.project, self.files, pool.can_grow, withheld)
         if self.run.id is None:

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,9 @@ from benchsys.revisions.provenance import edits, provenance
 from benchsys.revisions.shipping import Entry
 from benchsys.settings import Project
 from benchsys.spec.loading import BUILTIN
+from benchsys.worker.links import hand_back
 from benchsys.worker.messages import Workspace
+from benchsys.worker.workspaces import cache
 
 _ATTEMPTS = 3
 _DATA_BYTES = 50_000_000  # copying so much takes a second or two
@@ -36,6 +38,10 @@ class Snapshot:
     warnings: list[str] = field(default_factory=list)
     uncopied: dict[Path, _Stamp] = field(default_factory=dict)
     """Tracked files that were too large to copy."""
+    copied: frozenset[str] = frozenset()
+
+    def hand_back(self) -> None:
+        hand_back(cache(), self.workspace, self.copied)
 
     def require_unchanged(self) -> None:
         for path, stamp in self.uncopied.items():
@@ -86,9 +92,10 @@ def _packed(
         for file in part.files
         if part.working
     }
-    links: list[str] = []
+    links, copied = list[str](), frozenset[str]()
     if here:
-        entries, links = _copied_and_linked(entries, jobs, top, project.root)
+        entries, links = _copied_and_linked(entries, jobs, stamps, top, project.root)
+        copied = frozenset(name for name, _ in entries)
     else:
         extra = shipping.matching(project.root, project.settings.ship, top)
         near = (
@@ -102,15 +109,26 @@ def _packed(
     large = (top / name for name in links if (top / name) in stamps and (top / name).is_file())
     uncopied = {path: stamps[path] for path in itertools.islice(large, _MOST_WATCHED)}
     warnings = [f"the working tree {warning}" for warning in packer.warnings]
-    return Snapshot(workspace, archive, warnings=warnings, uncopied=uncopied), stamps
+    return Snapshot(workspace, archive, warnings=warnings, uncopied=uncopied, copied=copied), stamps
 
 
 def _copied_and_linked(
-    entries: Iterable[Entry], jobs: Sequence[Entry], top: Path, root: Path
+    entries: Iterable[Entry],
+    jobs: Sequence[Entry],
+    tracked: Collection[Path],
+    top: Path,
+    root: Path,
 ) -> tuple[list[Entry], list[str]]:
-    """Code comes first and then the smallest data, so that no project is too large to run here."""
+    """Code comes first and then the smallest data, so that no project is too large to run here.
+
+    Data that git does not track belongs to no commit, and may be a job's own output.
+    """
     found = dict(reversed([*itertools.islice(entries, shipping.MAX_FILES // 2), *jobs]))
-    copied = {name: path for name, path in found.items() if _can_copy(name, path)}
+    copied = {
+        name: path
+        for name, path in found.items()
+        if _can_copy(name, path) and (path in tracked or path != top / name or _is_code(path))
+    }
     homes = [*copied, (root / "_").relative_to(top).as_posix()]
     folders = {str(folder) for name in homes for folder in Path(name).parents}
     beside = {name for name in _children(top, folders) if name not in folders}

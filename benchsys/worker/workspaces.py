@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchsys.spec.case import fingerprint
-from benchsys.worker import build_git
+from benchsys.worker import build_git, links
 from benchsys.worker.build_cache import BuildCache
 from benchsys.worker.locks import locked, try_lock
 from benchsys.worker.messages import Workspace
@@ -20,7 +20,6 @@ from benchsys.worker.user_cache import user_cache
 OUTSIDE = "_outside"
 """The archive's folder for job files from outside the project, under their absolute paths."""
 KEPT = 16
-_OWN_NAMES = ("linked", "extensions", "products.json", "asked-git")
 
 
 def path_of(workspace: Workspace, file: str) -> str:
@@ -74,7 +73,7 @@ def opened(
                     _evict()
                     _prepare(entry, workspace, archive(workspace.digest), build, made_by)
                     (entry / "ready").touch()
-                _link(entry, workspace)
+                links.link(entry, workspace)
             if build_git.tied_to(entry) in ("", workspace.history):
                 yield entry / "root" / workspace.folder
                 return
@@ -105,20 +104,6 @@ def _unpack(data: bytes, root: Path) -> None:
         for member in archive.infolist():
             if not build_git.in_git_folder(member.filename):
                 Path(archive.extract(member, root)).chmod(stat.S_IMODE(member.external_attr >> 16))
-
-
-def _link(entry: Path, workspace: Workspace) -> None:
-    """They are no part of the entry's key, so that a new log or data file costs no new copy."""
-    mark, wanted = entry / "linked", fingerprint(workspace.links)
-    if not workspace.links or (mark.exists() and mark.read_text() == wanted):
-        return
-    original, tree = Path(workspace.copy_of), entry / "root"
-    for name in workspace.links:
-        link, goal = (Path(os.path.normpath(top / name)) for top in (tree, original))
-        if not (os.path.lexists(link) or (link.parent == entry and link.name in _OWN_NAMES)):
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(tree if goal == original else goal)
-    mark.write_text(wanted)
 
 
 def _borrowed(built: BuildCache, history: str) -> str | None:

@@ -40,18 +40,26 @@ def test_an_edit_in_mid_run_is_not_measured_and_what_is_not_copied_is_still_ther
 
         assert open("data/ignored.txt").read() + open("../../sibling/beside.txt").read()
 
+        pathlib.Path("made").mkdir(exist_ok=True)
+        for name in ("made/new.log", "old.log"):
+            pathlib.Path(name).write_text("output")
+
         @benchsys.benchmark(check=lambda result: result == [42] * 3)
         def answers():
             return [module.answer() for module in (generated, installed, mylib)]
         """,
     )
     sha = project.commit()
+    project.write("bench/old.log", "")
     bench = Project(project.root / "bench")
     bench.env = project.env
     done = run(bench)
     assert (done.code, done.one()["status"]) == (0, "pass"), done
     assert (done.document["run"]["commit"], done.document["run"]["dirty"]) == (sha, False)
     assert "return 0" in (project.root / "bench/mylib.py").read_text()
+    assert [(bench.root / name).read_text() for name in ("made/new.log", "old.log")] == [
+        "output"
+    ] * 2
 
 
 @pytest.mark.parametrize("state", ["clean", "dirty", "no git"])
