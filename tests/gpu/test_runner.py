@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from gpu import runner
+from gpu import runner, wheels
 from gpu.reference_timers import profiled_kernels
 
 from support.project import REPOSITORY
@@ -55,3 +55,9 @@ def test_the_profilers_kernels_are_split_into_calls_without_the_flushes():
     calls = profiled_kernels(lambda: x.neg().exp(), "cpu", flush_bytes=64)
     assert [len(kernels) for kernels in calls] == [2] * 50
     assert 1e-6 < calls[-1][-1][1] - calls[0][0][0] < time.perf_counter() - start
+
+
+def test_a_host_keeps_its_own_torch_whatever_version_benchsys_requires():
+    names = {line.partition(">")[0] for line in wheels.requirements()}
+    assert "ray" in names
+    assert not names & {"torch", "benchsys"}

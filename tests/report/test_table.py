@@ -10,7 +10,7 @@ from benchsys.spec.result import Result, Status
 def test_a_row_fits_80_columns_whatever_its_figures(seconds, gflops, speedup, memory):
     metrics = {"seconds": seconds, "backward_seconds": seconds, "gflops": gflops}
     metrics |= {"speedup": speedup, "peak_memory_bytes": memory}
-    case = Case(file="f", job="job", impl="channels_last_", baseline="native")
+    case = Case(file="f", job="job", impl="channels_last_", baseline="native", dtype="float32")
     intervals = {"speedup": (speedup / 1.2, speedup * 1.2)}
     lines = list(table([Result(case, Status.IMPRECISE, "", metrics, intervals)], timed=True))
     assert "FLOP/s" in lines[3].plain
