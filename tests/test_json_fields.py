@@ -215,7 +215,9 @@ def documents(project, cluster, tmp_path_factory):
         here("doctor --limits")
     here("export", "export", "-o", outside / "store.jsonl")
     (outside / "times.csv").write_text("date,benchmark,latency (ms)\n2024-01-02,parse,12.5\n")
+    here("import --dry-run", "import", "--dry-run", outside / "times.csv")
     here("import", "import", outside / "times.csv")
+    here("import --undo", "import", "--undo", "--dry-run")
     for name in ("db", "db migrate", "db prune"):
         here(name)
     return found

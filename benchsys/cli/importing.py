@@ -1,5 +1,7 @@
 """`benchsys import`."""
 
+import contextlib
+import tempfile
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,10 +11,14 @@ import click
 
 from benchsys.cli import options as shared
 from benchsys.cli.opening import database_for, project_here
+from benchsys.errors import NotStoredError
 from benchsys.spec.metrics import Direction
 
 if TYPE_CHECKING:
-    from benchsys.formats.importing import Imported
+    from benchsys.formats.batch import Imported
+    from benchsys.formats.source import Hints
+    from benchsys.settings import Project
+    from benchsys.store.database import Database
 
 _FILES_LISTED = 20
 
@@ -35,7 +41,9 @@ def _not_empty(ctx: click.Context, param: click.Parameter, text: str | None) -> 
 
 
 @click.command("import")
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=Path)
+@click.argument("files", metavar="FILE...", nargs=-1, type=Path)
+@click.option("--dry-run", is_flag=True, help="Show the runs and series, and store nothing.")
+@click.option("--undo", is_flag=True, help="Remove these files' runs, or else the latest import.")
 @click.option("--commit", metavar="SHA", callback=_not_empty, help="The commit that was measured.")
 @shared.time_option("--time", "When it was measured.")
 @click.option("--branch", metavar="NAME", callback=_not_empty, help="The commit's branch.")
@@ -59,7 +67,13 @@ def _not_empty(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     help="For a table's values that name none.",
 )
 @click.option("--param", "params", multiple=True, metavar="COLUMN", help="It holds a parameter.")
-@click.option("--ignore", "ignored", multiple=True, metavar="COLUMN", help="Leave it out.")
+@click.option(
+    "--ignore",
+    "ignored",
+    multiple=True,
+    metavar="COLUMN",
+    help="Leave out a column or a qualifier.",
+)
 @click.option(
     "--decimal",
     type=click.Choice(["point", "comma"]),
@@ -74,25 +88,84 @@ def _not_empty(ctx: click.Context, param: click.Parameter, text: str | None) -> 
 )
 @shared.db
 @shared.as_json
-def import_files(files: tuple[Path, ...], db: str | None, as_json: bool, **hints: Any) -> None:
+def import_files(
+    files: tuple[Path, ...], db: str | None, as_json: bool, dry_run: bool, undo: bool, **given: Any
+) -> None:
     """Store other tools' results, or an export: all the files, or none.
 
-    It recognises Google Benchmark, pytest-benchmark, asv, pyperf, hyperfine and CSV, gzipped or
-    not, and searches folders. Options win over what a file says. A second import adds nothing.
+    It recognises the JSON of Google Benchmark, pytest-benchmark, asv and other tools, and tables,
+    gzipped or not, and searches folders. Options win over what a file says. A second import adds
+    nothing.
     """
     from benchsys.formats import importing
     from benchsys.formats.source import Hints
-    from benchsys.report import documents, terminal
+    from benchsys.report import documents, imports, terminal
+    from benchsys.store import previewing
 
-    project = project_here()
-    database = database_for(project, db, create=True)
-    imported, notes = importing.import_files(project, database, files, Hints(**hints))
+    if not (files or undo):
+        raise click.UsageError("Missing argument 'FILE...'.")
+    project, hints = project_here(), Hints(**given)
+    if undo:
+        _undo(project, database_for(project, db, create=False), files, hints, dry_run, as_json)
+        return
+    database = _for_trial(project, db) if dry_run else database_for(project, db, create=True)
+    preview: dict[str, Any] = {}
+    with previewing.discarded(database) if dry_run else contextlib.nullcontext():
+        last = previewing.last_series(database)
+        imported, notes = importing.import_files(project, database, files, hints)
+        if dry_run:
+            ids = [run for each in imported for run in each.runs]
+            preview = {
+                "runs": previewing.runs(database, ids),
+                "series": previewing.series(database, ids, last),
+            }
     if as_json:
         rows = (vars(each) | {"file": str(each.file)} for each in imported)
-        documents.print_document("files", rows, notes=notes)
+        documents.print_document("files", rows, notes=notes, **preview)
     else:
-        lines = [terminal.text(line) for line in _summary(imported)]
-        terminal.show([*lines, *(terminal.text(f"note: {note}", "yellow") for note in notes)])
+        lines = [*_summary(imported), *(imports.preview(**preview) if dry_run else ())]
+        terminal.show(
+            [
+                *map(terminal.text, lines),
+                *(terminal.text(f"note: {note}", "yellow") for note in notes),
+                *([terminal.text("dry run: nothing was stored")] if dry_run else []),
+            ]
+        )
+
+
+def _for_trial(project: "Project", db: str | None) -> "Database":
+    """A dry run creates no store."""
+    try:
+        return database_for(project, db, create=False)
+    except NotStoredError:
+        folder = click.get_current_context().with_resource(tempfile.TemporaryDirectory())
+        return database_for(project, str(Path(folder, "empty.db")), create=True)
+
+
+def _undo(
+    project: "Project",
+    database: "Database",
+    files: tuple[Path, ...],
+    hints: "Hints",
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    from benchsys.formats import undoing
+    from benchsys.report import documents, imports, terminal
+    from benchsys.store import previewing
+    from benchsys.store.turns import Turn
+
+    turn = Turn(database, project.settings.project, lambda note: click.echo(note, err=True))
+    with contextlib.closing(turn):
+        turn.take()
+        with previewing.discarded(database) if dry_run else contextlib.nullcontext():
+            undone, counts = undoing.undo(project, database, files, hints)
+    if as_json:
+        rows = ({"file": each.name, "format": each.format, "runs": each.runs} for each in undone)
+        documents.print_document("files", rows, removed=counts)
+    else:
+        lines = imports.undone([each.name for each in undone], counts, dry_run)
+        terminal.show(map(terminal.text, lines))
 
 
 def _summary(imported: "list[Imported]") -> list[str]:

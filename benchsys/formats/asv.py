@@ -14,9 +14,9 @@ from pydantic import BeforeValidator, Field
 
 from benchsys.formats import units
 from benchsys.formats.dates import from_epoch
-from benchsys.formats.documents import Part, machine, parsed
+from benchsys.formats.documents import Part, machine, numbered, parsed, qualifiers
 from benchsys.formats.source import FormatError, Hints
-from benchsys.spec.imported import ImportedRun, Origin, Quantity, Reading, Subject
+from benchsys.spec.imported import ImportedRun, Origin, Quantity, Reading, Splits, Subject
 from benchsys.spec.metrics import Direction
 from benchsys.spec.result import Status
 
@@ -83,6 +83,10 @@ def read(document: dict[str, Any], hints: Hints, defined: Mapping[str, Definitio
     where = machine(about.get("cpu") or about.get("arch"), about.get("machine"), facts, packages)
     pinned = (f"{k}{v or ''}" for k, v in sorted(content.requirements.items()) if v is not None)
     environment = content.env_name or "-".join([f"py{content.python or ''}", *pinned])
+    told = tuple(  # the user names an asv machine, and asv keeps each one's results apart
+        each._replace(splits=Splits.AT_ONE_COMMIT) if each.name == "node" else each
+        for each in qualifiers(where)
+    )
     readings: list[Reading] = []
     starts = [start for start in content.started_at.values() if start]
     for name, raw in content.results.items():
@@ -90,7 +94,7 @@ def read(document: dict[str, Any], hints: Hints, defined: Mapping[str, Definitio
             raw = dict(zip(content.result_columns, raw, strict=False))  # trailing nulls are cut
         entry = parsed(_Entry, raw if isinstance(raw, dict) else {"result": raw}, "results", name)
         version = entry.version or content.benchmark_version.get(name) or "1"
-        subject = Subject(name, where, environment, version=version[:12])
+        subject = Subject(name, where, environment, version=version[:12], qualifiers=told)
         readings += _readings(subject, entry, defined.get(name, Definition()))
         starts += [entry.started_at] if entry.started_at else []
     committed = from_epoch(content.date) if content.date else None
@@ -109,9 +113,10 @@ def _readings(subject: Subject, entry: _Entry, definition: Definition) -> Iterat
     if len(set(names)) != len(axes):
         names = [f"param{number}" for number in range(1, len(axes) + 1)]
     what, unit = _quantity(subject.job, definition)
-    for place, point in enumerate(itertools.product(*axes)):
-        params = dict(zip(names, map(_parameter, point), strict=False))
-        case, value = subject._replace(params=json.dumps(params)), _at(entry.result, place)
+    points = (dict(zip(names, map(_parameter, p), strict=False)) for p in itertools.product(*axes))
+    cases = [subject._replace(params=json.dumps(params)) for params in points]
+    for place, case in enumerate(numbered(cases)):
+        value = _at(entry.result, place)
         if value is None:
             yield Reading(case, status=Status.ERROR, message="it failed under asv")
         elif math.isnan(value):

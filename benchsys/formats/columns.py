@@ -19,7 +19,7 @@ _NAMES = {
     "node": "node host hostname host_name",
     "metric": "metric metric_name",
     "value": "value",
-    "unit": "unit units time_unit",
+    "unit": "unit units time_unit metric_unit value_unit result_unit uom unit_of_measure",
     "status": "status",
     "message": "message error_message",
     **{name: name for name in ("dtype", "device", "threads", "dirty", "pull_request", "direction")},
@@ -29,6 +29,26 @@ PARAMETER = re.compile(r"^param(?:eter)?_")
 _OURS = ("run_uid", "case_id", "kind", "version", "shapes", "timer", "known", "low", "high")
 _UNUSED_OF_OURS = ("project", "run", "result", "ordinal")
 _COUNTERS = ("", "id", "index", "run", "run_id", "build", "build_id", "build_number", "unnamed_0")
+_NOT_REPETITIONS = ("id", "build", "build_id", "build_number")
+_LABELS = ("", "id", "index", "unnamed_0")
+"""Counters, unless they hold text."""
+_DESCRIBES = re.compile(
+    r"(\w+_)?(model|kernel|op|operator|operation|module|case|backend|provider|framework|mode"
+    r"|config|configuration|scenario|workload|dataset|suite|family|group|algorithm|algo|method"
+    r"|function|compiler|executable|interpreter|library|engine|precision|layout|shape|shapes"
+    r"|dtype|device|arch|platform|os|gpu|cpu|phase|direction|benchmark|test|backward|variant"
+    r"|impl|implementation|quantization)(_name|_type)?|name"
+)
+_SIZES = re.compile(
+    r"(\w+_)?((batch|block|hidden|input|tile|vocab|world|problem|matrix|image|kernel|chunk)_?size"
+    r"|(seq|sequence|context|ctx|input|prompt)_?len(gth)?|head_dim|hidden_dim)"
+    r"|(n|num)_?(threads|workers|gpus|layers|heads|procs|nodes)|batch|bs|concurrency|x_value"
+)
+_REMARKS = re.compile(
+    r"(\w+_)?(author|committer|email|user|comments?|notes?|remarks?|description|subject|title|msg"
+    r"|message|url|link|log|uuid|date|time|timestamp|at|sha|hash|commit|version|pr|status|unit)"
+    r"|(run|build|job|workflow|pipeline)_(id|name|number)"
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +63,18 @@ class Layout:
     unused: list[str]
     ours: bool
     """Whether benchsys exported it, so that its text is exact."""
+    describing: list[int]
+    """Those whose names say that they describe a benchmark."""
+    sizes: list[int]
+    """Those of `describing` that hold numbers."""
+    texts: list[int]
+    """Other text, which may describe a benchmark or a run."""
+    numbers: list[int]
+    """Those of `measures` and `unused` that may hold a parameter instead."""
+    counters: list[int]
+    """Those that are left out, but may number benchmarks or builds rather than repetitions."""
+    units: dict[int, int]
+    """For a column of values, the one that has its unit, as `latency_unit` does."""
 
 
 def plain(name: str) -> str:
@@ -61,6 +93,7 @@ def familiarity(row: Sequence[str]) -> int:
 
 def layout(header: Sequence[str], sample: Sequence[Sequence[str]], hints: Hints) -> Layout:
     """`sample` is the first rows, which tell columns of numbers from those of text."""
+    _refuse_data(header, sample)
     names = [plain(cell) for cell in header]
     written = [cell.strip().lower() for cell in header if cell.strip()]
     if twice := [name for name in written if written.count(name) > 1]:
@@ -70,13 +103,18 @@ def layout(header: Sequence[str], sample: Sequence[Sequence[str]], hints: Hints)
         raise FormatError(f"--param {missing.pop()}: the columns are {', '.join(written)}")
     params |= set(filter(PARAMETER.match, names)) - ignored
     ours = {"run_uid", "case_id"} <= set(names)
-    ignored |= set(_UNUSED_OF_OURS if ours else _COUNTERS)
-    free = {name: n for n, name in reversed(list(enumerate(names))) if name not in params | ignored}
 
     def cells(column: int) -> list[str]:
         found = (row[column].strip() for row in sample if column < len(row))
         return [cell for cell in found if cell.lower() not in decimals.MISSING]
 
+    labels = {
+        name for n, name in enumerate(names) if name in _LABELS and not _holds_numbers(cells(n))
+    }
+    counting = set(_NOT_REPETITIONS) - labels - params - ignored
+    counters = [n for n, name in enumerate(names) if name in counting]
+    ignored |= set(_UNUSED_OF_OURS) if ours else set(_COUNTERS) - labels
+    free = {name: n for n, name in reversed(list(enumerate(names))) if name not in params | ignored}
     roles = {name: free[name] for name in _OURS if ours and name in free}
     for name, role in _ROLES.items():
         if name in free and role not in roles and not _is_duration(name, cells(free[name])):
@@ -85,13 +123,87 @@ def layout(header: Sequence[str], sample: Sequence[Sequence[str]], hints: Hints)
     clock = next((n for n in rest if names[n] == "time" and ":" in "".join(cells(n))), None)
     rest = [n for n in rest if n != clock]
     numeric = [n for n in rest if _holds_numbers(cells(n))]
+    sizes = [
+        n
+        for n in numeric
+        if _SIZES.fullmatch(names[n]) and cells(n) and not _measures(header[n], hints)
+    ]
+    sizes = sizes if "value" in roles or sizes != numeric else []
+    words = [n for n in rest if n not in numeric]
+    named = {f"{names[n]}_unit{s}": n for n in (*numeric, *roles.values()) for s in ("", "s")}
+    of_units = {named[names[n]]: n for n in words if names[n] in named}
+    words = [n for n in words if not _REMARKS.fullmatch(names[n]) and n not in of_units.values()]
+    describing = sorted([*sizes, *(n for n in words if _DESCRIBES.fullmatch(names[n]))])
+    texts = [n for n in words if n not in describing]
     if "value" not in roles and "metric" in roles and len(numeric) == 1:
         roles["value"] = numeric[0]
+    numeric = [n for n in numeric if n not in sizes]
     if not (measures := [roles["value"]] if "value" in roles else numeric):
         raise FormatError(f"none of the columns holds values: they are {', '.join(written)}")
-    unused = [header[n].strip() for n in rest if n not in measures and cells(n)]
+    used = {*measures, *describing, *texts, *of_units.values()}
+    unused = [header[n].strip() for n in rest if n not in used and cells(n)]
+    numbers = [
+        n
+        for n in numeric
+        if measures != [n]
+        and cells(n)
+        and not _measures(header[n], hints)
+        and not any(
+            units.is_unit(part[1]) for part in map(decimals.split, cells(n)) if part and part[1]
+        )
+    ]
     chosen = [n for n, name in enumerate(names) if name in params]
-    return Layout(header, roles, chosen, measures, clock, unused, ours)
+    return Layout(
+        header,
+        roles,
+        chosen,
+        measures,
+        clock,
+        unused,
+        ours,
+        describing,
+        sizes,
+        texts,
+        numbers,
+        counters,
+        of_units,
+    )
+
+
+def _measures(heading: str, hints: Hints) -> bool:
+    """Whether its name or an option says that a column of numbers is a metric."""
+    stem, unit = units.split_unit(heading.strip())
+    name = plain(stem)
+    told = {plain(key.rpartition(":")[2]) for key in (*hints.units, *hints.directions)}
+    if unit or name in told:
+        return True
+    if _SIZES.fullmatch(name) or name == "size":
+        return False
+    return (
+        name in ("mean", "median", "avg", "average")
+        or not units.quantity(name, units.Unit("")).assumed
+    )
+
+
+def _refuse_data(header: Sequence[str], sample: Sequence[Sequence[str]]) -> None:
+    """A heading is no number, but for percentiles and for rising sizes beside a known column."""
+    found = [
+        (cell.strip(), part)
+        for cell in header
+        if (part := decimals.split(cell))
+        and re.search(r"\d", part[0])
+        and (not part[1] or (part[1] != "%" and units.is_unit(part[1])))
+    ]
+    sizes = [int(part[0]) for _, part in found if part[0].isdecimal() and len(part[0]) < 19]
+    known = [n for n, cell in enumerate(header) if plain(cell) in _ROLES]
+    repeated = any(n < len(row) and row[n] == header[n] for row in sample for n in known)
+    if found and not (
+        known and not repeated and len(found) == len(sizes) > 1 and sizes == sorted(sizes)
+    ):
+        raise FormatError(
+            f"it has no header: {found[0][0][:60]!r} is a value, where a column's name should be. "
+            "Add a first line that names the columns, such as job,metric,value"
+        )
 
 
 def _is_duration(name: str, cells: Sequence[str]) -> bool:

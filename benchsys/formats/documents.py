@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from benchsys.formats import source
 from benchsys.formats.source import FormatError
-from benchsys.spec.imported import UNKNOWN_HARDWARE, Machine
+from benchsys.spec.imported import UNKNOWN_HARDWARE, Machine, Qualifier, Splits, Subject
 
 # C++ streams write -NaN, -nan and inf, which Python's JSON does not know.
 _NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*"|(-?nan(?:\(ind\))?|\binf\b)', re.IGNORECASE)
@@ -69,6 +70,24 @@ def machine(
 
 def _pairs(values: Mapping[str, object]) -> tuple[tuple[str, str], ...]:
     return tuple(sorted((k.lower(), str(v)) for k, v in values.items() if v not in (None, "")))
+
+
+def qualifiers(where: Machine, **stated: object) -> tuple[Qualifier, ...]:
+    """Those that are stated, and what the hardware class does not say of the machine."""
+    found = [Qualifier(k, v if type(v) is int else str(v)) for k, v in stated.items() if v]
+    found += [Qualifier(name, value) for name, value in where.facts if name in ("arch", "cores")]
+    return (*found, *([Qualifier("node", where.node, Splits.REPEATEDLY)] if where.node else []))
+
+
+def numbered(subjects: Sequence[Subject]) -> Iterator[Subject]:
+    """Namesakes in one file have nothing but their order to tell them apart."""
+    counts, seen = Counter(subjects), Counter[Subject]()
+    for subject in subjects:
+        if counts[subject] > 1:
+            seen[subject] += 1
+            place = Qualifier("occurrence", seen[subject])
+            subject = subject._replace(qualifiers=(*subject.qualifiers, place))
+        yield subject
 
 
 def first_of(values: Mapping[str, Any] | None, *names: str) -> str | None:

@@ -4,22 +4,37 @@ import functools
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from pathlib import PureWindowsPath
 from typing import Any, Literal
 
 from benchsys.formats import units
 from benchsys.formats.dates import instant
-from benchsys.formats.documents import Part, first_of, machine, parsed
+from benchsys.formats.documents import Part, first_of, machine, numbered, parsed, qualifiers
 from benchsys.formats.source import FormatError, Hints
-from benchsys.spec.imported import ImportedRun, Machine, Origin, Quantity, Reading, Subject
+from benchsys.spec.imported import (
+    ImportedRun,
+    Machine,
+    Origin,
+    Qualifier,
+    Quantity,
+    Reading,
+    Splits,
+    Subject,
+)
 from benchsys.spec.result import Status
 
 _AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
+_BUILD_ID = re.compile(r"[-_.](?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,}(?![0-9a-z])|[-_.]\d{8}\b")
 _CPU_TIME = units.secondary("cpu_seconds", "s")
 _COUNTERS = {
     "bytes_per_second": units.secondary("bytes_per_second", "B/s"),
     "items_per_second": units.secondary("items_per_second", "1/s"),
     "max_bytes_used": units.PEAK_MEMORY,
 }
+
+
+_Key = tuple[str, int | None, int | None]
+"""A name may be registered twice. The indices tell so, but shift as benchmarks are added."""
 
 
 class _Cache(Part):
@@ -30,6 +45,7 @@ class _Cache(Part):
 class _Context(Part):
     date: str | None = None
     host_name: str | None = None
+    executable: str | None = None
     num_cpus: int | None = None
     caches: list[_Cache] = []  # noqa: RUF012
 
@@ -52,8 +68,8 @@ class _Row(Part):
     iterations: Any = None
     repetitions: Any = None
     repetition_index: Any = None
-    family_index: Any = None
-    per_family_instance_index: Any = None
+    family_index: int | None = None
+    per_family_instance_index: int | None = None
 
 
 class _Document(Part):
@@ -72,10 +88,16 @@ def read(document: dict[str, Any], hints: Hints) -> ImportedRun:
     content = parsed(_Document, document)
     context, extra = content.context, content.context.model_extra
     where = _machine(context)
+    about = (*_executable(context.executable), *qualifiers(where))
+    benchmarks = _by_benchmark(content.benchmarks)
+    keys = list(benchmarks)
+    if all(None not in key for key in keys):
+        keys.sort(key=lambda key: key[1:])  # random interleaving shuffles the rows
+    subjects = numbered([Subject(name, where, qualifiers=about) for name, _, _ in keys])
     readings = [
         reading
-        for name, kinds in _by_benchmark(content.benchmarks).items()
-        for reading in _readings(name, where, kinds)
+        for subject, key in zip(subjects, keys, strict=True)
+        for reading in _readings(subject, benchmarks[key])
     ]
     origin = Origin(
         time=hints.time or (_date(context.date, hints.day_first) if context.date else None),
@@ -83,6 +105,17 @@ def read(document: dict[str, Any], hints: Hints) -> ImportedRun:
         branch=first_of(extra, "branch", "git_branch"),
     )
     return ImportedRun(origin, readings)
+
+
+def _executable(written: str | None) -> tuple[Qualifier, ...]:
+    """Its folder, and a hash or a date in its name, may change with each build."""
+    if not written:
+        return ()
+    path = PureWindowsPath(written)  # it takes both kinds of slash
+    return (
+        Qualifier("executable", _BUILD_ID.sub("", path.name.removesuffix(".exe"))),
+        Qualifier("folder", path.parent.as_posix(), Splits.IN_ONE_IMPORT),
+    )
 
 
 def _date(text: str, day_first: bool | None) -> datetime:
@@ -105,26 +138,28 @@ def _machine(context: _Context) -> Machine:
     return machine(model or ", ".join(parts), context.host_name, facts, versions)
 
 
-def _by_benchmark(rows: list[_Row]) -> dict[str, dict[str, list[_Row]]]:
+def _by_benchmark(rows: list[_Row]) -> dict[_Key, dict[str, list[_Row]]]:
     """Repetitions are under "", aggregates under their names. Old files say so in names alone."""
     names = {row.name for row in rows}
-    found: dict[str, dict[str, list[_Row]]] = {}
+    indexed = all(row.family_index is not None for row in rows)
+    found: dict[_Key, dict[str, list[_Row]]] = {}
     for row in rows:
         name, kind = row.run_name or row.name, row.aggregate_name or ""
         old = row.run_type != "iteration" and not row.run_name and _AGGREGATE.fullmatch(name)
         if old and (row.run_type or row.real_time is None or f"{old[1]}_stddev" in names):
             name, kind = old[1], old[2]
-        found.setdefault(name, {}).setdefault(kind, []).append(row)
+        key = (name, row.family_index, row.per_family_instance_index) if indexed else (name, 0, 0)
+        found.setdefault(key, {}).setdefault(kind, []).append(row)
     return found
 
 
-def _readings(name: str, where: Machine, kinds: dict[str, list[_Row]]) -> Iterator[Reading]:
+def _readings(subject: Subject, kinds: dict[str, list[_Row]]) -> Iterator[Reading]:
     rows = kinds.get("") or kinds.get("median") or kinds.get("mean")
     if not rows:
         message = f"it has no time, only {' and '.join(kinds)}"
-        yield Reading(Subject(name, where), status=Status.SKIPPED, message=message)
+        yield Reading(subject, status=Status.SKIPPED, message=message)
         return
-    subject = Subject(name, where, threads=rows[0].threads)
+    subject = subject._replace(threads=rows[0].threads)
     samples: dict[Quantity, list[float]] = {}
     for row in rows:
         if row.error_occurred:

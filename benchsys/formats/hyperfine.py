@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchsys.formats import units
-from benchsys.formats.documents import Part, parsed
+from benchsys.formats.documents import Part, numbered, parsed
 from benchsys.formats.source import Hints
 from benchsys.spec.imported import ImportedRun, Origin, Reading, Subject
 from benchsys.spec.result import Status
@@ -35,12 +35,37 @@ def recognises(document: dict[str, Any]) -> bool:
 
 def read(document: dict[str, Any], hints: Hints) -> ImportedRun:
     results = parsed(_Document, document).results
-    return ImportedRun(Origin(), [reading for each in results for reading in _readings(each)])
+    subjects, memory = numbered([_subject(each) for each in results]), list(_own_memory(results))
+    readings = [r for each in zip(subjects, results, memory, strict=True) for r in _readings(*each)]
+    notes = [
+        f"left out the memory of {result.command!r}: hyperfine gave an earlier command's peak"
+        for result, own in zip(results, memory, strict=True)
+        if any(result.memory_usage_byte or ()) and not own
+    ]
+    return ImportedRun(Origin(), readings, notes)
 
 
-def _readings(result: _Result) -> Iterator[Reading]:
+def _subject(result: _Result) -> Subject:
     params = result.parameters or ({"parameter": result.parameter} if result.parameter else {})
-    subject = Subject(result.command, params=json.dumps(params))
+    return Subject(result.command, params=json.dumps(params))
+
+
+def _own_memory(results: list[_Result]) -> Iterator[list[float]]:
+    """Each command's figures that cannot be an earlier command's.
+
+    hyperfine asks getrusage(RUSAGE_CHILDREN), which gives the peak of all its children so far.
+    A figure that falls shows a version that measures each child. Zero means not measured.
+    """
+    figures = [result.memory_usage_byte or [] for result in results]
+    every = [figure for own in figures for figure in own]
+    accumulates, earlier = every == sorted(every), 0.0
+    for own in figures:
+        above = [figure for figure in own if figure > earlier]
+        yield above if 2 * len(above) > len(own) else []
+        earlier = max([earlier, *own]) if accumulates else 0.0
+
+
+def _readings(subject: Subject, result: _Result, memory: list[float]) -> Iterator[Reading]:
     if failed := [code for code in result.exit_codes or () if code != 0]:
         how = "a signal" if failed[0] is None else f"exit code {failed[0]}"
         message = f"{len(failed)} of {len(result.exit_codes or ())} runs ended with {how}"
@@ -55,5 +80,5 @@ def _readings(result: _Result) -> Iterator[Reading]:
     for name, seconds in (("user_seconds", result.user), ("system_seconds", result.system)):
         if seconds is not None:
             yield units.reading(subject, units.secondary(name, "s"), seconds)
-    if result.memory_usage_byte and any(result.memory_usage_byte):  # 0 where it is not measured
-        yield units.summary(subject, units.PEAK_MEMORY, result.memory_usage_byte)
+    if memory:
+        yield units.summary(subject, units.PEAK_MEMORY, memory)

@@ -7,9 +7,17 @@ from pydantic import AliasChoices, Field
 
 from benchsys.formats import units
 from benchsys.formats.dates import instant
-from benchsys.formats.documents import Part, first_of, machine, parsed
+from benchsys.formats.documents import Part, first_of, machine, numbered, parsed, qualifiers
 from benchsys.formats.source import FormatError, Hints
-from benchsys.spec.imported import ImportedRun, Origin, Reading, Subject
+from benchsys.spec.imported import (
+    ImportedRun,
+    Origin,
+    Qualifier,
+    Reading,
+    Splits,
+    Subject,
+    python_release,
+)
 from benchsys.spec.result import Status
 
 _PACKAGES = {
@@ -45,14 +53,15 @@ def recognises(document: dict[str, Any]) -> bool:
 
 def read(document: dict[str, Any], hints: Hints) -> ImportedRun:
     content = parsed(_Document, document)
-    readings, described = [], []
+    described = []
     for number, benchmark in enumerate(content.benchmarks):
         levels = (content, benchmark, *benchmark.runs[:1])
         about = {key: value for level in levels for key, value in (level.metadata or {}).items()}
         if not about.get("name"):
             raise FormatError(f"at benchmarks.{number}: it has no name in its metadata")
-        readings.append(_reading(benchmark, about))
         described.append(about)
+    subjects = numbered([_subject(about) for about in described])
+    readings = list(map(_reading, subjects, content.benchmarks, described))
     dates = (
         instant(str(about["date"]), hints.day_first) for about in described if about.get("date")
     )
@@ -66,11 +75,24 @@ def read(document: dict[str, Any], hints: Hints) -> ImportedRun:
     return ImportedRun(origin, readings)
 
 
-def _reading(benchmark: _Benchmark, about: dict[str, Any]) -> Reading:
+def _subject(about: dict[str, Any]) -> Subject:
     packages = {name: about.get(key) for name, key in _PACKAGES.items()}
     facts = {"cores": about.get("cpu_count")}
     where = machine(about.get("cpu_model_name"), about.get("hostname"), facts, packages)
-    subject = Subject(str(about["name"]), where)
+    told = qualifiers(
+        where,
+        interpreter=str(about.get("python_implementation") or "").lower(),
+        python=python_release(about.get("python_version")),
+        system=str(about.get("platform") or "").partition("-")[0],
+        statement=about.get("timeit_stmt"),  # `pyperf timeit` calls them all `timeit`
+        setup=about.get("timeit_setup"),
+    )
+    if command := about.get("command"):  # its paths may change with each build
+        told += (Qualifier("command", str(command), Splits.AT_ONE_COMMIT),)
+    return Subject(str(about["name"]), where, qualifiers=told)
+
+
+def _reading(subject: Subject, benchmark: _Benchmark, about: dict[str, Any]) -> Reading:
     processes = [run.values for run in benchmark.runs if run.values]  # not those that calibrate
     if not processes:
         return Reading(subject, status=Status.SKIPPED, message="it was only calibrated")

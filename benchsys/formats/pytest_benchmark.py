@@ -5,9 +5,9 @@ from typing import Any
 
 from benchsys.formats import units
 from benchsys.formats.dates import instant
-from benchsys.formats.documents import Part, first_of, machine, parsed
+from benchsys.formats.documents import Part, first_of, machine, numbered, parsed, qualifiers
 from benchsys.formats.source import Hints
-from benchsys.spec.imported import ImportedRun, Machine, Origin, Reading, Subject
+from benchsys.spec.imported import ImportedRun, Machine, Origin, Reading, Subject, python_release
 
 _NO_COMMIT = (None, "", "unversioned", "unknown")
 _NO_BRANCH = ("", "HEAD", "(unknown)", "(detached head)")
@@ -59,7 +59,16 @@ def read(document: dict[str, Any], hints: Hints) -> ImportedRun:
         branch=None if commit.branch in _NO_BRANCH else commit.branch,
         dirty=commit.dirty,
     )
-    return ImportedRun(origin, [r for each in content.benchmarks for r in _readings(each, where)])
+    info = content.machine_info or {}
+    about = qualifiers(
+        where,
+        interpreter=str(info.get("python_implementation") or "").lower(),
+        python=python_release(info.get("python_version")),
+        system=info.get("system"),
+    )
+    subjects = [Subject(b.fullname or b.name, where, qualifiers=about) for b in content.benchmarks]
+    pairs = zip(content.benchmarks, numbered(subjects), strict=True)
+    return ImportedRun(origin, [reading for pair in pairs for reading in _readings(*pair)])
 
 
 def _machine(content: _Document) -> Machine:
@@ -77,9 +86,9 @@ def _machine(content: _Document) -> Machine:
     return machine(model, info.get("node"), facts, packages)
 
 
-def _readings(benchmark: _Benchmark, where: Machine) -> Iterator[Reading]:
+def _readings(benchmark: _Benchmark, subject: Subject) -> Iterator[Reading]:
     """The name holds the parameters. Raw data is kept only if all of it is there."""
-    subject, stats = Subject(benchmark.fullname or benchmark.name, where), benchmark.stats
+    stats = benchmark.stats
     whole = isinstance(stats.data, list) and len(stats.data) == stats.rounds
     whole = whole and all(type(sample) in (int, float) for sample in stats.data)
     yield units.reading(subject, units.SECONDS, stats.median, stats.data if whole else None)

@@ -5,16 +5,24 @@ import itertools
 import json
 import operator
 import unicodedata
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from benchsys.formats import columns, dates, decimals, source, units
+from benchsys.formats import columns, dates, decimals, descriptors, headings, source, units
 from benchsys.formats.cells import restored
 from benchsys.formats.source import FormatError, Hints
-from benchsys.spec.imported import ImportedRun, Machine, Origin, Quantity, Reading, Subject
-from benchsys.spec.metrics import Direction
+from benchsys.spec.imported import (
+    ImportedRun,
+    Machine,
+    Origin,
+    Qualifier,
+    Quantity,
+    Reading,
+    Splits,
+    Subject,
+)
 from benchsys.spec.result import Status
 
 Cells = tuple[str, ...]
@@ -22,8 +30,6 @@ _SAMPLE_ROWS = 200
 _ORIGIN = ("time", "commit", "committed_at", "branch", "dirty", "pull_request", "run_uid")
 _PLAIN = ("impl", "version", "dtype", "device", "kind", "timer")
 _SUBJECT = ("job", "hardware", "node", "params", "shapes", "threads", "case_id", "known", *_PLAIN)
-_SECOND_TO = dict.fromkeys(("mean", "average", "avg", "user", "system"), "median")
-_SECOND_TO |= {"cpu_time": "real_time"}
 _STATUSES = {status.value: status for status in Status} | {
     **dict.fromkeys(("", "ok", "passed", "success", "succeeded"), Status.PASS),
     **dict.fromkeys(("fail", "failed", "failure"), Status.ERROR),
@@ -54,12 +60,20 @@ def read(table: Table, hints: Hints, job: str) -> tuple[list[ImportedRun], list[
     """The runs, and the columns that were left out. `job` is for rows that name none."""
     sample = [row for _, row in itertools.islice(table.rows(), _SAMPLE_ROWS)]
     layout = columns.layout(table.header, sample, hints)
-    interpret = _Interpreter(table, layout, hints, job)
+    totals = descriptors.totals(layout, sample)
     origin_of = _picker([*map(layout.roles.get, _ORIGIN), layout.clock])
+    naming = [*map(layout.roles.get, (*_SUBJECT, "metric")), *layout.params, *layout.describing]
+    survey = descriptors.survey(layout, table.rows, _picker(naming), origin_of)
+    interpret = _Interpreter(table, layout, hints, job, survey.columns)
+    doubts, samples = list(survey.doubts), False
     runs: dict[tuple[Cells, int], list[Reading]] = {}
     origins: dict[Cells, tuple[int, dict[Hashable, int]]] = {}
     count = 0
     for line, row in table.rows():
+        if totals and totals(row):
+            doubts.append(
+                f"line {line} looks like a total of the others, and no benchmark: remove it"
+            )
         try:
             key, readings = interpret(row)
         except FormatError as error:
@@ -69,11 +83,13 @@ def read(table: Table, hints: Hints, job: str) -> tuple[list[ImportedRun], list[
         cells = origin_of(row)
         seen = (origins.get(cells) or origins.setdefault(cells, (line, {})))[1]
         repeat = seen[key] = seen.get(key, -1) + 1
-        if repeat and layout.unused and (any(cells) or "job" in layout.roles):
-            raise FormatError(
+        if repeat and layout.unused and not doubts:
+            doubts.append(
                 f"line {line} measures the same as an earlier line, unless a column tells them "
-                f"apart: give --param or --ignore for {', '.join(map(repr, layout.unused))}"
+                f"apart: {descriptors.options(layout.unused)}"
             )
+        if repeat and not descriptors.is_dated(cells):
+            repeat, samples = 0, True
         runs.setdefault((cells, repeat), []).extend(readings)
         source.refuse_many(count := count + len(readings))
     day_first = hints.day_first
@@ -85,8 +101,26 @@ def read(table: Table, hints: Hints, job: str) -> tuple[list[ImportedRun], list[
             origin = _origin([interpret.text(cell) for cell in cells], repeat, day_first)
         except FormatError as error:
             raise FormatError(f"line {origins[cells][0]}: {error}") from None
-        found.append(ImportedRun(origin, readings))
-    return found, layout.unused
+        if samples and not descriptors.is_dated(cells):
+            note = "it has no dates or commits, so rows that measure the same are one run's samples"
+            found.append(ImportedRun(origin, _medians(readings), [note], doubts))
+        else:
+            found.append(ImportedRun(origin, readings, (), doubts))
+    return found, [*layout.unused, *survey.left_out]
+
+
+def _medians(readings: Sequence[Reading]) -> list[Reading]:
+    grouped: dict[tuple[Subject, Quantity], list[Reading]] = {}
+    for reading in readings:
+        if reading.quantity:
+            grouped.setdefault((reading.subject, reading.quantity), []).append(reading)
+    return [
+        *(
+            units.summary(*key, [each.value or 0.0 for each in own]) if own[1:] else own[0]
+            for key, own in grouped.items()
+        ),
+        *(reading for reading in readings if not reading.quantity),
+    ]
 
 
 def _picker(places: Sequence[int | None]) -> Callable[[Sequence[str]], Cells]:
@@ -117,11 +151,20 @@ def _truth(cell: str) -> bool:
 class _Interpreter:
     """Turns a row into readings. Cells repeat from row to row, so each meaning is kept."""
 
-    def __init__(self, table: Table, layout: columns.Layout, hints: Hints, job: str) -> None:
+    def __init__(
+        self,
+        table: Table,
+        layout: columns.Layout,
+        hints: Hints,
+        job: str,
+        qualifying: Mapping[int, Splits],
+    ) -> None:
         self._table, self._layout, self._hints, self._job = table, layout, hints, job
-        roles = layout.roles
-        self._subject_cells = _picker([*map(roles.get, _SUBJECT), *layout.params])
-        self._metric_cells = _picker([roles.get(r) for r in ("metric", "unit", "direction")])
+        roles, self._qualifying = layout.roles, qualifying
+        self._subject_cells = _picker([*map(roles.get, _SUBJECT), *layout.params, *qualifying])
+        self._metric_cells = _picker(
+            [*map(roles.get, ("metric", "unit", "direction")), *layout.units.values()]
+        )
         self._outcome_cells = _picker([roles.get(r) for r in ("status", "message", "low", "high")])
         self._messages_are_errors = "error_message" in map(columns.plain, table.header)
         self._subject = functools.cache(self._new_subject)
@@ -166,10 +209,19 @@ class _Interpreter:
         given = dict(zip(_SUBJECT, texts, strict=False))
         params = _json(given["params"], dict) or {"params": given["params"]}
         params = {} if given["params"] in ("", "{}") else params
-        for place, text in zip(self._layout.params, texts[len(_SUBJECT) :], strict=True):
-            whole = text.isascii() and text.isdecimal() and len(text) < 19
+        qualifiers = []
+        places = (*self._layout.params, *self._qualifying)
+        for place, text in zip(places, texts[len(_SUBJECT) :], strict=True):
             name = columns.PARAMETER.sub("", columns.plain(self._table.header[place]))
-            params[name] = int(text) if whole else text
+            if place in self._qualifying:
+                value = _typed(text.removesuffix(".0") if text[:-2].isdecimal() else text)
+                name = f"{name}_column" if name in params or not name else name
+                qualifiers.append(Qualifier(name.lstrip("_"), value, self._qualifying[place]))
+            else:
+                params[name] = _typed(text)
+        if given["node"] and not self._layout.ours:
+            splits = Splits.REPEATEDLY if given["hardware"] else Splits.IN_ONE_IMPORT
+            qualifiers.append(Qualifier("node", given["node"], splits))
         threads = given["threads"].removesuffix(".0") or "1"
         if not (threads.isdecimal() and len(threads) < 10):
             raise FormatError(f"{threads!r} is not a number of threads")
@@ -188,48 +240,16 @@ class _Interpreter:
             threads=int(threads),
             drawn_id=given["case_id"] if "-" in given["case_id"] else "",
             known=_truth(given["known"]),
+            qualifiers=tuple(qualifiers),
             **plain,
         )
 
     def _new_quantity(self, place: int, about: Cells, suffix: str) -> tuple[Quantity, units.Unit]:
-        named, stated, direction = map(self.text, about)
-        heading = self._table.header[place].strip()
-        if suffix and not units.is_unit(suffix):
-            raise FormatError(f"{suffix!r} after the number is no unit")
-        if self._layout.ours:
-            what, unit = units.secondary(named, stated), units.Unit(stated)
-        else:
-            what, unit = self._foreign(heading, named, suffix, stated)
-        if direction:
-            word = columns.plain(direction).partition("_")[0]
-            if word not in tuple(Direction):
-                raise FormatError(f"the direction {direction!r} is none of lower, higher, none")
-            what = what._replace(direction=Direction(word), assumed=False)
-        return what, unit
+        return headings.quantity(self._layout, self._hints, place, [*map(self.text, about)], suffix)
 
-    def _foreign(
-        self, heading: str, named: str, suffix: str, stated: str
-    ) -> tuple[Quantity, units.Unit]:
-        stem, written = units.split_unit(heading)
-        stem, single = columns.plain(stem), len(self._layout.measures) == 1
-        if named and single:
-            stem, written = units.split_unit(named)[0], units.split_unit(named)[1] or written
-        given = {columns.plain(name): unit for name, unit in self._hints.units.items()}
-        if not single and (written or stem in units.COUNTS):
-            stated = ""  # a row's unit is for those of its columns that have none
-        unit = units.unit(
-            suffix or stated or written or given.get(columns.plain(stem)) or given.get("", "")
-        )
-        metric = units.metric_name(stem, unit) or columns.plain(heading)
-        if named and single and (not written or units.unit(written) == units.Unit(unit.name)):
-            metric = named
-        elif named and not single:
-            metric = f"{named}_{metric}"
-        what = units.quantity(metric, unit)
-        headings = (columns.plain(self._table.header[place]) for place in self._layout.measures)
-        if (main := _SECOND_TO.get(stem)) and any(main in other for other in headings):
-            what = units.secondary(metric, unit.name)
-        return what, unit
+
+def _typed(text: str) -> int | str:
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 19 else text
 
 
 def _json(text: str, kind: type) -> Any:

@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
@@ -60,6 +61,13 @@ _HIGHER = {"throughput", "bandwidth", "speed", "speedup", "score", "accuracy", "
 _HIGHER |= {"recall", "f1", "auc", "ops", "qps", "rps", "tps", "fps", "flops", "gflops", "tflops"}
 _LOWER = {"time", "latency", "duration", "elapsed", "runtime", "memory", "rss", "size", "loss"}
 _LOWER |= {"error", "errors", "cycles", "instructions", "allocations", "misses"}
+_COUNTED = frozenset(
+    "img imgs image images token tokens tok toks samples it its iter iters req reqs requests "
+    "frames items rows ops queries examples steps kb mb gb tb kib mib gib".split()
+)
+_FLOPS = re.compile(r"[kmgtp]?flops|[gt]ops", re.I)
+_KEPT = {"j", "mj", "kj", "w", "mw", "x", "×", "cycles", "count"}
+"""Units that are stored as they are written."""
 
 
 @functools.lru_cache(1024)
@@ -83,8 +91,41 @@ def is_unit(text: str) -> bool:
     return text.lower() in _UNITS or unit(text).name.endswith("/s") or unit(text).name == "s"
 
 
+def _is_cost_of_each(text: str) -> bool:
+    """Like ms/token."""
+    above, *below = re.split(r"\s*/\s*|\s+per\s+", text.lower(), maxsplit=1)
+    return bool(below) and not text.endswith("/s") and unit(above).name in ("s", "B")
+
+
 def split_unit(name: str) -> tuple[str, str]:
-    """`latency (ms)`, `latency [ms]` and `latency_ms` are all latency in ms."""
+    """`latency (ms)`, `latency [p50, ms]` and `latency_ms` are in ms, and `img/s` is a rate."""
+    text = unicodedata.normalize("NFKC", name).translate(str.maketrans("【】", "[]"))
+    stem, written = split_trailing_unit(name)
+    if written and not (written == "s" and re.split("[_ ]", stem.lower())[-1] in _COUNTED):
+        return stem, written
+    for found in re.finditer(r"[(\[]([^()\[\]]+)[)\]]", text):
+        *rest, last = (part.strip() for part in found[1].split(","))
+        last = last.removeprefix("in ")
+        if (
+            is_unit(last)
+            or _is_cost_of_each(last)
+            or _FLOPS.fullmatch(last)
+            or last.lower() in _KEPT
+        ):
+            return " ".join([text[: found.start()], *rest, text[found.end() :]]).strip(), last
+    if found := re.fullmatch(r"(.*?)([^\W_]+) ?/ ?(\w+)", text):
+        ratio = f"{found[2]}/{found[3]}"
+        if found[2].lower() in _PLAIN_TIMES | {"latency", "memory"} and is_unit(found[3]):
+            return found[1] + found[2], found[3]  # as physicists write it
+        if is_unit(ratio) or _is_cost_of_each(ratio):
+            return text, ratio.lower() if ratio.isupper() and unit(ratio).name != "B/s" else ratio
+    if written:
+        return name, f"{re.split('[_ ]', stem)[-1]}/s"
+    return name, ""
+
+
+def split_trailing_unit(name: str) -> tuple[str, str]:
+    """The only forms that earlier releases read, by which their series are named."""
     if (found := re.fullmatch(r"(.*?)\s*[(\[]\s*(.+?)\s*[)\]]", name)) and is_unit(found[2]):
         return found[1], found[2]
     if rate := re.search(r"(?:^|[_ ])([a-z]+)[_ ]per[_ ](s|sec|second)$", name.lower()):
@@ -112,11 +153,15 @@ def quantity(metric: str, found: Unit) -> Quantity:
         direction = Direction.NONE
     elif found.name.endswith("/s") and not words & {"errors", "misses"}:
         direction = Direction.HIGHER
-    elif found.name in ("s", "B") or words & _LOWER:
+    elif found.name in ("s", "B") or _is_cost_of_each(found.name):
         direction = Direction.LOWER
-    elif words & _HIGHER:
+    elif _FLOPS.fullmatch(found.name):
         direction = Direction.HIGHER
-    elif direction is Direction.NONE:
+    elif words & (_LOWER | _HIGHER) or direction is not Direction.NONE:
+        direction = Direction.HIGHER if words & _HIGHER else direction
+        direction = Direction.LOWER if words & _LOWER else direction
+        return Quantity(metric, found.name, direction, by_name=True)
+    else:
         return Quantity(metric, found.name, Direction.LOWER, assumed=True)
     return Quantity(metric, found.name, direction)
 

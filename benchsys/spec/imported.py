@@ -4,9 +4,11 @@ The records are tuples: a file holds up to millions, and equal ones must hash al
 """
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from enum import IntEnum
 from typing import NamedTuple
 
 from benchsys.spec.case import Case, choices_in
@@ -38,6 +40,34 @@ class Machine(NamedTuple):
     packages: tuple[tuple[str, str], ...] = ()
 
 
+class Splits(IntEnum):
+    """When two values of a qualifier mean two benchmarks."""
+
+    ALWAYS = 0
+    IN_THIS_FILE = 1
+    """The reader saw both in one run."""
+    AT_ONE_COMMIT = 2
+    """If both were measured at one commit, in this import or the one before."""
+    IN_ONE_IMPORT = 3
+    """If this import has both at one commit."""
+    REPEATEDLY = 4
+    """If this import has both at several commits. A host's name changes by itself in CI."""
+
+
+class Qualifier(NamedTuple):
+    """What may tell benchmarks of one name apart. It becomes a parameter only if it does."""
+
+    name: str
+    value: str | int
+    splits: Splits = Splits.ALWAYS
+
+
+def python_release(version: object) -> str:
+    """3.12 of 3.12.1, since a patch release continues a series."""
+    found = re.match(r"\d+\.\d+", str(version))
+    return found[0] if found else ""
+
+
 class Subject(NamedTuple):
     """A case on a machine."""
 
@@ -55,6 +85,7 @@ class Subject(NamedTuple):
     timer: str = "wall"
     drawn_id: str = ""
     known: bool = False
+    qualifiers: tuple[Qualifier, ...] = ()
 
     def case(self) -> Case:
         return Case(
@@ -80,6 +111,10 @@ class Quantity(NamedTuple):
     direction: Direction
     assumed: bool = False
     """Whether nothing in the file told the direction."""
+    by_name: bool = False
+    """Whether only the metric's name told it."""
+    former: "tuple[Quantity, float] | None" = None
+    """What releases that missed the unit stored, and the factor from this to their values."""
 
 
 class Reading(NamedTuple):
@@ -99,3 +134,6 @@ class Reading(NamedTuple):
 class ImportedRun:
     origin: Origin
     readings: list[Reading]
+    notes: Sequence[str] = ()
+    doubts: Sequence[str] = ()
+    """What its file leaves open, with the options that would settle it."""

@@ -14,6 +14,7 @@ from benchsys.spec.imported import ImportedRun, Machine, Quantity, Reading, Subj
 from benchsys.spec.metrics import Direction
 from benchsys.spec.result import Result, Status
 from benchsys.store import bulk, tables
+from benchsys.store.earlier_imports import QUALIFIERS, READING
 from benchsys.store.renames import current_names
 from benchsys.store.rows import ensure, find, in_parts
 from benchsys.store.writing import RESULT, identity
@@ -63,8 +64,13 @@ class Importer:
         self._subjects: dict[Subject, _Stored] = {}
         self._pending: dict[type[tables.Base], list[tuple[Any, ...]]] = {t: [] for t in _COLUMNS}
         self._now = datetime.now(UTC)
+        self._factors: dict[tuple[int, Quantity], float] = {}
         self.assumed: set[str] = set()
         """The metrics whose direction is a guess."""
+        self.by_name: dict[str, Direction] = {}
+        """Those whose direction is a guess from their name."""
+        self.as_before: dict[str, Quantity] = {}
+        """Those that continue a series whose unit an earlier release missed."""
 
     def has_file(self, digest: str) -> bool:
         key = ["project", "digest"]
@@ -74,8 +80,10 @@ class Importer:
         keys = ((uid, self.project) for uid in uids)
         return {uid for uid, _ in find(self._connection, tables.Run, ["uid", "project"], keys)}
 
-    def add(self, digest: str, name: str, format: str, runs: Mapping[str, ImportedRun]) -> Added:
-        """The runs are by uid. Each has a time."""
+    def add(
+        self, digest: str, name: str, format: str, runs: Mapping[str, ImportedRun], content: str
+    ) -> Added:
+        """The runs are by uid. Each has a time. `content` is the digest without the options."""
         file = {"project": self.project, "digest": digest, "file_name": name, "format": format}
         file_row = file | {"imported_at": self._now}
         (import_id,) = ensure(self._connection, tables.Import, ["project", "digest"], [file_row])
@@ -84,7 +92,7 @@ class Importer:
         run_id, self._result_id = (
             bulk.last_id(self._connection, bulk.table_of(t)) for t in (tables.Run, tables.Result)
         )
-        options = json.dumps({"file": name, "format": format})
+        options = json.dumps({"file": name, "format": format, READING: content})
         for uid, run in runs.items():
             origin = run.origin
             for number, results in enumerate(self._gathered(run.readings)):
@@ -109,6 +117,8 @@ class Importer:
         pairs = dict.fromkeys(reading[:2] for reading in readings)
         self._add_subjects([s for s in {s: None for s, _ in pairs} if s not in self._subjects])
         new = [(s, q) for s, q in pairs if q and q not in self._subjects[s].series]
+        self._continue_former(new)
+        new = [(s, q) for s, q in new if q not in self._subjects[s].series]
         rows = [
             {"benchmark_id": self._subjects[subject].benchmark_id, "metric": what.metric}
             | {"unit": what.unit, "direction": what.direction.value}
@@ -122,12 +132,31 @@ class Importer:
         for (subject, what), number in zip(new, ids, strict=True):
             if what.assumed and stored[number].direction == what.direction:
                 self.assumed.add(what.metric)
+            elif what.by_name and stored[number].direction == what.direction:
+                self.by_name[what.metric] = what.direction
             if stored[number].unit != what.unit:
                 raise bulk.RefusedError(
                     f"{what.metric} of {subject.job} is in {what.unit or 'no unit'} here, and in "
                     f"{stored[number].unit or 'no unit'} before: a series has one unit"
                 )
             self._subjects[subject].series[what] = number
+
+    def _continue_former(self, pairs: Iterable[tuple[Subject, Quantity]]) -> None:
+        """Such a series keeps its name and its scale. A direction that the user set stays too."""
+        wanted = [(self._subjects[s], what, *what.former) for s, what in pairs if what.former]
+        keys = [
+            (stored.benchmark_id, former.metric, former.unit) for stored, _, former, _ in wanted
+        ]
+        ids = find(self._connection, tables.Series, ["benchmark_id", "metric", "unit"], set(keys))
+        for key, (stored, what, former, factor) in zip(keys, wanted, strict=True):
+            if number := ids.get(key):
+                stored.series[what], self._factors[number, what] = number, factor
+                self.as_before[former.metric] = what
+                if former.direction != what.direction and not what.assumed:
+                    guessed = update(tables.Series).filter_by(
+                        id=number, direction=former.direction.value
+                    )
+                    self._connection.execute(guessed.values(direction=what.direction.value))
 
     def _add_subjects(self, subjects: Sequence[Subject]) -> None:
         environments = self._environment_ids({subject.machine for subject in subjects})
@@ -143,6 +172,9 @@ class Importer:
             for (subject, case), number in zip(cases.items(), ids, strict=True):
                 result = Result(case, Status.PASS, node=subject.machine.node)
                 details = RESULT.dump_json(result, exclude={"status"}, exclude_defaults=True)
+                if subject.qualifiers:
+                    told = {QUALIFIERS: {each.name: each.value for each in subject.qualifiers}}
+                    details = json.dumps(json.loads(details) | told).encode()
                 self._subjects[subject] = _Stored(
                     benchmark_id=number,
                     environment_id=environments.get(subject.machine),
@@ -198,6 +230,8 @@ class Importer:
                 (*owners, *stored.key, known, stored.details, status, message, 0.0, self._now)
             )
             for series, reading in measured.items():
+                if self._factors and reading.quantity:
+                    reading = _scaled(reading, self._factors.get((series, reading.quantity), 1))
                 samples = json.dumps(reading.samples) if reading.samples else None
                 values.append((number, series, reading.value, reading.low, reading.high, samples))
             added.statuses["known" if known else status] += 1
@@ -223,6 +257,14 @@ class Importer:
         named = imported.where((series.metric == name) | (job + ":" + series.metric == name))
         chosen = update(series).where(series.id.in_(named.correlate(None)))
         return self._connection.execute(chosen.values(direction=direction.value)).rowcount
+
+
+def _scaled(reading: Reading, factor: float) -> Reading:
+    if factor == 1:
+        return reading
+    value, low, high = (x and x * factor for x in (reading.value, reading.low, reading.high))
+    samples = reading.samples and [sample * factor for sample in reading.samples]
+    return reading._replace(value=value, low=low, high=high, samples=samples)
 
 
 def _verdict(remarks: Sequence[Reading], measured: bool) -> tuple[str, str]:

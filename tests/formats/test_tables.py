@@ -120,9 +120,10 @@ def test_missing_and_non_finite_cells_are_no_numbers(store_project):
     ]
 
 
-def test_rows_without_a_time_keep_their_order_and_their_repeats(store_project):
-    rows = store_project.take("seconds\n3\n3\n1\n")
-    assert pick(rows, "value", "ordinal") == [(3, "0"), (3, "1"), (1, "2")]
+def test_rows_without_a_time_are_the_samples_of_one_run(store_project):
+    rows = store_project.take("seconds\n3\n4\n1\n")
+    assert pick(rows, "value", "ordinal") == [(3, "0")]
+    assert store_project.json("show").results[0]["samples"] == {"seconds": [3, 4, 1]}
 
 
 def test_other_branches_stay_outside_the_history(store_project):
@@ -162,6 +163,7 @@ def test_what_is_ambiguous_takes_an_option(store_project, content, words, option
         (CLEAN.replace("load", "café").encode("cp1252"), ["UTF-8"]),
         ("Dear all,\nsee you on Monday.\n", ["unknown"]),
         ("", ["empty"]),
+        ("job,value,unit\na,1,s\nb,2,s\nTotal,3,\n", ["line 4", "a total"]),
     ],
     ids=lambda value: value[-1] if isinstance(value, list) else "",
 )
@@ -225,3 +227,42 @@ def test_exported_text_is_no_formula_and_comes_back(texts):
         with path.open("wb") as file:
             csv_file.write_values({"job": "str", "value": "int"}, [rows], file)
         assert [restored(row[0]) for _, row in csv_file.table(path).rows()] == texts
+
+
+@pytest.mark.parametrize(
+    ("heading", "unit", "one", "direction"),
+    [
+        ("img/s", "img/s", 1, "higher"),
+        ("train tokens/sec", "tokens/s", 1, "higher"),
+        ("IMG/S", "img/s", 1, "higher"),
+        ("tokens_s", "tokens/s", 1, "higher"),
+        ("read GB/s", "B/s", 1e9, "higher"),
+        ("time / ms", "s", 1e-3, "lower"),
+        ("speed\uff08ms\uff09", "s", 1e-3, "lower"),
+        ("耗时【us】", "s", 1e-6, "lower"),
+        ("latency (ms) p50", "s", 1e-3, "lower"),
+        ("speed [p50, ms]", "s", 1e-3, "lower"),
+        ("speed (ms/token)", "ms/token", 1, "lower"),
+        ("matmul (TFLOPS)", "TFLOPS", 1, "higher"),
+    ],
+)
+def test_a_heading_gives_the_unit_and_that_the_direction(heading, unit, one, direction):
+    stem, written = units.split_unit(heading)
+    found = units.unit(written)
+    what = units.quantity(stem, found)
+    assert (found.name, found.convert(1)) == (unit, one)
+    assert (what.direction, what.assumed, what.by_name) == (direction, False, False)
+
+
+def test_a_unit_column_wins_over_the_name_and_a_guess_is_printed(store_project):
+    file = store_project.file("a.csv", "job,speed,speed_unit,score\na,2,ms,7\n")
+    assert "by the name alone, higher is better for score;" in store_project.ok("import", file).out
+    assert pick(store_project.rows(), "value", "unit", "direction") == [
+        (0.002, "s", "lower"),
+        (7, "", "higher"),
+    ]
+
+
+@pytest.mark.parametrize("row", ["parse,total_time,{},0.5", "2024-01-0{},test,12 ms"])
+def test_a_file_without_a_header_is_refused(store_project, row):
+    assert store_project.refuses("\n".join(map(row.format, (1, 2))), "no header")

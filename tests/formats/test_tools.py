@@ -272,11 +272,11 @@ def test_hyperfine_with_parameters_failures_and_a_repeated_command(store_project
     ]
     rows = take(store_project, {"results": results}, "--commit", SHA, "--time", "2024-03-01")
     assert pick(rows, "job", "params", "value", "status", "run") == [
-        ("sort 1", '{"n": "1"}', 2, "pass", "1"),
+        ("sort 1", '{"n": "1", "occurrence": 1}', 2, "pass", "1"),
         ("old", "{}", 3, "pass", "1"),
         ("old", "{}", 4, "pass", "1"),
         ("false", "{}", "", "error", "1"),
-        ("sort 1", '{"n": "1"}', 5, "pass", "2"),
+        ("sort 1", '{"n": "1", "occurrence": 2}', 5, "pass", "1"),
     ]
     assert set(pick(rows, "commit", "time")) == {(SHA, "2024-03-01T00:00:00+00:00")}
 
@@ -319,3 +319,16 @@ def test_a_second_import_changes_nothing(store_project, document):
 )
 def test_a_bad_document_is_refused_with_its_name_and_the_place(store_project, content, words):
     assert store_project.refuses(content, *words, name="out.json")
+
+
+@pytest.mark.parametrize(
+    ("figures", "expected"),
+    [([9, 9, 20], [("0", 9), ("2", 20)]), ([9, 9, 4], [("0", 9), ("1", 9), ("2", 4)])],
+    ids=["accumulated", "measured for each"],
+)
+def test_hyperfines_memory_is_stored_only_as_its_own_commands(store_project, figures, expected):
+    results = [
+        {"command": str(n), "mean": 1, "memory_usage_byte": [m, m]} for n, m in enumerate(figures)
+    ]
+    rows = take(store_project, {"results": results})
+    assert pick([row for row in rows if row["unit"] == "B"], "job", "value") == expected
