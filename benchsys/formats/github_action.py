@@ -122,7 +122,7 @@ def _quantity(
         text = "".join(text.split()[:1])
     what, unit = measures.quantity("", text, hints)
     if tool in _STATED:
-        return what._replace(direction=_STATED[tool], assumed=False), unit
+        return what._replace(direction=_STATED[tool], assumed=False, by_name=False), unit
     if tool == "go" and bench.name.endswith(f" - {text}"):
         timed = bench.name.removesuffix(f" - {text}") in names
         if timed and (unit.name == "s" or unit.name.endswith("/s")):
@@ -132,5 +132,5 @@ def _quantity(
         if summarised and (found[1] in names or found[2] != "median"):
             return measures.unwatched(what), unit
     if what.assumed and tool in ("pytest", "benchmarkjs"):
-        return what._replace(direction=Direction.HIGHER, assumed=False), unit
+        return what._replace(direction=Direction.HIGHER, assumed=False, by_name=False), unit
     return what, unit

@@ -43,7 +43,7 @@ def quantity(name: str, unit_text: str, hints: Hints) -> tuple[Quantity, units.U
     what = units.quantity(metric or usual_metric(unit.name), unit)
     if what.assumed and unit.name:
         by_unit = units.quantity(plain(unit.name), unit)
-        what = what._replace(direction=by_unit.direction, assumed=by_unit.assumed)
+        what = by_unit._replace(metric=what.metric)
     return what, unit
 
 
