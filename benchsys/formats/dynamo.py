@@ -68,7 +68,8 @@ def read(table: Table, stem: str, hints: Hints) -> Found:
         *added.values(),
         *map(plain, hints.ignored),
     }
-    rest = [name for name in rows.names if name not in taken]
+    remarks = set(filter(measures.REMARK.search, rows.names)) - set(map(plain, hints.params))
+    rest = [name for name in rows.names if name not in taken | remarks]
     described = [
         name
         for name in rest
@@ -89,6 +90,7 @@ def read(table: Table, stem: str, hints: Hints) -> Found:
             runs.setdefault(origin, []).extend(readings(subject, values, row.get("accuracy")))
     merged = {origin: measures.merged(found) for origin, found in runs.items()}
     notes = measures.repetition_notes(sum(count for _, count in merged.values()))
+    notes += [f"left out the column {name!r}; --param takes it" for name in sorted(remarks - taken)]
     if not hints.job:
         taken_as = f"are taken from its name, as suite={suite}" if suite else "are not in the file"
         notes.append(f"the backend, mode and precision {taken_as}; --job NAME names the suite")
@@ -108,11 +110,11 @@ def _suite(stem: str) -> str:
 
 
 def _subject(row: Mapping[str, str], params: Mapping[str, float | str], suite: str) -> Subject:
-    if not row["name"]:
-        raise FormatError("it names no model")
+    if empty := [name for name in ("dev", "name", "accuracy") if row.get(name) in ("", "-")]:
+        raise FormatError(f"it is no model's row, since its {empty[0]!r} is empty")
     known = {name: value for name, value in params.items() if (name, value) != ("batch_size", 0)}
     more = {measures.SUITE: suite, "test": "accuracy" if "accuracy" in row else ""}
-    device = row.get("dev") or measures.UNKNOWN_DEVICE
+    device = measures.device(row.get("dev"))
     return Subject(row["name"], params=measures.params_text(known | more), device=device)
 
 
@@ -125,7 +127,7 @@ def readings(
     elif accuracy is not None:
         status = accuracy_status(accuracy)
         if status is not Status.PASS:
-            yield Reading(subject, status=status, message=f"accuracy: {accuracy or 'not given'}")
+            yield Reading(subject, status=status, message=f"accuracy: {accuracy}")
         if status not in (Status.PASS, Status.WRONG):
             return
         yield Reading(subject, PASSED, float(status is Status.PASS))

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -17,12 +18,22 @@ SUITE = "suite"
 """The parameter that keeps apart the results of one name which were run in different ways."""
 STATISTICS = ("median", "p50", "typical", "mean", "avg", "average", "trimmean")
 """Of one measurement, the first of these that a file has is watched."""
+REMARK = re.compile(r"(^|_)(description|remarks?|notes?|comments?)$")
 _STATISTIC = re.compile(rf"(?:^|_)({'|'.join(STATISTICS)}|p\d+(?:_\d+)?)(?=_|$)")
 
 
 class Found(NamedTuple):
     runs: list[ImportedRun]
     notes: Sequence[str] = ()
+
+
+def cleaned(text: str) -> str:
+    """One name, however it was typed or saved."""
+    return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
+def device(text: str | None) -> str:
+    return cleaned(text or "").lower().removesuffix(".") or UNKNOWN_DEVICE
 
 
 def usual_metric(unit: str) -> str:
@@ -63,7 +74,7 @@ def bounded(
 def typed(value: Any) -> Any:
     """A parameter is the same whether it was written 8, 8.0 or "8"."""
     if isinstance(value, str):
-        text = value.strip()
+        text = cleaned(value)
         if text.lower() in ("true", "false"):
             return text.lower() == "true"
         if re.fullmatch(r"-?(0|[1-9]\d{0,18})", text):

@@ -86,7 +86,7 @@ def read(document: Any, stem: str, hints: Hints) -> Found:
     content = parsed(_Document, document)
     names = {device.id: device.name for device in content.devices or ()}
     executable = PureWindowsPath(content.meta.argv[0]).name if content.meta.argv else None
-    common = {measures.SUITE: hints.job or executable}
+    common = {measures.SUITE: hints.job, "executable": executable}
     readings: list[Reading] = []
     seen = Counter[Subject]()
     for benchmark in content.benchmarks or ():

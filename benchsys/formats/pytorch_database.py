@@ -15,7 +15,7 @@ from benchsys.spec.imported import ImportedRun, Origin, Reading, Subject
 from benchsys.spec.result import Status
 
 _OF_THE_RUN = re.compile(
-    r"(^|_)(description|date|time|timestamp|commit|sha|branch|version|url|host|hostname|port|dir"
+    r"(^|_)(date|time|timestamp|commit|sha|branch|version|url|host|hostname|port|dir"
     r"|directory|filename|(job|run|workflow|partition|request)_id(_prefix)?|total_partitions)$"
     r"|^(args_)?(output|output_json|only)$"
 )
@@ -130,10 +130,12 @@ def _subject(record: _Record, number: int, hints: Hints) -> tuple[Subject, dict[
     beside = {f"metric.{key}": value for key, value in beside.items()}
     rest = {key: value for key, value in beside.items() if not isinstance(value, str)}
     said |= beside
-    rest |= {key: value for key, value in said.items() if _OF_THE_RUN.search(plain(key))}
+    for pattern in (_OF_THE_RUN, measures.REMARK):
+        rest |= {key: value for key, value in said.items() if pattern.search(plain(key))}
     rest = {k: v for k, v in rest.items() if k not in (*hints.params, *hints.ignored)}
     params = {k: v for k, v in said.items() if k not in (*rest, *hints.ignored, *_READ_ELSEWHERE)}
     own = {measures.SUITE: hints.job or benchmark.name, "mode": benchmark.mode, "type": model.type}
+    own["benchmark"] = benchmark.name if hints.job else None
     own["origins"] = ",".join(sorted(filter(None, model.origins or ())))
     params |= {f"extra_info.{k}": params[k] for k, v in own.items() if v and params.get(k, v) != v}
     params |= {key: value for key, value in own.items() if value}
@@ -150,7 +152,7 @@ def _subject(record: _Record, number: int, hints: Hints) -> tuple[Subject, dict[
         impl=model.backend or "",
         params=measures.params_text(params),
         dtype=(benchmark.dtype or "").removeprefix("torch."),
-        device=device or measures.UNKNOWN_DEVICE,
+        device=measures.device(device),
     )
     return subject, rest
 

@@ -141,7 +141,7 @@ def read(path: Path, hints: Hints, definitions: Definitions) -> Content:
     if "\0" in head:
         raise FormatError("it is not UTF-8 text, since it holds zero bytes: save it as UTF-8")
     found = jsonl_file.table(path) if first else csv_file.table(path)
-    if not first and (of_tool := _tool_table(path, digest, hints, familiar=found is not None)):
+    if not first and (of_tool := _tool_table(path, digest, hints, found)):
         return of_tool
     if found is None:
         cause = "no line near its top names columns such as time, commit, job or value"
@@ -187,16 +187,18 @@ def _found(path: Path, name: str, digest: str, found: Found) -> Content:
     return Content(name, digest, found.runs, notes=list(found.notes))
 
 
-def _tool_table(path: Path, digest: str, hints: Hints, familiar: bool) -> Content | None:
-    """`familiar` is whether it can be read as a table of metrics."""
+def _tool_table(
+    path: Path, digest: str, hints: Hints, generic: table.Table | None
+) -> Content | None:
+    """`generic` is the file as a table of metrics, if it can be read as one."""
     if dynamo.is_compilation_metrics(_stem(path)) and csv_file.table(path, dynamo.names_models):
         note = "left out: dynamo writes each model's phases in its own order, under one header"
         return Content("dynamo", notes=[note], companion=True)
     for name, tool in _TOOL_TABLES.items():
         if found := csv_file.table(path, tool.recognises):
             return _found(path, name, digest, tool.read(found, _stem(path), hints))
-    found = csv_file.table(path, triton_report.familiarity)
-    if found and triton_report.recognises(found, familiar):
+    found = generic or csv_file.table(path, triton_report.familiarity)
+    if found and triton_report.recognises(found, familiar=generic is not None):
         return _found(path, "triton", digest, triton_report.read(found, _stem(path), hints))
     return None
 

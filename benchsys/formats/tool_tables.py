@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from benchsys.formats import dates, decimals
+from benchsys.formats import dates, decimals, measures
 from benchsys.formats.source import FormatError, Hints
 from benchsys.formats.table import Table
 
@@ -46,7 +46,7 @@ def read(table: Table, names: Sequence[str], hints: Hints) -> Rows:
     if twice := [name for name in names if names.count(name) > 1]:
         raise FormatError(f"two columns are called {twice[0]!r}")
     lines = [
-        (line, {name: " ".join(cell.split()) for name, cell in zip(names, row, strict=False)})
+        (line, {name: measures.cleaned(cell) for name, cell in zip(names, row, strict=False)})
         for line, row in table.rows()
     ]
     cells = (cell for _, row in lines for cell in row.values() if is_number(cell))

@@ -80,6 +80,8 @@ def read(table: Table, stem: str, hints: Hints) -> Found:
     readings = []
     for line, row in rows.lines:
         with tool_tables.at(line):
+            if empty := [size for size in sizes if row[size] in ("", "-")]:
+                raise FormatError(f"it has no {empty[0]}")
             params_text = measures.params_text({size: rows.parameter(row, size) for size in sizes})
             subject = Subject(hints.job or stem, params=params_text, device=measures.UNKNOWN_DEVICE)
             readings += _readings(rows, row, subject, lines)
@@ -89,7 +91,7 @@ def read(table: Table, stem: str, hints: Hints) -> Found:
             f"two rows have the same {', '.join(sizes)}: give --param for each column of sizes"
         )
     note = (
-        f"taken as parameters: {', '.join(sizes)}; the other columns are implementations; "
+        f"taken as parameters: {', '.join(sizes)}; as implementations: {', '.join(lines)}; "
         "--param COLUMN names the parameters"
     )
     return Found([ImportedRun(Origin(), found)], [note] if guessed else [])
@@ -107,15 +109,17 @@ def _split(heading: str) -> tuple[str, str]:
 
 
 def _sizes(rows: Rows, names: Sequence[str], hints: Hints) -> tuple[list[str], bool]:
-    """The columns of `x_names`, which come first, and whether that is a guess."""
+    """The columns of `x_names`, which come first, and whether the headings leave that open."""
     told = set(map(plain, hints.params))
     if missing := told - set(map(plain, rows.names)):
         raise FormatError(f"--param {missing.pop()}: the columns are {', '.join(rows.names)}")
     bare = list(itertools.takewhile(lambda name: _split(name)[0] == name, names))
     if 0 < len(bare) < len(names):
         return [name for name in names if name in bare or plain(name) in told], False
+    if told and bare and plain(names[0]) not in told and not _PROVIDER.search(names[0]):
+        raise FormatError(f"Triton's first column is a size too: give --param {names[0]}")
     if told:
-        return [name for name in names if name == names[0] or plain(name) in told], False
+        return [name for name in names if plain(name) in told], True
 
     def describes(name: str) -> bool:
         cells = [rows.parameter(row, name) for _, row in rows.lines if row[name]]
@@ -123,10 +127,11 @@ def _sizes(rows: Rows, names: Sequence[str], hints: Hints) -> tuple[list[str], b
         return bool(cells) and exact and not _PROVIDER.search(name)
 
     sizes = [*names[:1], *itertools.takewhile(describes, names[1:])]
-    if len(sizes) == len(names):
+    if len(sizes) == len(names) or _PROVIDER.search(sizes[0]):
+        example = next(filter(describes, names), "COLUMN")
         raise FormatError(
             "it looks like Triton's perf_report, but does not tell sizes from values: "
-            f"give --param for each size, as in --param {rows.names[0]}"
+            f"give --param for each size, as in --param {example}"
         )
     return sizes, True
 

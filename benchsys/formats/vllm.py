@@ -71,9 +71,9 @@ def _run(result: _Result, suite: str, hints: Hints) -> ImportedRun:
     extra = result.model_extra or {}
     # --metadata writes text, and every measurement is a number.
     texts = {name for name, value in extra.items() if isinstance(value, str)} - _NO_PARAMETER
-    texts = {name for name in texts if name not in _RATES and not name.endswith("_ms")}
+    texts = {name for name in texts if not (_is_measured(name) or measures.REMARK.search(name))}
     described = (texts | _SETTINGS | set(hints.params)) & extra.keys() - set(hints.ignored)
-    params = {n: extra[n] for n in described if extra[n] != _DEFAULTS.get(n)}
+    params = {n: extra[n] for n in described if measures.typed(extra[n]) != _DEFAULTS.get(n)}
     load = {"num_prompts": result.num_prompts, **_lengths(result), measures.SUITE: suite}
     params |= {name: value for name, value in load.items() if name not in hints.ignored}
     gpu = first_of(extra, *_HARDWARE)
@@ -81,16 +81,14 @@ def _run(result: _Result, suite: str, hints: Hints) -> ImportedRun:
     subject = Subject(
         result.model_id,
         machine(gpu, None, {"cpu": None, "gpu": gpu}, versions),
-        impl=result.backend or result.endpoint_type or "",
+        impl=measures.cleaned(result.backend or result.endpoint_type or "").lower(),
         params=measures.params_text(params),
         device=measures.UNKNOWN_DEVICE,
     )
     readings = []
     if result.completed:
         numbers = result.model_dump(exclude={"num_prompts", *described, *_SETTINGS, *hints.ignored})
-        numbers |= {
-            n: measures.typed(v) for n, v in numbers.items() if n in _RATES or n[-3:] == "_ms"
-        }
+        numbers |= {n: measures.typed(v) for n, v in numbers.items() if _is_measured(n)}
         readings += values(subject, {n: v for n, v in numbers.items() if type(v) in (int, float)})
     if (lost := (result.num_prompts or 0) - result.completed) > 0 or not result.completed:
         cause = next(filter(None, result.errors or ()), "").strip().rpartition("\n")[2]
@@ -101,6 +99,10 @@ def _run(result: _Result, suite: str, hints: Hints) -> ImportedRun:
     time = hints.time or (dates.instant(stamp, hints.day_first) if stamp else None)
     origin = Origin(time, first_of(extra, *_COMMIT), branch=first_of(extra, "branch"))
     return ImportedRun(origin, readings)
+
+
+def _is_measured(name: str) -> bool:
+    return name in _RATES or name == "duration" or name.endswith("_ms")
 
 
 def _lengths(result: _Result) -> dict[str, float]:

@@ -93,6 +93,16 @@ def test_appended_dynamo_rows_are_samples_unless_they_have_commits(tmp_path):
     assert read(tmp_path / "a_compilation_metrics.csv", phases).companion
 
 
+def test_a_dynamo_file_that_went_through_a_spreadsheet(tmp_path):
+    table = "Night 7\n\nDev;Name;Batch size;Speedup;Notes\nCUDA;net;8;1,5;checked\n"
+    content = read(tmp_path / "a.csv", table)
+    (reading,) = content.runs[0].readings
+    assert (reading.subject.device, reading.value) == ("cuda", 1.5)
+    assert params(content) == [{"batch_size": 8}]
+    with pytest.raises(FormatError, match="line 5: it is no model's row"):
+        read(tmp_path / "a.csv", table + ";Total;8;1,5;\n")
+
+
 def record(metric, values, benchmark="ops", model="add", info=None, **more):
     described = {"name": benchmark, "mode": "inference", "dtype": "float16", "extra_info": info}
     metric = {"name": metric, "benchmark_values": values} if isinstance(metric, str) else metric
@@ -186,6 +196,8 @@ def test_triton_columns_are_implementations(tmp_path, table, hints, sizes, value
     ("table", "hints", "words"),
     [
         ("N,Triton,Torch\n8.0,0.5,0.9\n", {}, "--unit ms --param N"),
+        ("Torch,Triton,N\n0.9,0.5,8.0\n", {"units": {"": "ms"}}, "--param N"),
+        ("N,A\n-,-\n8.0,0.5\n", {"units": {"": "ms"}}, "line 2: it has no N"),
         ("M,N,A\n8.0,4.0,2.0\n", {"units": {"": "ms"}}, "--param M"),
         ("N,p,A\n8.0,0.1,2.5\n8.0,0.2,2.5\n", {"units": {"": "ms"}}, "same N: give --param"),
     ],
@@ -250,7 +262,7 @@ def test_nvbench_keeps_devices_apart_and_watches_one_time(tmp_path):
         ("L4", "cuda"),
         ("unknown", "cpu"),
     ]
-    case = {"Elements": 1024, "suite": "sort"}
+    case = {"Elements": 1024, "executable": "sort"}
     assert params(content) == [case, case | {"gpu_index": 1}, case, case]
     assert run.origin.commit is None
 
