@@ -145,7 +145,7 @@ def _history(rows: Sequence[Row], wanted: Mapping[str, str]) -> Chart:
 
 
 def _milliseconds(row: Row) -> int:
-    return round(row["time"].timestamp() * 1000)
+    return round(float(row["time"].timestamp()) * 1000)
 
 
 def _entry(row: Row) -> dict[str, Any]:

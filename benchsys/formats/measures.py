@@ -102,7 +102,7 @@ def merged(readings: Iterable[Reading]) -> tuple[list[Reading], int]:
         if what is None or len(group) == 1:
             found += group
             continue
-        samples = [s for each in group for s in each.samples or [each.value] if s is not None]
+        samples = [sample for each in group for sample in each.samples or [each.value or 0.0]]
         found.append(units.summary(subject, what, samples))
         repeated.add(subject)
     return found, len(repeated)

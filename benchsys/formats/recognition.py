@@ -197,6 +197,8 @@ def _tool_table(
     for name, tool in _TOOL_TABLES.items():
         if found := csv_file.table(path, tool.recognises):
             return _found(path, name, digest, tool.read(found, _stem(path), hints))
+    if generic and hints.params:  # read so before Triton's reports were known: its series continue
+        return None
     found = generic or csv_file.table(path, triton_report.familiarity)
     if found and triton_report.recognises(found, familiar=generic is not None):
         return _found(path, "triton", digest, triton_report.read(found, _stem(path), hints))

@@ -77,7 +77,7 @@ def read(table: Table, stem: str, hints: Hints) -> Found:
                 f"it looks like Triton's perf_report, and {name!r} has no unit: "
                 f"give the plot's, as in --unit ms{params}"
             )
-    readings = []
+    readings: list[Reading] = []
     for line, row in rows.lines:
         with tool_tables.at(line):
             if empty := [size for size in sizes if row[size] in ("", "-")]:

@@ -85,7 +85,7 @@ def _run(result: _Result, suite: str, hints: Hints) -> ImportedRun:
         params=measures.params_text(params),
         device=measures.UNKNOWN_DEVICE,
     )
-    readings = []
+    readings: list[Reading] = []
     if result.completed:
         numbers = result.model_dump(exclude={"num_prompts", *described, *_SETTINGS, *hints.ignored})
         numbers |= {n: measures.typed(v) for n, v in numbers.items() if _is_measured(n)}

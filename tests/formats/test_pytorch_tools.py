@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from benchsys.formats import recognition
-from benchsys.formats.source import FormatError, Hints
+from benchsys.formats.source import FormatError
 
 from support.exchange import pick, read, watched
 
@@ -208,10 +207,11 @@ def test_what_a_triton_report_cannot_tell_is_refused(tmp_path, table, hints, wor
 
 
 def test_a_table_of_metrics_is_no_triton_report(tmp_path):
-    path = tmp_path / "a.csv"
-    path.write_text("N,torch_version,latency (ms)\n8.0,2.1.0,1.250000\n")
-    hints = Hints(params=("N", "torch_version"))
-    assert recognition.read(path, hints, lambda path: {}).format == "csv"
+    assert (
+        read(tmp_path / "a.csv", "torch_version,latency (ms)\nnightly,1.250000\n").format == "csv"
+    )
+    content = read(tmp_path / "a.csv", "N,Triton (ms)\n8.0,2.000000\n", params=("N",))
+    assert watched(content) == [("a", "triton_seconds", 0.002, "s", "lower")]
 
 
 LIGER = """\
