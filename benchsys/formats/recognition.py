@@ -141,7 +141,7 @@ def read(path: Path, hints: Hints, definitions: Definitions) -> Content:
     if "\0" in head:
         raise FormatError("it is not UTF-8 text, since it holds zero bytes: save it as UTF-8")
     found = jsonl_file.table(path) if first else csv_file.table(path)
-    if not first and (of_tool := _tool_table(path, digest, hints, found)):
+    if not (first or hints.as_table) and (of_tool := _tool_table(path, digest, hints, found)):
         return of_tool
     if found is None:
         cause = "no line near its top names columns such as time, commit, job or value"

@@ -43,6 +43,7 @@ class Hints:
     directions: Mapping[str, Direction] = field(default_factory=dict)
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    as_table: bool = False
 
 
 @contextlib.contextmanager
