@@ -214,7 +214,7 @@ def documents(project, cluster, tmp_path_factory):
     with mock.patch.multiple(doctor, LARGEST_WORKING_SET=1 << 18, _DTYPES=["float32"]):
         here("doctor --limits")
     here("export", "export", "-o", outside / "store.jsonl")
-    (outside / "times.csv").write_text("date,benchmark,latency (ms)\n2024-01-02,parse,12.5\n")
+    (outside / "times.csv").write_text("date,job,param_n,latency (ms)\n2024-01-02,parse,4,12.5\n")
     here("import --dry-run", "import", "--dry-run", outside / "times.csv")
     here("import", "import", outside / "times.csv")
     here("import --undo", "import", "--undo", "--dry-run")

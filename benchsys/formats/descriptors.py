@@ -149,6 +149,8 @@ def _scan(
         count += 1
         origins.add(hash(origin))
         beside = first.setdefault(hash((name, origin)), cells)
+        if cells == beside == before.get(name):
+            continue
         previous, before[name] = before.get(name, cells), cells
         for column, cell, other, last in zip(columns, cells, beside, previous, strict=True):
             if cell != last:

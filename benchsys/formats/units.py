@@ -103,8 +103,8 @@ def split_unit(name: str) -> tuple[str, str]:
     stem, written = split_trailing_unit(name)
     if written and not (written == "s" and re.split("[_ ]", stem.lower())[-1] in _COUNTED):
         return stem, written
-    for found in re.finditer(r"[(\[]([^()\[\]]+)[)\]]", text):
-        *rest, last = (part.strip() for part in found[1].split(","))
+    for inside in re.finditer(r"[(\[]([^()\[\]]+)[)\]]", text):
+        *rest, last = (part.strip() for part in inside[1].split(","))
         last = last.removeprefix("in ")
         if (
             is_unit(last)
@@ -112,7 +112,7 @@ def split_unit(name: str) -> tuple[str, str]:
             or _FLOPS.fullmatch(last)
             or last.lower() in _KEPT
         ):
-            return " ".join([text[: found.start()], *rest, text[found.end() :]]).strip(), last
+            return " ".join([text[: inside.start()], *rest, text[inside.end() :]]).strip(), last
     if found := re.fullmatch(r"(.*?)([^\W_]+) ?/ ?(\w+)", text):
         ratio = f"{found[2]}/{found[3]}"
         if found[2].lower() in _PLAIN_TIMES | {"latency", "memory"} and is_unit(found[3]):
