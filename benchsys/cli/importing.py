@@ -57,7 +57,7 @@ def _not_empty(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     callback=_directions,
     help="Which way is better: lower, higher or none.",
 )
-@click.option("--job", metavar="NAME", help="For a table that names none.  [default: the file's]")
+@click.option("--job", metavar="NAME", help="For a table that names none; else the suite.")
 @click.option(
     "--unit",
     "units",
@@ -86,6 +86,7 @@ def _not_empty(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     is_eager=True,
     help="Where 01/02/2024 could be either.",
 )
+@click.option("--as-table", is_flag=True, help="Read a known tool's CSV file as a plain table.")
 @shared.db
 @shared.as_json
 def import_files(

@@ -102,6 +102,11 @@ def test_a_dynamo_file_that_went_through_a_spreadsheet(tmp_path):
         read(tmp_path / "a.csv", table + ";Total;8;1,5;\n")
 
 
+def test_series_that_began_as_a_plain_table_can_continue(store_project):
+    rows = store_project.take("dev,name,abs_latency\ncuda,net,20\n", "--as-table", "--param", "dev")
+    assert pick(rows, "metric", "value", "params") == [("abs_latency", 20, '{"dev": "cuda"}')]
+
+
 def record(metric, values, benchmark="ops", model="add", info=None, **more):
     described = {"name": benchmark, "mode": "inference", "dtype": "float16", "extra_info": info}
     metric = {"name": metric, "benchmark_values": values} if isinstance(metric, str) else metric
