@@ -13,7 +13,7 @@ from benchsys.formats.source import FormatError, Hints
 from benchsys.revisions.git import Repository
 from benchsys.revisions.history import arrange
 from benchsys.settings import Project, Settings
-from benchsys.store import bulk, moving
+from benchsys.store import bulk, earlier_imports, moving
 from benchsys.store.database import Database
 from benchsys.store.importing import Importer, outside_history
 
@@ -33,6 +33,8 @@ def import_files(
         for file in files:
             with storing(connection, file):
                 content = recognition.read(file, hints, definitions)
+                if content.format in recognition.CSV_TOOLS:
+                    content = _as_before(connection, name, file, content.format, hints) or content
                 if content.dump is None:
                     batch.add(file, content)
             if content.dump is not None or batch.is_full:
@@ -57,6 +59,26 @@ def import_files(
     if grown and name not in after:
         notes.append(f"this folder's project is {name!r}; the runs belong to {_some(grown)}")
     return imported, notes
+
+
+def _as_before(
+    connection: earlier_imports.Connection, project: str, file: Path, tool: str, hints: Hints
+) -> recognition.Content | None:
+    """A tool's CSV file as a plain table, if that is how its series began."""
+    used = earlier_imports.formats(connection, project)
+    if "csv" not in used or tool in used:
+        return None
+    try:
+        content = recognition.read(file, replace(hints, as_table=True), lambda _: {})
+    except FormatError:
+        return None
+    readings = (reading for run in content.runs for reading in run.readings)
+    own = {(r.subject.job, r.quantity.metric) for r in readings if r.quantity}
+    stored = earlier_imports.metrics(connection, project, {job for job, _ in own})
+    if 2 * len(own & stored) <= len(own):
+        return None
+    note = "read as a plain table, to continue its stored series; undo those imports to change that"
+    return replace(content, notes=[*content.notes, note])
 
 
 def with_full_commit(hints: Hints, repository: Repository) -> Hints:

@@ -55,6 +55,7 @@ _REPORTS = {
     "bencher": bencher,
 }
 _TOOL_TABLES = {"dynamo": dynamo, "liger": liger}
+CSV_TOOLS = *_TOOL_TABLES, "triton"
 _NAMED_BY_FILE = ("dynamo", "triton", "vllm")
 _KNOWN = (
     "benchsys reads the results of Google Benchmark, pytest-benchmark, asv, pyperf, hyperfine, "

@@ -10,7 +10,16 @@ from sqlalchemy import select
 from benchsys.spec.imported import ImportedRun, Reading, python_release
 from benchsys.store.renames import current_names
 from benchsys.store.rows import in_parts
-from benchsys.store.tables import Benchmark, Commit, Environment, Measurement, Result, Run, Series
+from benchsys.store.tables import (
+    Benchmark,
+    Commit,
+    Environment,
+    Import,
+    Measurement,
+    Result,
+    Run,
+    Series,
+)
 
 QUALIFIERS = "qualifiers"
 """The key of a result's details that holds them."""
@@ -68,6 +77,18 @@ def recent(connection: Connection, benchmark_id: int) -> list[tuple[object, dict
     for number, commit, time, metric, value in connection.execute(query):
         found.setdefault(number, (commit or time, {}))[1][metric] = value
     return list(found.values())
+
+
+def formats(connection: Connection, project: str) -> set[str]:
+    return set(connection.scalars(select(Import.format).filter_by(project=project).distinct()))
+
+
+def metrics(connection: Connection, project: str, jobs: Collection[str]) -> set[tuple[str, str]]:
+    """The imported series of these jobs, each as its job and its metric."""
+    query = select(Benchmark.job, Series.metric).join_from(Benchmark, Series).distinct()
+    query = query.where(Benchmark.project == project, Benchmark.kind == "imported")
+    parts = (query.where(Benchmark.job.in_(part)) for part in in_parts(sorted(jobs)))
+    return {(job, metric) for part in parts for job, metric in connection.execute(part)}
 
 
 def has_any(connection: Connection, uids: Collection[str]) -> bool:

@@ -105,6 +105,11 @@ def test_a_dynamo_file_that_went_through_a_spreadsheet(tmp_path):
 def test_series_that_began_as_a_plain_table_can_continue(store_project):
     rows = store_project.take("dev,name,abs_latency\ncuda,net,20\n", "--as-table", "--param", "dev")
     assert pick(rows, "metric", "value", "params") == [("abs_latency", 20, '{"dev": "cuda"}')]
+    rows = store_project.take("dev,name,abs_latency\ncuda,net,21\n", "--param", "dev")
+    assert pick(rows, "metric", "value") == [("abs_latency", 20), ("abs_latency", 21)]
+    assert len({row["case_id"] for row in rows}) == 1
+    rows = store_project.take("dev,name,abs_latency\ncuda,other,22\n")
+    assert pick(rows, "job", "metric", "device")[-1] == ("other", "seconds", "cuda")
 
 
 def record(metric, values, benchmark="ops", model="add", info=None, **more):
