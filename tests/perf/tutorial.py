@@ -55,8 +55,9 @@ def other_workflows(project):
     job = "import benchsys, mylib\nbenchsys.benchmark(mylib.f, name='f', check=lambda y: y == 1)\n"
     project.write("jobs/job.py", job)
     project.write("mylib.py", "f = lambda: 1\n")
-    project.cli("init", "--gpu", "--nightly", "--requirement", wheel)
-    project.cli("init", "--ci", "gitlab", "--nightly", "--requirement", wheel)
+    project.write("requirements.txt", f"pyyaml\n{wheel}\n")
+    project.cli("init", "--gpu", "--nightly")
+    project.cli("init", "--ci", "gitlab", "--nightly")
     with (project.root / ".gitlab-ci.yml").open("a") as file:
         file.write("workflow: {rules: [{if: $CI_COMMIT_BRANCH}]}\n")
     base = project.commit()

@@ -6,6 +6,7 @@ import pytest
 
 from support import gitlab_ci
 from support.github_actions import Actions
+from support.in_process import in_this_process
 from support.project import Project
 from support.runners import build_wheel
 
@@ -32,7 +33,7 @@ def test_github_posts_a_verdict_for_a_project_without_packaging(project, hosts, 
     project.write("pyproject.toml", "[tool.ruff]\nline-length = 100\n")
     project.write("jobs/job.py", JOB)
     project.write("mylib.py", RIGHT)
-    project.cli("init", "--gpu", "--requirement", wheel)
+    in_this_process(project.root, ["init", "--gpu", "--requirement", wheel])
     project.commit()
     project.git("switch", "-qc", "feature")
     project.write("mylib.py", WRONG)
@@ -49,12 +50,11 @@ def test_github_posts_a_verdict_for_a_project_without_packaging(project, hosts, 
 def test_gitlab_posts_a_verdict_for_a_package_in_a_folder(project, hosts, wheel):
     inner = Project(project.root / "my $lib")
     inner.write("setup.py", "import setuptools, yaml\nsetuptools.setup(name='mylib', version='1')")
-    inner.write("requirements.txt", f"pyyaml\n./{wheel.name}\n")
     shutil.copy(wheel, inner.root)
     inner.write("jobs/job.py", JOB + "import importlib.metadata as m; m.version('mylib')\n")
     inner.write("src/mylib.py", RIGHT)
     project.commit()
-    inner.cli("init", "--ci", "gitlab")
+    in_this_process(inner.root, ["init", "--ci", "gitlab", "--requirement", wheel.name])
     base = project.commit()
     project.git("switch", "-qc", "feature")
     inner.write("src/mylib.py", WRONG)

@@ -48,6 +48,7 @@ class Machine:
             "PIP_CONFIG_FILE": os.devnull,
             "PIP_COMPILE": "false",
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+            "PIP_NO_DEPS": str(not without),  # where nothing is lacking, resolving only costs time
             "PIP_NO_INDEX": "1",
             "PIP_QUIET": "1",
         }

@@ -165,7 +165,8 @@ def post() -> None:
     install_benchsys("--no-deps", "--force-reinstall")
     invalidate_caches()
     needs = [line for line in metadata.requires("benchsys") or [] if "extra ==" not in line]
-    install([line for line in needs if not NOT_FOR_POSTING.match(line.lower())])
+    small = [line for line in needs if not NOT_FOR_POSTING.match(line.lower())]
+    install(small, "--no-warn-conflicts")
 
 
 if __name__ == "__main__":
