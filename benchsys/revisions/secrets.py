@@ -7,7 +7,8 @@ import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
-_BESIDE_SQLITE = ("", "-journal", "-wal", "-shm")
+from benchsys.store.sqlite_file import COMPANIONS
+
 _BLANK = "withheld"
 _STRING = re.compile(
     r'''"""(?s:\\.|[^\\])*?"""|\'\'\'(?s:.)*?\'\'\'|"(?:\\.|[^"\\\n])*"|'[^'\n]*\''''
@@ -20,7 +21,7 @@ class Secrets:
         """Each is the absolute path of a SQLite file, or a text such as a URL."""
         paths = [secret for secret in withheld if secret.startswith("/")]
         spellings = {*map(os.path.normpath, paths), *map(os.path.realpath, paths)}
-        self._files = {path + ending for path in spellings for ending in _BESIDE_SQLITE}
+        self._files = {path + ending for path in spellings for ending in ("", *COMPANIONS)}
         self._texts = [secret for secret in withheld if secret not in paths]
 
     def is_store(self, path: Path) -> bool:

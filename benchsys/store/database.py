@@ -1,6 +1,7 @@
 """Opening a store, and bringing its schema up to date."""
 
 import contextlib
+import errno
 import importlib
 import json
 import re
@@ -21,7 +22,7 @@ from benchsys.errors import BenchsysError, NotStoredError, UsageError
 from benchsys.store import faults
 from benchsys.store.faults import AwayError, NoRoomError
 from benchsys.store.faults import UnavailableError as UnavailableError
-from benchsys.store.sqlite_file import COMPANIONS, SqliteFile
+from benchsys.store.sqlite_file import SqliteFile
 
 T = TypeVar("T")
 _WRITE_LOCK = 0x62656E6368737973  # "benchsys", as a PostgreSQL advisory lock
@@ -103,6 +104,8 @@ class Database:
                 f"{self.name} needs a driver ({error}): install benchsys[postgres]"
             ) from None
         except (OSError, ArgumentError) as error:
+            if isinstance(error, OSError) and error.errno == errno.EROFS:
+                raise faults.unavailable(self.name, faults.READ_ONLY, error.strerror) from None
             raise UsageError(f"cannot use the database {self.name}: {self._cause(error)}") from None
 
     def _create_engines(self) -> None:
@@ -129,10 +132,8 @@ class Database:
 
     @property
     def secrets(self) -> list[str]:
-        """What workers must never see: the store's files, or the server's address."""
-        if not self.files:
-            return [self._address]
-        return [self.name, *(str(self.files.beside(ending)) for ending in COMPANIONS)]
+        """What workers must never see: the file itself, or the server's address."""
+        return [str(self.file) if self.file else self._address]
 
     def close(self) -> None:
         if self.files:

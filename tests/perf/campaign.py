@@ -6,6 +6,7 @@ CAMPAIGN_SEED chooses the faults, and CAMPAIGN_SHARE takes a share of them, such
 import json
 import math
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -63,6 +64,7 @@ def campaign(project):
     with tempfile.TemporaryDirectory() as root:
         lanes = [_start(name, Path(root, str(number))) for number, name in enumerate(LANES)]
         printed = [lane.communicate()[0] for lane in lanes]
+    assert all(printed), "a lane has failed: its traceback is above"
     reports = [json.loads(text) for text in printed]
     hits = Counter()
     for kind, command, count in (row for report in reports for row in report["hits"]):
@@ -111,4 +113,5 @@ def _run_lane(name, folder):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it ends what it started
     print(json.dumps(_run_lane(*sys.argv[1:])))

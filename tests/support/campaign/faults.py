@@ -13,12 +13,12 @@ from support.cluster import Cluster
 from support.processes import marked
 
 MARK = "CAMPAIGN_LANE"
-_DEAD_SECONDS = 8.0
-_RAY = {  # a frozen node is given up after 5 s, and a dead head after 2, instead of a minute
-    "RAY_health_check_initial_delay_ms": "0",
+_DEAD_SECONDS = 10.0
+_RAY = {  # a frozen node is given up after 8 s, and a dead head after 2, instead of a minute
+    "RAY_raylet_start_wait_time_s": "60",  # several clusters start at once
     "RAY_health_check_period_ms": "500",
     "RAY_health_check_timeout_ms": "2000",
-    "RAY_health_check_failure_threshold": "2",
+    "RAY_health_check_failure_threshold": "3",
     "RAY_gcs_rpc_server_reconnect_timeout_s": "2",
 }
 
@@ -41,16 +41,39 @@ class Nodes:
         own = marked("CAMPAIGN_CLUSTER", self._folder)
         return [p for p in own if not name or f"TEST_NODE={name}".encode() in p.environment]
 
+    def of_any_node(self, rng):
+        return self.processes(rng.choice(self.names)) if self.names else []
+
+    def dead(self):
+        def lives(name):
+            return any(b"raylet/raylet" in process.command for process in self.processes(name))
+
+        return [name for name in self.names if not lives(name)]
+
+    def replace_dead(self):
+        """With these short time-outs, a busy machine can also lose its head or a new node."""
+        try:
+            if not self.headless:
+                self._fill()
+        except (StopIteration, BrokenPipeError):  # the process that holds the cluster has ended
+            self.headless = True
+
     def mend(self):
-        if self.headless:
-            self.close()
+        for _ in range(3):
+            if self.headless:
+                self.close()
+            self.replace_dead()
+            if not self.headless:
+                return
+        raise RuntimeError("the campaign's Ray cluster does not start")
+
+    def _fill(self):
         if self._cluster is None:
             marks = {MARK: self._project.env[MARK], "CAMPAIGN_CLUSTER": str(self._folder)}
             self._cluster = Cluster(self._folder, _RAY | marks)
             self._project.env |= self._cluster.env | _RAY
-        for name in list(self.names):
-            if not any(b"raylet/raylet" in p.command for p in self.processes(name)):
-                self.remove(name)
+        for name in self.dead():
+            self.remove(name)
         cache = self._project.env["XDG_CACHE_HOME"]  # or each new node imports torch to probe it
         while len(self.names) < 2:
             self.names.append(f"node{next(self._numbers)}")
@@ -83,11 +106,10 @@ def _kill_one(lane, processes):
     return Hit() if processes and lane.rng.choice(processes).signal(signal.SIGKILL) else None
 
 
-def _freeze(processes, seconds, then=lambda: None):
+def _freeze(processes, seconds):
     def thaw():
         for process in frozen:
             process.signal(signal.SIGCONT)
-        then()
 
     frozen = [process for process in processes if process.signal(signal.SIGSTOP)]
     return Hit(seconds, thaw) if frozen else None
@@ -112,10 +134,10 @@ def kill_worker(lane):
 
 
 def kill_node(lane):
-    if lane.nodes.headless or lane.lasting & {"node frozen", "node frozen until given up"}:
+    if lane.nodes.headless or not lane.nodes.names:
         return None
     lane.nodes.remove(lane.rng.choice(lane.nodes.names))
-    return Hit(lane.rng.uniform(0, 1), lane.nodes.mend)
+    return Hit(lane.rng.uniform(0, 1), lane.nodes.replace_dead)
 
 
 def kill_head(lane):
@@ -128,7 +150,7 @@ def kill_head(lane):
 
 def freeze_node(lane):
     if lane.nodes:
-        own = lane.nodes.processes(lane.rng.choice(lane.nodes.names))
+        own = lane.nodes.of_any_node(lane.rng)
     else:
         servers, below = _forked(lane)
         own = below and servers + below
@@ -137,8 +159,7 @@ def freeze_node(lane):
 
 def freeze_node_for_long(lane):
     """It thaws when Ray has given its work to the other."""
-    name = lane.rng.choice(lane.nodes.names)
-    return _freeze(lane.nodes.processes(name), _DEAD_SECONDS)
+    return _freeze(lane.nodes.of_any_node(lane.rng), _DEAD_SECONDS)
 
 
 def restart_database(lane):

@@ -10,7 +10,7 @@ import signal
 import sys
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from pathlib import Path
 
 from benchsys.store.database import Database
@@ -71,6 +71,7 @@ class Lane(contextlib.ExitStack):
         self._undoing, self._second, self.command = {}, None, None
         self._answers, self._printed = queue.SimpleQueue(), []
         self._gap, self.at_the_webhook = gap, 0
+        self._recent = deque(maxlen=8)
         self.project = Project(self.folder / "project")
         self.callback(self._end_leftovers)
         self.hosts = self.enter_context(contextlib.closing(Hosts()))
@@ -113,7 +114,6 @@ class Lane(contextlib.ExitStack):
 
         Faults may end it only if it is `mortal`, or at the webhook. A `quiet` one meets no others.
         """
-        self.history.restore()
         if self.nodes:
             self.nodes.mend()
         self._met = []
@@ -122,10 +122,13 @@ class Lane(contextlib.ExitStack):
             self._harass(mortal, quiet)
         finally:
             self._undo(until=math.inf)
+        if self.nodes and self.nodes.dead():  # on a busy machine, also without a fault of ours
+            self._met.append("a node given up")
         if self._second:
             self._judge(self._second)
-        self._second = None
-        return self._judge(self.command)
+        self._second, code = None, self._judge(self.command)
+        self.history.restore()
+        return code
 
     def _harass(self, mortal, quiet):
         """The log paces the faults, so that a slow machine meets them at the same steps."""
@@ -179,6 +182,7 @@ class Lane(contextlib.ExitStack):
         code, document = command.finish()
         log, about = "".join(command.log), f"{command.name} after {self._met}"
         self.commands[command.name] += 1
+        self._recent.append(f"{about} exited with {code}")
         killed = code < 0 and "coordinator killed" in self._met
         if not (killed or code in (0, 1) or (code == 3 and self._met)):
             self.violated("wrong exit code", f"{code} from {about}: {log[-500:]}")
@@ -212,4 +216,5 @@ class Lane(contextlib.ExitStack):
     def violated(self, name, found):
         if (name, found) not in self.violations:
             self.violations[name, found] = None
-            print(f"{name}: {found}", file=sys.stderr, flush=True)
+            print(f"{name}: {found}", *self._recent, sep="\n  ", file=sys.stderr, flush=True)
+            self._recent.clear()
