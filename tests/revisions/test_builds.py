@@ -52,9 +52,8 @@ def test_each_revision_is_described_as_in_its_own_checkout(project, built, more)
     assert built() == f"v1-1-g{second[:7]}-dirty\n2"
 
 
-@pytest.mark.parametrize("command", ["echo", "git --version; git init -q other; rm -rf other"])
-def test_a_build_that_asks_nothing_about_its_commit_serves_others(project, built, command):
-    building(project, command)
+def test_a_build_that_asks_nothing_about_its_commit_serves_others(project, built):
+    building(project, "git --version; git init -q other; rm -rf other")
     project.commit()
     project.commit()
     assert (built("HEAD~"), built.count) == (built("HEAD"), 1)

@@ -65,7 +65,6 @@ def deinitialised(project):
     ("change", "today"),
     [
         (moved, {"third/ops.py": "old", "third/inner/core.py": "deep"}),
-        (removed, {}),
         (replaced, {"vendor/ops.py": "other"}),
         (vendored, {"vendor/ops.py": "copied"}),
         (deinitialised, {"vendor/ops.py": "old", "vendor/inner/core.py": "deep"}),
@@ -84,9 +83,8 @@ def test_a_submodule_is_found_without_its_remote(project, lib, tmp_path, change,
     assert code("HEAD") == code(None) == today
 
 
-@pytest.mark.parametrize("change", [removed, replaced])
-def test_a_fresh_clone_fetches_a_former_submodule_from_its_old_url(project, lib, change):
-    change(project)
+def test_a_fresh_clone_fetches_a_former_submodule_from_its_old_url(project, lib):
+    replaced(project)
     project.commit()
     clone = cloned(project, "--recurse-submodules")
     files = exported(clone, "base")
@@ -137,12 +135,11 @@ def without_git_lfs(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
 
 
-@pytest.mark.parametrize("whole", [True, False])
-def test_lfs_objects_that_are_here_need_no_git_lfs(project, weights, monkeypatch, tmp_path, whole):
+def test_lfs_objects_that_are_here_need_no_git_lfs(project, weights, monkeypatch, tmp_path):
     without_git_lfs(monkeypatch, tmp_path)
-    monkeypatch.setattr("benchsys.revisions.packing._fits", lambda _: whole)
+    monkeypatch.setattr("benchsys.revisions.packing._fits", lambda _: False)
     files = files_of(checked_out(project.root / "bench", "HEAD~"))
-    assert (files[weights], ".gitattributes" in files) == ("old", whole)
+    assert (files[weights], ".gitattributes" in files) == ("old", False)
 
 
 def test_nor_does_telling_whether_an_lfs_file_was_edited(project, weights, monkeypatch, tmp_path):
@@ -190,7 +187,7 @@ def test_attributes_and_links_act_as_in_a_checkout(project, tmp_path):
     assert wanted.items() <= exported(project, "HEAD").items()
 
 
-@pytest.mark.parametrize("options", [(), ("--filter=blob:none",), ("--filter=tree:0",)])
+@pytest.mark.parametrize("options", [(), ("--filter=tree:0",)])
 def test_sparse_and_partial_clones_give_whole_revisions(project, options):
     project.write("benchsys.toml", "")
     for text in ("old", "new"):

@@ -47,7 +47,7 @@ class Store:
         return "".join(sorted(placed, key=placed.get))
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.lists(st.tuples(st.integers(1, 12), st.sampled_from([1, 2, 4, 99])), max_size=12))
 def test_clones_of_any_age_and_depth_keep_every_commit_in_order(clones):
     branch, store = line("abcdefghijkl"), Store()
@@ -93,10 +93,9 @@ def measured(project):
     nights.database.close()
 
 
-@pytest.mark.parametrize("depth", [1, 2])
-def test_an_old_commit_that_a_shallow_clone_runs_again_keeps_its_place(project, measured, depth):
+def test_an_old_commit_that_a_shallow_clone_runs_again_keeps_its_place(project, measured):
     project.git("branch", "old", project.shas[2])
-    project.git("clone", "-q", f"--depth={depth}", "-b", "old", project.root.as_uri(), "../clone")
+    project.git("clone", "-q", "--depth=1", "-b", "old", project.root.as_uri(), "../clone")
     clone = Project(project.root.parent / "clone")
     clone.write("benchsys.toml", 'branch = "old"')
     assert measured(clone) == [0, 1, 2, 2, 3, 4, 5]

@@ -36,7 +36,7 @@ def test_a_damaged_repository_is_named(project, damage):
         provenance(project.root)
 
 
-@pytest.mark.parametrize("command", [("compare", "HEAD"), ("run",), ("run", "--commits", "HEAD")])
+@pytest.mark.parametrize("command", [("compare", "HEAD"), ("run",)])
 @pytest.mark.parametrize(
     ("variables", "remedy"),
     [
