@@ -88,14 +88,14 @@ def check_out(
         workspace, archive = packer.packed(entries, own.settings, withheld)
     if origin and origin != (later := provenance(project.root)):
         origin = later | {"dirty": True}
-    origins = {str(top), *(Repository(top).working_trees() if packer.in_git else ())}
+    others = sorted({*Repository(top).working_trees()} - {str(top)}) if packer.in_git else []
     shared = [name for name, _ in ignored if name.endswith(_CODE)] if revision.commit else []
     warnings = [
         f"`ship` gives every revision the working tree's {name}: have `build` make it instead"
         for name in shared[:1]
     ]
     return Checkout(
-        workspace=replace(workspace, origins=tuple(sorted(origins)), python=revision.python),
+        workspace=replace(workspace, origins=(str(top), *others), python=revision.python),
         archive=archive,
         files=list(dict.fromkeys(files)),
         borrowed=bool(lent),

@@ -14,6 +14,8 @@ Point = dict[str, Any]
 Grid = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Any]]
 
 MAX_CASES = 1_000_000
+ORIGINAL_FOLDERS: dict[str, str] = {}
+"""In a child that runs a copy of the project: by the copy's path, that of the working tree."""
 
 
 @dataclass(frozen=True)
@@ -88,18 +90,27 @@ def plain(value: Any) -> Any:
     """A parameter as JSON data that is the same in every process."""
     if type(value).__module__ == "numpy":
         value = value.tolist()
-    if value is None or type(value) in (bool, int, str):
+    if value is None or type(value) in (bool, int):
         return value
+    if type(value) is str or isinstance(value, PurePath):
+        return _outside_copies(str(value))
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, Mapping):
         return {str(name): plain(item) for name, item in value.items()}
-    text = str(value) if isinstance(value, PurePath) else getattr(value, "__name__", repr(value))
+    text = getattr(value, "__name__", repr(value))
     if " at 0x" in text or text == "<lambda>":
         raise UsageError(
             f"the parameter {value!r} has no lasting name to keep its history under: "
             "put a string in the grid and look the object up by it"
         )
+    return text
+
+
+def _outside_copies(text: str) -> str:
+    """A copy's path changes with its code, and a path made from `__file__` must name one case."""
+    for copy, original in ORIGINAL_FOLDERS.items():
+        text = text.replace(copy, original)
     return text

@@ -14,6 +14,8 @@ from pathlib import Path
 from types import ModuleType
 from urllib.parse import unquote, urlsplit
 
+from benchsys.spec.grid import ORIGINAL_FOLDERS
+
 _DEPTHS = ("", "*/", "*/*/")  # at which a package may lie in a project: src/, bindings/python/
 
 
@@ -23,16 +25,18 @@ class Confinement:
     def __init__(
         self, own: Path, origins: Sequence[Path], cache: Path, strict: bool = True
     ) -> None:
-        """`origins` are the user's working trees; `cache` holds the other revisions.
+        """`origins` are the user's working trees, the command's first; `cache` has other revisions.
 
         A snapshot of the working tree is not `strict`: it may use what it has no copy of.
         """
-        self._own, self._cache, self.strict = own, cache, strict
+        self._own, self._cache, self.strict, self._source = own, cache, strict, origins[0]
         self._origins = sorted(origins, reverse=True)  # one may lie within another
 
     def install(self) -> None:
         sys.path[:] = [str(self.counterpart(Path(entry)) or entry) for entry in sys.path]
         sys.meta_path.insert(0, self)
+        for copy in (self._own.resolve(), self._own):
+            ORIGINAL_FOLDERS[str(copy)] = str(self._source)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None

@@ -23,7 +23,8 @@ class Workspace:
     folder: str = "."
     """The project's root within the archive."""
     origins: tuple[str, ...] = ()
-    """The working trees of which this is one revision. Nothing may be imported from there."""
+    """The working trees of which this is one revision, the command's own first. Nothing may be
+    imported from there."""
     copy_of: str = ""
     """For a sweep, the folder of the working tree that was copied. Its imports are redirected."""
     links: tuple[str, ...] = ()

@@ -111,7 +111,7 @@ def test_it_is_swept_stored_and_shown(project, benchsys):
     stock, often = (done.one(impl=impl)["metrics"] for impl in ("stock", "often"))
     assert often["comparisons"] == 4 * stock["comparisons"]
     assert len(done.one(impl="often")["samples"]["speedup"]) == 3
-    assert benchsys.json("show").results == done.results
+    assert benchsys.json("show").results == sorted(done.results, key=lambda result: result["id"])
     table = benchsys.cli("show").out
     assert all(words in table for words in ("comparisons", f"{often['comparisons']:,}", "baseline"))
     benchsys.cli("report", "-o", "report.html")

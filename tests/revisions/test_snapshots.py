@@ -20,6 +20,23 @@ def run(project, *arguments):
     return InProcess(project).json("run", *arguments, *HERE)
 
 
+def test_a_path_made_from_the_job_files_own_names_one_case_in_every_copy(project):
+    job = """
+        import pathlib, benchsys
+        file = pathlib.Path(__file__).with_name("answer.txt")
+        @benchsys.benchmark(grid={"path": [file]}, check=lambda result: result == "42")
+        def read(path):
+            return path.read_text()
+    """
+    project.write("jobs/job.py", job)
+    for answer in ("42", "0"):
+        (project.root / "jobs/answer.txt").write_text(answer)
+        project.commit()
+    compared = InProcess(project).json("compare", "HEAD~", "HEAD").one(verdict="broken")
+    stored = run(project).one(status="wrong")
+    assert compared["params"] == stored["params"] == {"path": str(project.root / "jobs/answer.txt")}
+
+
 def test_an_edit_in_mid_run_is_not_measured_and_what_is_not_copied_is_still_there(project):
     """Importing the job edits each module of the working tree before the job imports it."""
     for name in ("bench/mylib.py", "python/installed.py", "bench/generated.py"):

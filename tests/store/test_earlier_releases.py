@@ -70,6 +70,9 @@ class Release:
         self.shown = json.loads(self.read("shown.json"))
         for alert in self.shown["alerts"]["alerts"]:
             del alert["summary"]  # wording may change
+        for run in self.shown["show --runs"]["runs"]:
+            if run["state"] == "running":  # it was killed, which that release could not tell
+                run["state"] = "interrupted"
         self.store = sqlite3.connect(":memory:")
         self.store.executescript(self.read("store.sql"))
         with self.store:

@@ -48,7 +48,7 @@ def test_it_is_swept_stored_and_shown(project):
     assert metrics["samples_per_second"] == pytest.approx(32 / metrics["seconds"])
     assert 4 * weights <= metrics["peak_memory_bytes"] < 8 * weights  # gradients, two moments
     assert metrics["loss"] < metrics["first_loss"] / 2
-    assert benchsys.json("show").results == done.results
+    assert benchsys.json("show").results == sorted(done.results, key=lambda result: result["id"])
     assert "optimizer" in benchsys.cli("show").out
     lines = (REPOSITORY / "tests/interface.txt").read_text().splitlines()
     assert {
