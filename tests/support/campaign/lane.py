@@ -133,7 +133,8 @@ class Lane(contextlib.ExitStack):
     def _harass(self, mortal, quiet):
         """The log paces the faults, so that a slow machine meets them at the same steps."""
         command, hung = self.command, time.monotonic() + _HUNG_SECONDS
-        due = 1 + self.rng.expovariate(1 / self._gap)
+        gap = self._gap / 3 if command.name == "run" else self._gap  # or sweeps would meet few
+        due = 1 + self.rng.expovariate(1 / gap)
         end = self.rng.uniform(0, _USUAL_LINES[command.name]) if mortal else math.inf
         while command.running:
             if time.monotonic() > hung:
@@ -147,7 +148,7 @@ class Lane(contextlib.ExitStack):
             self._undo(until=time.monotonic())
             if len(command.log) >= due and not quiet:
                 self._inject(k for k in self._deck if k not in _FATAL or len(command.log) > end)
-                due = len(command.log) + self.rng.expovariate(1 / self._gap)
+                due = len(command.log) + self.rng.expovariate(1 / gap)
 
     def _before_the_answer(self):
         """The webhook has the message, and its sender does not know: the worst time for a fault."""
