@@ -298,7 +298,7 @@ def test_the_coordinator_is_killed_and_the_database_goes_away(project, postgres)
     assert (done.code, [r["node"] for r in done.results]) == (0, ["a", "a", "b", "b"]), done
     assert stored(project, url)[:2] == before
     assert_each_case_once(stored(project, url), 4)
-    assert "wait on disk" in done.err
+    assert "results wait until it is back" in done.err
     assert PASSWORD not in done.err + done.out
 
 
