@@ -49,7 +49,7 @@ def write_script(checker: Checker, failure: Result, module: str, target: Path) -
     )
     settings = {"JOB": case.job, "IMPL": case.impl, "MODULE": module}
     settings |= {"DEVICE": case.device, "THREADS": case.threads}  # type: ignore[dict-item]
-    template = resources.read_text(__package__, "script_template.txt")
+    template = resources.files(__package__).joinpath("script_template.txt").read_text()
     sources = _users_sources() | {"guarded_allocations.py": inspect.getsource(allocations)}
     parts = [
         "".join(f"# {line}".rstrip() + "\n" for line in heading.splitlines()),
