@@ -44,8 +44,9 @@ sh("server", "kill -0 $(cat {tmp}/pid)", setup="sleep 99 & echo $! >{tmp}/pid")
 command("grep -q x /dev/null", name="expected", status=1)
 command("head -c 80000000 /dev/zero", name="huge")
 sh("background", f"setsid sleep 99 & echo $! >{MARKS}/background")
+# Python ignores SIGPIPE and SIGXFSZ, and a command must not. Under make, glibc ignores 32 and 33.
 command("grep SigIgn /proc/self/status", name="signals",
-        check=lambda o: int(o.stdout[7:], 16) < 4096)
+        check=lambda o: not int(o.stdout[7:], 16) & (1 << 12 | 1 << 24))
 
 command("no-such-program")
 command("build/absent")
