@@ -1,10 +1,11 @@
 """The sentences about an alert, worded once for every report; and its JSON."""
 
 import shlex
+from dataclasses import replace
 from typing import Any
 
 from benchsys.kinds.registry import KINDS
-from benchsys.report import causes, numbers, verdicts, wording
+from benchsys.report import causes, changes, numbers, verdicts, wording
 from benchsys.spec.alert import Alert, Change, Standing, State
 from benchsys.spec.compilation import NOUNS
 from benchsys.spec.result import Commit
@@ -19,6 +20,14 @@ def state_word(alert: Alert) -> str:
     return "unconfirmed" if alert.state is State.OPEN and stuck else alert.state.value
 
 
+def worded(change: Change) -> changes.Worded:
+    """For one in a series."""
+    paired = change.ratio and change.before and change.ratio * change.before
+    figures = change.ratio, change.low, change.high
+    after = paired or change.after or 0.0
+    return changes.worded(change.before or 0.0, after, change.unit, changes.WORSE, *figures)
+
+
 def size(change: Change) -> str:
     """It holds no text of the user's."""
     if change.series_id is None:
@@ -26,22 +35,15 @@ def size(change: Change) -> str:
     if change.metric in NOUNS:
         more = round((change.after or 0) - (change.before or 0))
         return numbers.plural(more, f"more {NOUNS[change.metric]}")
-    return "from 0" if change.effect is None else verdicts.percent(change.effect)
+    return worded(change).brief
 
 
 def what(change: Change) -> str:
     if change.series_id is None:
         happened = f"now {change.status}" if change.status else "no longer run"
         return ": ".join(filter(None, [happened, change.message.partition("\n")[0]]))
-    before, after = (
-        numbers.with_unit(x or 0.0, change.unit) for x in (change.before, change.after)
-    )
-    if change.ratio and change.before:
-        after = numbers.with_unit(change.before * change.ratio, change.unit)
-    text = f"{verdicts.metric_name(change.metric)}: {before} to {after}"
-    text += "" if change.metric in NOUNS else f", {size(change)}"
-    if change.low and change.high:
-        text += f" ({verdicts.percent(change.low)} to {verdicts.percent(change.high)})"
+    figures = replace(worded(change), size="") if change.metric in NOUNS else worded(change)
+    text = f"{verdicts.metric_name(change.metric)}: {figures}"
     text += ", as a slow drift" if change.kind == "drift" else ""
     return "; ".join([text, *change.message.splitlines()[:1]])
 

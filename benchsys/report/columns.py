@@ -75,13 +75,6 @@ _COLUMNS = {
     "power": Column("power", 8, _power),
     "ran": Column("ran", 0, _ran, left=True),
 }
-_SHOWS: dict[str, Callable[[float], str]] = {
-    "fraction": "{:.2%}".format,
-    "1/s": numbers.frequency,
-    "B/s": numbers.size,
-    "ratio": "{:.2g}".format,
-    "": lambda value: f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}",
-}
 
 
 def _spec(result: Result, name: str) -> MetricSpec:
@@ -100,8 +93,7 @@ def _column(name: str, results: Sequence[Result], margins: bool) -> Column:
         if name not in result.metrics:
             return ""
         value, unit = result.metrics[name], _spec(result, name).unit
-        text = _SHOWS[unit](value) if unit in _SHOWS else numbers.with_unit(value, unit)
-        return text + (_margin(result, name) if margins else "")
+        return numbers.with_unit(value, unit) + (_margin(result, name) if margins else "")
 
     column = Column(title(name), 0, cell, metric=name)
     if name == SPEEDUP or (name in _COLUMNS and not any(name in r.metrics for r in results)):

@@ -99,7 +99,7 @@ def _blind_entry(row: Row, comparison: Comparison) -> str:
 def _entry(row: Row, comparison: Comparison, with_causes: bool) -> str:
     label = verdicts.label(row, comparison)
     if row.word in _IN_FULL:
-        size = f"**{verdicts.change(row)}** " if row.ratio is not None else ""
+        size = f"**{verdicts.change(row)}** " if row.metric else ""
         detail = markdown.block(verdicts.account(row), verdicts.command(row, comparison))
         if with_causes and (why := causes.account(row.explanation)):
             detail += f"\n\n{markdown.block(why, most=len(why))}"
@@ -107,7 +107,8 @@ def _entry(row: Row, comparison: Comparison, with_causes: bool) -> str:
     if row.metric is None:
         return f"| {markdown.cell(label)} | {markdown.cell('; '.join(verdicts.account(row)[:3]))} |"
     named = map(markdown.cell, (label, verdicts.metric_name(row.metric)))
-    cells = (*named, *verdicts.values(row), verdicts.change(row), verdicts.interval(row))
+    change = verdicts.worded(row)
+    cells = (*named, change.before, change.after, change.brief, change.interval)
     return f"| {' | '.join(cells)} |"
 
 

@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Iterator
 
 from benchsys.kinds.registry import unit_of
-from benchsys.report import numbers, wording
+from benchsys.report import changes, numbers, wording
+from benchsys.report.changes import percent as percent
 from benchsys.spec.comparison import BASE, HEAD, Comparison, Row, Verdict
 from benchsys.spec.result import Run, Status
 
@@ -14,6 +15,10 @@ WORDS = (
     *("known", "already broken", "skipped", "same"),
 )
 """Every `Row.word`, the most important first."""
+_WAYS = {
+    **dict.fromkeys([Verdict.BROKEN, Verdict.SLOWER], changes.WORSE),
+    **dict.fromkeys([Verdict.FIXED, Verdict.FASTER], changes.BETTER),
+}
 
 
 def by_importance(comparison: Comparison) -> list[Row]:
@@ -40,18 +45,17 @@ def unaffected(comparison: Comparison) -> str:
     return f"{numbers.plural(count, 'case')} skipped as unaffected" if count else ""
 
 
-def percent(ratio: float) -> str:
-    return f"{100 * (ratio - 1):+.1f}%"
+def worded(row: Row) -> changes.Worded:
+    """Only a verdict makes it worse or better."""
+    metric = row.metric or ""
+    base, head = (result.metrics.get(metric) if result else None for result in (row.base, row.head))
+    unit, way = unit_of(row.result, metric), _WAYS.get(row.verdict, "") if metric else ""
+    return changes.worded(base, head, unit, way, row.ratio, row.low, row.high)
 
 
 def change(row: Row) -> str:
-    return "" if row.ratio is None else percent(row.ratio)
-
-
-def interval(row: Row) -> str:
-    return (
-        "" if row.low is None or row.high is None else f"{percent(row.low)} to {percent(row.high)}"
-    )
+    """It holds no text of the user's."""
+    return worded(row).brief
 
 
 def metric_name(metric: str | None) -> str:
@@ -59,23 +63,10 @@ def metric_name(metric: str | None) -> str:
     return name.removesuffix("_bytes").replace("_", " ")
 
 
-def values(row: Row) -> tuple[str, str]:
-    """The metric on the base and on the head."""
-    unit = unit_of(row.result, row.metric or "")
-    base, head = (
-        numbers.with_unit(r.metrics[row.metric], unit) if r and row.metric in r.metrics else ""
-        for r in (row.base, row.head)
-    )
-    return base, head
-
-
 def account(row: Row) -> list[str]:
     """What happened, a line for each part."""
     if row.metric:
-        base, head = values(row)
-        bounds = f" ({interval(row)})" if interval(row) else ""
-        figures = ", ".join(filter(None, [f"{base} to {head}", change(row) + bounds]))
-        lines = [f"{metric_name(row.metric)}: {figures}", *row.message.splitlines()]
+        lines = [f"{metric_name(row.metric)}: {worded(row)}", *row.message.splitlines()]
     elif row.head and row.head.status.failed:
         ran = row.base and row.base.status is not Status.SKIPPED and not row.excuse
         before = f"{row.base.status} on the base, " if row.base and ran else ""

@@ -41,7 +41,7 @@ def test_weak_evidence_waits_and_strong_evidence_is_sent_once(cli, nights, hosts
     assert cli("nightly", "--no-sweep").code == 1
     (message,) = hosts.messages
     assert "1 new alert" in message
-    assert "+50.0%, unconfirmed" in message
+    assert "+50.0%, worse, unconfirmed" in message
     assert "`&lt;!channel&gt; '@here' [x](y) &amp; &lt;b&gt; mine`" in message
     assert f"`` {NASTY} mine on cpu ``" in (project.root / ".benchsys/digest.md").read_text()
     assert (cli("nightly", "--no-sweep").code, len(hosts.messages)) == (0, 1)

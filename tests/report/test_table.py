@@ -6,7 +6,7 @@ from benchsys.spec.case import Case
 from benchsys.spec.result import Result, Status
 
 
-@given(st.floats(1e-8, 99), st.floats(1e-6, 9e5), st.floats(0.01, 99), st.floats(0, 9e11))
+@given(st.floats(1e-8, 99), st.floats(1e-6, 9e5), st.floats(0.01, 99), st.integers(0, 10**15))
 def test_a_row_fits_80_columns_whatever_its_figures(seconds, gflops, speedup, memory):
     metrics = {"seconds": seconds, "backward_seconds": seconds, "gflops": gflops}
     metrics |= {"speedup": speedup, "peak_memory_bytes": memory}
