@@ -35,7 +35,7 @@ def open_context(child: Child[Any], device: Accelerator, card: str) -> None:
         child.send(Call(card_process.open_context, (device.name,)))
     except ChildError as error:
         raise CardError(f"the {device.noun} cannot be opened: {error}") from None
-    child.until_closed.enter_context(own_context(card))
+    child.until_ended.enter_context(own_context(card, child.pid))
     seconds = time.monotonic() - start
     _log.info("child %d opens a context on the card %s, in %.1f s", child.pid, card, seconds)
 

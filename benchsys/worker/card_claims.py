@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 
 from benchsys.devices.device import Accelerator, CardState
 from benchsys.worker.claims import claims_folder
@@ -58,7 +59,7 @@ class CardClaim:
         state, ours = self.device.state(self.take()), 0
         for mark in claims_folder().glob(f"context-{_file_name(self.held)}-*"):
             if (lock := try_lock(mark)) is None:
-                ours += 1
+                ours += not _has_died(mark.name.rpartition("-")[2])
             else:  # its process was killed
                 os.close(lock)
                 with contextlib.suppress(PermissionError):  # another user's, in a sticky folder
@@ -67,9 +68,9 @@ class CardClaim:
 
 
 @contextlib.contextmanager
-def own_context(card: str) -> Iterator[None]:
+def own_context(card: str, pid: int) -> Iterator[None]:
     """Tells every benchsys command that one of the card's processes is a child of ours."""
-    mark = claims_folder() / f"context-{_file_name(card)}-{uuid.uuid4().hex}"
+    mark = claims_folder() / f"context-{_file_name(card)}-{uuid.uuid4().hex}-{pid}"
     lock = try_lock(mark)
     assert lock is not None
     try:
@@ -77,6 +78,14 @@ def own_context(card: str) -> Iterator[None]:
     finally:
         mark.unlink(missing_ok=True)
         os.close(lock)
+
+
+def _has_died(pid: str) -> bool:
+    """An idle child that is killed stays a zombie, and keeps its mark, until its next case."""
+    try:
+        return Path("/proc", pid, "stat").read_bytes().rpartition(b")")[2].split()[0] == b"Z"
+    except OSError:  # it is in another container, or an earlier release's mark names no process
+        return False
 
 
 def _file_name(card: str) -> str:

@@ -96,7 +96,7 @@ class Child(Generic[S_co]):
         self._needs_ending = self._idle = False
         self.unsound = ""
         """Why it must serve no other case, though it still answers."""
-        self.until_closed = contextlib.ExitStack()
+        self.until_ended = contextlib.ExitStack()
         self.allow(math.inf)
         self._calls.send(setup)
         folder = setup.watched if setup else None
@@ -142,7 +142,6 @@ class Child(Generic[S_co]):
         try:
             self._end()
         finally:
-            self.until_closed.close()
             self._calls.close()
             os.close(self._output)
             os.close(self._stack)
@@ -253,7 +252,8 @@ class Child(Generic[S_co]):
 
     def _end(self) -> int:
         if self._exit_code is None:
-            self._exit_code = self._server.end(self.pid)
+            with self.until_ended:
+                self._exit_code = self._server.end(self.pid)
         return self._exit_code
 
     def _death(self) -> ChildError:

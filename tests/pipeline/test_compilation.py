@@ -84,9 +84,8 @@ def test_on_a_card_counting_opens_no_context(project, log, tmp_path):
     job.write_text(job.read_text().replace('"compiled"', '"compiled", device="stand_in"'))
     close_shared_server()
     with stand_in.driver(tmp_path / "driver"):
-        project.env |= {
-            n: os.environ[n] for n in ("BENCHSYS_PLUGINS", "PYTHONPATH", "STAND_IN_HOME")
-        }
+        names = "BENCHSYS_PLUGINS", "PYTHONPATH", "STAND_IN_HOME", "STAND_IN_NAME"
+        project.env |= {name: os.environ[name] for name in names}
         done = InProcess(project).json("run", *HERE, "-v")
     metrics = done.one()["metrics"]
     assert (metrics["graph_breaks"], COLD in metrics) == (1, False)

@@ -10,7 +10,8 @@ JOBS = """
 import fcntl
 
 def card_is_claimed():
-    with open(os.path.join(os.environ["BENCHSYS_CLAIMS"], "gpu-stand-in-0")) as lock:
+    card = os.environ["STAND_IN_NAME"] + "-0"
+    with open(os.path.join(os.environ["BENCHSYS_CLAIMS"], f"gpu-{card}")) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -100,8 +101,7 @@ def test_an_oracles_own_error_is_reported_as_before(checked):
     assert result["message"].startswith("no reference to judge by: RuntimeError: shape")
 
 
-def test_no_card_is_held_while_the_oracle_runs_on_the_cpu(project, tmp_path):
-    project.env["BENCHSYS_CLAIMS"] = str(tmp_path / "claims")
+def test_no_card_is_held_while_the_oracle_runs_on_the_cpu(project):
     project.write("benchsys.toml", "reference_cache_gb = 0")
     project.job(
         JOBS.partition("def declare")[0]
@@ -111,9 +111,8 @@ def neg(x):
     assert not card_is_claimed() and not os.environ["STAND_IN_VISIBLE"]
     return -x
 
-os.environ["BENCHSYS_CLAIMS"] = CLAIMS
 neg.impl("mine", device="stand_in")(lambda x: -x if card_is_claimed() else x)
-""".replace("= CLAIMS", f"= {project.env['BENCHSYS_CLAIMS']!r}")
+"""
     )
     result = InProcess(project).json("check").one()
     assert result["status"] == "pass", result["message"]

@@ -181,7 +181,9 @@ def test_ray_reserves_a_card_for_each_use_and_a_killed_supervisor_is_replaced(pr
         cluster.close()
     assert [r["status"] for r in done.results] == ["pass"] * 6, done
     assert (tmp_path / "killed").exists()
-    assert {line for r in done.results for line in r["log"].split()} == {"stand-in-1"}
+    assert {line for r in done.results for line in r["log"].split()} == {
+        DEVICES["stand_in"].card_of(1)
+    }
 
 
 def test_a_call_that_launches_nothing_has_a_time_all_the_same(project):
@@ -195,7 +197,7 @@ def test_a_call_that_launches_nothing_has_a_time_all_the_same(project):
 
 def test_a_round_in_which_another_process_came_to_the_card_is_discarded(project):
     project.job(KERNEL + "on_card('stock')(torch.mm)")
-    ours_and_another = iter([1, 99])  # other tests may have contexts on a card of the same name
+    ours_and_another = iter([1, 2])
     device = DEVICES["stand_in"]
     with mock.patch.object(device, "state", lambda card: CardState(next(ours_and_another, 1))):
         result = InProcess(project).json("run", *HERE, "--rounds", 3).one()

@@ -3,7 +3,7 @@
 The folder that STAND_IN_HOME names plays the driver's part. `users/CARD/PID` is there for each
 process that has started on a card, and holds the seconds that the card has worked for it. A file
 `throttled` holds the reason why the cards are slowed, and one named `exclusive` has them admit one
-process at a time.
+process at a time. Like a UUID, STAND_IN_NAME tells this driver's cards from those of another.
 """
 
 import contextlib
@@ -41,10 +41,10 @@ class StandIn(Accelerator):
 
     def cards(self):
         count = int(os.environ.get("STAND_IN_CARDS", 1))
-        return [Card(f"stand-in-{index}", "Stand-in 1000") for index in range(count)]
+        return [Card(self.card_of(index), "Stand-in 1000") for index in range(count)]
 
     def card_of(self, ray_id):
-        return f"stand-in-{ray_id}"
+        return f"{os.environ.get('STAND_IN_NAME', 'stand-in')}-{ray_id}"
 
     def state(self, card):
         reason = home() / "throttled"

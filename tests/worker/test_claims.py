@@ -1,14 +1,16 @@
 import os
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from benchsys.devices.device import CardState
 from benchsys.devices.host import physical_cores
 from benchsys.devices.registry import DEVICES
 from benchsys.worker import claims
-from benchsys.worker.card_claims import CardClaim, always
+from benchsys.worker.card_claims import CardClaim, always, own_context
 from benchsys.worker.claims import Claim
 
 from support.project import wait_for
@@ -63,3 +65,17 @@ def test_a_long_claim_gives_way_only_to_one_that_waits(monkeypatch):
         long.give_way()
         assert (order, len(long.cpus)) == (["short"], CORES)
     assert os.sched_getaffinity(0) == unpinned
+
+
+def test_a_child_that_died_while_idle_hides_no_other_user_of_its_card(monkeypatch):
+    users = []
+    monkeypatch.setattr(DEVICES["cuda"], "state", lambda card: CardState(len(users)))
+    card = CardClaim(DEVICES["cuda"], always(["0"]), patient)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child, own_context("0", child.pid):
+        users[:] = ["ours", "another"]
+        assert card.state().processes == 1
+        child.kill()
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)  # its fork server reaps it later
+        users.remove("ours")
+        assert card.state().processes == 1
+    card.release()
