@@ -1,6 +1,5 @@
 """The sentences about a comparison, worded once for every report."""
 
-import re
 import shlex
 from collections.abc import Iterator
 
@@ -8,6 +7,7 @@ from benchsys.kinds.registry import unit_of
 from benchsys.report import changes, numbers, wording
 from benchsys.report.changes import percent as percent
 from benchsys.spec.comparison import BASE, HEAD, Comparison, Row, Verdict
+from benchsys.spec.metrics import metric_name as metric_name
 from benchsys.spec.result import Run, Status
 
 WORDS = (
@@ -56,11 +56,6 @@ def worded(row: Row) -> changes.Worded:
 def change(row: Row) -> str:
     """It holds no text of the user's."""
     return worded(row).brief
-
-
-def metric_name(metric: str | None) -> str:
-    name = re.sub(r"(^|_)seconds$", r"\1time", metric or "").replace("end_to_end", "end-to-end")
-    return name.removesuffix("_bytes").replace("_", " ")
 
 
 def account(row: Row) -> list[str]:

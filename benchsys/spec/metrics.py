@@ -1,5 +1,6 @@
 """What a metric declares about itself."""
 
+import re
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -96,3 +97,9 @@ def plain_spec(unit: str, direction: Direction) -> MetricSpec:
     """For a metric of which nothing else is known, such as an imported one."""
     threshold = ACCURACY_THRESHOLD if unit == "fraction" else None
     return MetricSpec(unit, direction, watched=direction is not Direction.NONE, threshold=threshold)
+
+
+def metric_name(metric: str | None) -> str:
+    """As reports show it, and as a search finds it."""
+    name = re.sub(r"(^|_)seconds$", r"\1time", metric or "").replace("end_to_end", "end-to-end")
+    return name.removesuffix("_bytes").replace("_", " ")

@@ -6,8 +6,7 @@ from benchsys.errors import UsageError
 from benchsys.pipeline.diff import Question, diff_runs
 from benchsys.report import diff as words
 from benchsys.report import verdicts
-from benchsys.spec.selection import matcher
-from benchsys.store.browse import runs
+from benchsys.store.browse import runs, search
 
 from .. import query, site
 
@@ -22,7 +21,7 @@ def diff() -> Response:
     site.enter(head.project)
     word, text = query.choice("verdict", verdicts.WORDS), query.text("q")
     question = Question(
-        matcher(" ".join(f"not {w[1:]}" if w[1:] and w[0] == "-" else w for w in text.split())),
+        search.selects(text),
         site.site().settings.threshold,
         metrics=tuple(filter(None, [query.text("metric")])),
         hardware=(query.text("base_hardware"), query.text("head_hardware")),

@@ -37,15 +37,17 @@ def series_list() -> Response:
     database, project = site.database(), site.enter()
     text, metric = query.text("q"), query.text("metric")
     wanted = "" if metric == "*" else metric or None
-    page = stored.search(database, project, text, wanted, query.window(_PER_PAGE))
+    page, elsewhere, metrics = stored.search(
+        database, project, text, wanted, query.window(_PER_PAGE)
+    )
     stretches = [Stretch(one.benchmark.id, one.id, _POINTS_LISTED) for one in page.items]
     rows = list(zip(page.items, stored.histories(database, stretches), strict=True))
-    metrics = stored.metrics(database, project)
     return site.respond(
         "series_list.html",
         lambda: {
             **site.paging_fields(page),
             "metrics": metrics,
+            "under_other_metrics": elsewhere,
             "series": [series_fields(s) | {"points": list(map(point_fields, p))} for s, p in rows],
         },
         page=page,
@@ -53,6 +55,7 @@ def series_list() -> Response:
         text=text,
         metric=metric,
         metrics=metrics,
+        elsewhere=elsewhere,
     )
 
 

@@ -53,7 +53,7 @@ def test_search_takes_the_words_of_a_label(store):
     record(store, [wide, result(job="conv%2d", dtype="float16", params={"rows": 64})], NODES)
 
     def found(text, metric=None):
-        page = series.search(store, "default", text, metric, Window())
+        page = series.search(store, "default", text, metric, Window()).page
         return sorted(one.benchmark.case.job for one in page.items)
 
     assert found("CONV mine") == ["conv%2d", "conv_2d"]
@@ -66,8 +66,8 @@ def test_search_takes_the_words_of_a_label(store):
 def test_alerts_are_ranked_as_in_python(store):
     model = replace(result(job="net", kind="model"), metrics={"accuracy": 0.9})
     run = record(store, [RESULT, model], NODES).id
-    (time,) = series.search(store, "default", "-net", None, Window()).items
-    (score,) = series.search(store, "default", "net", None, Window()).items
+    (time,) = series.search(store, "default", "-net", None, Window()).page.items
+    (score,) = series.search(store, "default", "net", None, Window()).page.items
 
     def change(of, **fields):
         named = {"series_id": of.id, "metric": of.metric, "unit": of.unit, "kind": "step"}

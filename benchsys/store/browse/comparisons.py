@@ -13,7 +13,7 @@ from benchsys.spec.result import Status
 from benchsys.store import reading, tables
 from benchsys.store.browse import runs
 from benchsys.store.browse.paging import Page, Window, ids_on_page
-from benchsys.store.browse.search import matching
+from benchsys.store.browse.search import in_runs, matching
 from benchsys.store.comparisons import row_from
 from benchsys.store.database import Database
 
@@ -130,12 +130,23 @@ def rows(
     query = select(verdict.id).where(verdict.comparison_id == number, rank.is_not(None))
     if text:
         query = query.join(tables.Result, tables.Result.id == _RESULT_ID).join(tables.Benchmark)
-        query = query.where(*matching(text, func.coalesce(verdict.metric, "")))
+        query = query.where(*_matching(database, number, text))
     size = func.abs(func.coalesce(verdict.ratio, 1) - 1)
     ids, total = ids_on_page(database, query, window, rank, size.desc(), verdict.id)
     shown = verdict.id.in_(ids) if window.size else verdict.comparison_id == number
     found = _rows(database, shown)
     return window.page([(n, found[n]) for n in ids], total)
+
+
+def _matching(database: Database, number: int, text: str) -> list[ColumnElement[bool]]:
+    table, metric = tables.Comparison, tables.Verdict.metric
+    named = select(metric).filter_by(comparison_id=number).where(metric.is_not(None)).distinct()
+    with database.transaction() as connection:
+        sides = connection.execute(
+            select(table.base_run_id, table.head_run_id).filter_by(id=number)
+        )
+        among, metrics = in_runs(sides.one()), connection.scalars(named).all()
+    return matching(database, text, among, metric=metric, metrics=metrics, state=_word())
 
 
 def row_of(database: Database, number: int, benchmark_id: int, metric: str) -> Row | None:

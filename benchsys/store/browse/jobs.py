@@ -3,12 +3,9 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from sqlalchemy import select
-
 from benchsys.spec.result import Result, Run
 from benchsys.store import tables
 from benchsys.store.browse import runs
-from benchsys.store.browse.search import matching
 from benchsys.store.database import Database
 
 _BATCH = 300  # results, but for the rest of the last job
@@ -19,8 +16,8 @@ def batches(
 ) -> Iterator[list[Result]]:
     """The results that match the text. With `only`, just the jobs of those result ids."""
     result, benchmark = tables.Result, tables.Benchmark
-    query = select(benchmark.job, result.id).join_from(result, benchmark)
-    query = query.where(result.run_id == run.id, ~benchmark.drawn, *matching(text))
+    query = runs.searched(database, run, text).where(~benchmark.drawn)
+    query = query.with_only_columns(benchmark.job, result.id)
     jobs = defaultdict(list)
     with database.transaction() as connection:
         for job, number in connection.execute(query.order_by(result.id)):

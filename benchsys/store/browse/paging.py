@@ -50,6 +50,9 @@ def ids_on_page(
     counting: Any = query.add_columns(func.count().over()).order_by(*order)
     with database.transaction() as connection:
         rows: Sequence[Any] = connection.execute(window.cut(counting)).all()
-        if rows:
-            return [row[0] for row in rows], rows[0][1]
-        return [], connection.scalar(select(func.count()).select_from(query.subquery())) or 0
+    return [row[0] for row in rows], rows[0][1] if rows else count(database, query)
+
+
+def count(database: Database, query: Select[Any]) -> int:
+    with database.transaction() as connection:
+        return connection.scalar(select(func.count()).select_from(query.subquery())) or 0

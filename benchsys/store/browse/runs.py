@@ -12,7 +12,7 @@ from benchsys.spec.case import FILE
 from benchsys.spec.result import Result, Run, Status
 from benchsys.store import reading, tables
 from benchsys.store.browse.paging import Page, Window, ids_on_page
-from benchsys.store.browse.search import matching
+from benchsys.store.browse.search import in_runs, matching
 from benchsys.store.database import Database
 from benchsys.store.rows import in_parts
 
@@ -94,16 +94,17 @@ def owners(database: Database, ids: Collection[int]) -> dict[int | None, tuple[i
         return {number: (run, benchmark) for number, run, benchmark in connection.execute(query)}
 
 
-def _own(run: Run, text: str) -> Select[Any]:
+def searched(database: Database, run: Run, text: str) -> Select[Any]:
+    """The ids of the run's results that match the text."""
     query = select(tables.Result.id).filter_by(run_id=run.id).join(tables.Benchmark)
-    return query.where(*matching(text))
+    return query.where(*matching(database, text, in_runs([run.id]), state=tables.Result.status))
 
 
 def failures(database: Database, run: Run, text: str, window: Window) -> Page[Result]:
     """Findings before known failures, and wrong results first."""
     result = tables.Result
     gravity = case({s.value: n for n, s in enumerate(_GRAVEST_FIRST)}, value=result.status)
-    query = _own(run, text).where(result.status.in_(_GRAVEST_FIRST))
+    query = searched(database, run, text).where(result.status.in_(_GRAVEST_FIRST))
     ids, total = ids_on_page(database, query, window, result.known, gravity, result.id)
     return window.page(results(database, ids), total)
 
@@ -120,7 +121,7 @@ def skip_reasons(database: Database, run: Run, limit: int | None) -> list[tuple[
 def measured(database: Database, run: Run, text: str, window: Window) -> Page[Result]:
     """The grid's results, scored ones first. A page ends with a job, unless one job fills it."""
     benchmark = tables.Benchmark
-    query = _own(run, text).where(~benchmark.drawn, benchmark.kind != FILE)
+    query = searched(database, run, text).where(~benchmark.drawn, benchmark.kind != FILE)
     query = query.where(tables.Result.status != Status.SKIPPED)
     scored = benchmark.kind.in_(scored_kinds())
     jobs = query.with_only_columns(benchmark.job, func.count(tables.Result.id))

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, select, true
 
 from benchsys.errors import NotStoredError
 from benchsys.kinds.registry import KINDS, main_metrics, scored_kinds
@@ -12,7 +12,7 @@ from benchsys.spec.alert import Benchmark
 from benchsys.spec.result import Status
 from benchsys.store import tables
 from benchsys.store.alerts import benchmark_of
-from benchsys.store.browse.paging import Page, Window, ids_on_page
+from benchsys.store.browse.paging import Page, Window, count, ids_on_page
 from benchsys.store.browse.search import matching
 from benchsys.store.database import Database
 from benchsys.store.reading import LARGEST_ID
@@ -44,6 +44,14 @@ class Point(NamedTuple):
     value: float | None
     low: float | None
     high: float | None
+
+
+class Found(NamedTuple):
+    page: Page[Series]
+    elsewhere: int
+    """How many series of other metrics match the words."""
+    metrics: list[str]
+    """All that the project has."""
 
 
 class Mark(NamedTuple):
@@ -102,32 +110,32 @@ def peers(database: Database, series: Series, differing: str) -> list[Series]:
     ][:_OVERLAID]
 
 
+def _is_main() -> ColumnElement[bool]:
+    """The main metrics, the scores of models, and all that was imported."""
+    kind, named = tables.Benchmark.kind, tables.Series.metric
+    declared = {name for one in KINDS.all().values() for name in one.metrics} - {"loss"}
+    score = tables.Series.unit.in_(("", "fraction")) & named.not_in(declared)
+    own = kind.in_(scored_kinds()) & score & ~named.endswith("_p_value", autoescape=True)
+    return named.in_(main_metrics()) | own | kind.not_in(KINDS.all())
+
+
 def search(
     database: Database, project: str, text: str, metric: str | None, window: Window
-) -> Page[Series]:
-    """`metric` is a name, empty for all, or None for the main ones, scores and imported ones."""
+) -> Found:
+    """`metric` is a name, empty for all, or None for the main ones."""
     benchmark, named = tables.Benchmark, tables.Series.metric
-    wanted: list[ColumnElement[bool]] = [benchmark.project == project, ~benchmark.drawn]
-    wanted += matching(text, named)
-    if metric is None:
-        declared = {name for kind in KINDS.all().values() for name in kind.metrics} - {"loss"}
-        score = tables.Series.unit.in_(("", "fraction")) & named.not_in(declared)
-        own = (
-            benchmark.kind.in_(scored_kinds())
-            & score
-            & ~named.endswith("_p_value", autoescape=True)
-        )
-        wanted.append(named.in_(main_metrics()) | own | benchmark.kind.not_in(KINDS.all()))
-    elif metric:
-        wanted.append(named == metric)
+    followed, names = (benchmark.project == project) & ~benchmark.drawn, _metrics(database, project)
+    words = matching(database, text, followed, metric=named, metrics=names)
+    found = select(tables.Series.id).join(benchmark).where(followed, *words)
+    chosen = _is_main() if metric is None else named == metric if metric else true()
     order = (benchmark.job, benchmark.id, tables.Series.id)
-    found = select(tables.Series.id).join(benchmark).where(*wanted)
-    ids, total = ids_on_page(database, found, window, *order)
+    ids, total = ids_on_page(database, found.where(chosen), window, *order)
+    elsewhere = count(database, found.where(~chosen)) if words else 0
     shown = _described().where(tables.Series.id.in_(ids)).order_by(*order)
-    return window.page(_series(database, shown), total)
+    return Found(window.page(_series(database, shown), total), elsewhere, names)
 
 
-def metrics(database: Database, project: str) -> list[str]:
+def _metrics(database: Database, project: str) -> list[str]:
     query = select(tables.Series.metric).join(tables.Benchmark).filter_by(project=project)
     with database.transaction() as connection:
         return sorted(connection.scalars(query.distinct()))
