@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,11 +13,10 @@ from benchsys.formats.source import FormatError, Hints
 from benchsys.revisions.git import Repository
 from benchsys.revisions.history import arrange
 from benchsys.settings import Project, Settings
+from benchsys.spec.phrases import listed
 from benchsys.store import bulk, earlier_imports, moving
 from benchsys.store.database import Database
 from benchsys.store.importing import Importer, outside_history
-
-_NAMES_SHOWN = 4
 
 
 def import_files(
@@ -57,7 +56,9 @@ def import_files(
         _arrange_without_git(other, database)
     notes = [*batch.notes, *_guesses(importer, hints), *_remarks(database, name, imported)]
     if grown and name not in after:
-        notes.append(f"this folder's project is {name!r}; the runs belong to {_some(grown)}")
+        notes.append(
+            f"this folder's project is {name!r}; the runs belong to {listed(sorted(grown))}"
+        )
     return imported, notes
 
 
@@ -99,14 +100,14 @@ def _refuse_hints(hints: Hints) -> None:
 def _guesses(importer: Importer, hints: Hints) -> Iterator[str]:
     if assumed := importer.assumed - hints.directions.keys():
         yield (
-            f"lower is taken to be better for {_some(assumed)}; "
+            f"lower is taken to be better for {listed(sorted(assumed))}; "
             "--direction METRIC=higher (or none) changes that, now or later"
         )
     for way in ("lower", "higher"):
         named = {metric for metric, direction in importer.by_name.items() if direction == way}
         if named := named - hints.directions.keys():
             yield (
-                f"by the name alone, {way} is better for {_some(named)}; "
+                f"by the name alone, {way} is better for {listed(sorted(named))}; "
                 "--unit or --direction says otherwise"
             )
     for metric, what in importer.as_before.items():
@@ -129,9 +130,3 @@ def _remarks(database: Database, project: str, imported: Sequence[Imported]) -> 
     if aside := counts[False]:
         remarks.append(f"outside the history, as not on the tracked branch: {aside:,} of the runs")
     return remarks
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = sorted(names)
-    more = len(listed) - _NAMES_SHOWN
-    return ", ".join(listed[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

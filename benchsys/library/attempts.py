@@ -13,7 +13,8 @@ from benchsys.check.verdict import Verdict
 from benchsys.errors import BenchsysError, UsageError
 from benchsys.library import domains
 from benchsys.library.subject import Subject, without_gradients
-from benchsys.library.verification import Verification, all_equal, listed
+from benchsys.library.verification import Verification, all_equal
+from benchsys.spec.phrases import listed
 from benchsys.spec.result import Status
 from benchsys.spec.tracebacks import explain
 

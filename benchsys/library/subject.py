@@ -23,11 +23,12 @@ from benchsys.library.first_run import first_run, repeats_itself
 from benchsys.library.options import Options
 from benchsys.library.surroundings import Surroundings, eagerly
 from benchsys.library.tensors import copies_of, copy_of
-from benchsys.library.verification import Remarks, listed
+from benchsys.library.verification import Remarks
 from benchsys.library.weights import Weights
 from benchsys.spec import check_options
 from benchsys.spec.binding import Function, parameters
 from benchsys.spec.inputs import Input, with_integers
+from benchsys.spec.phrases import listed
 
 
 class Subject:

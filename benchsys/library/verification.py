@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from benchsys.report.numbers import plural, power, printable
+from benchsys.spec.phrases import listed
 from benchsys.spec.result import Status
 
 
@@ -19,10 +20,6 @@ class Remarks:
     notes: list[str] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
     blind: list[str] = field(default_factory=list)
-
-
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if names[4:] else "")
 
 
 def all_equal(names: Sequence[str]) -> str:

@@ -25,8 +25,9 @@ from benchsys.library.domains import says_nothing
 from benchsys.library.first_run import FirstRun
 from benchsys.library.holder import Holder
 from benchsys.library.tensors import is_plain
-from benchsys.library.verification import Remarks, all_equal, listed
+from benchsys.library.verification import Remarks, all_equal
 from benchsys.spec.binding import Function
+from benchsys.spec.phrases import listed
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from benchsys.kinds.registry import KINDS
 from benchsys.report import causes, changes, numbers, verdicts, wording
 from benchsys.spec.alert import Alert, Change, Standing, State
 from benchsys.spec.compilation import NOUNS
+from benchsys.spec.phrases import listed
 from benchsys.spec.result import Commit
 
 _FIRST = (*wording.LIBRARIES, "python", "linux", "glibc")
@@ -73,10 +74,9 @@ def versions(alert: Alert, limit: int | None = _VERSIONS_SHOWN) -> str:
     )
     shown = [
         f"{name} {alert.versions[name][0] or 'absent'} to {alert.versions[name][1] or 'absent'}"
-        for name in names[:limit]
+        for name in names
     ]
-    more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
-    return ", ".join(shown) + more
+    return listed(shown, limit)
 
 
 def cause(alert: Alert) -> list[str]:

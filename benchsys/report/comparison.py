@@ -11,6 +11,7 @@ from benchsys.report import causes, documents, verdicts, wording
 from benchsys.report.mean_changes import mean_changes, worth_showing
 from benchsys.report.terminal import text
 from benchsys.spec.comparison import Comparison, Row
+from benchsys.spec.phrases import listed
 
 _STYLES = {"broken": "bold red", "slower": "bold red", "fixed": "green", "faster": "green"}
 _LISTED = 10
@@ -32,8 +33,7 @@ def lines(comparison: Comparison, verbose: bool) -> Iterator[Text]:
     for problem in comparison.problems:
         yield text(f"warning: {problem}", "yellow")
     if versions := list(verdicts.environment_changes(comparison)):
-        more = f" and {len(versions) - 5} more" if len(versions) > 5 else ""
-        yield text(f"versions: {', '.join(versions[:5])}{more}")
+        yield text(f"versions: {listed(versions, 5)}")
     for name, figures in worth_showing(comparison):
         yield text(f"geometric mean, {name}: {figures}")
     yield Text(verdicts.tally(comparison), "bold red" if comparison.exit_code else "bold green")

@@ -5,6 +5,7 @@ from typing import Any
 
 from benchsys.report import numbers
 from benchsys.spec.case import describe
+from benchsys.spec.phrases import listed
 
 _RUNS_LISTED = 20
 _SERIES_LISTED = 200
@@ -57,8 +58,7 @@ def _aligned(rows: Sequence[Sequence[str]], total: int) -> Iterator[str]:
 
 
 def undone(files: Sequence[str], counts: Mapping[str, int], dry_run: bool) -> Iterator[str]:
-    more = len(files) - _FILES_LISTED
-    named = ", ".join(files[:_FILES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+    named = listed(files, _FILES_LISTED)
     parts = [
         f"{count:,} series" if noun == "series" else numbers.plural(count, noun[:-1])
         for noun, count in counts.items()

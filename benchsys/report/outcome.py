@@ -10,6 +10,7 @@ from benchsys.report import numbers, roofline, summary_lines, wording
 from benchsys.report.summaries import summaries
 from benchsys.report.table import styled, table
 from benchsys.report.terminal import text
+from benchsys.spec.phrases import listed
 from benchsys.spec.result import Outcome, Result, Run, Status
 
 _FAILURES_PER_IMPL = 5
@@ -66,8 +67,7 @@ def _grouped(
     if groups:
         yield Text(title, "bold")
         for why, members in groups.items():
-            names = list(dict.fromkeys(f"{r.case.job} {r.case.impl}" for r in members))
-            which = ", ".join(names[:2]) + (f" and {len(names) - 2} more" if len(names) > 2 else "")
+            which = listed(dict.fromkeys(f"{r.case.job} {r.case.impl}" for r in members), 2)
             yield text(f"{why} ({numbers.plural(len(members), 'case')}: {which})", indent="  ")
         yield Text()
 

@@ -27,7 +27,17 @@ def lines(*results):
 def test_a_job_has_the_columns_of_its_own_metrics_and_no_empty_ones():
     _, titles, _, row, _ = lines(result({"loss": 3.69, "perplexity": 40.06}))
     assert titles.split() == ["status", "loss", "perplexity", "samples/s", "speed-up", "memory"]
-    assert row.split() == ["int8", "pass", "3.69", "40.06", "1,234", "2.00x", "±11%", "20.0", "MB"]
+    assert row.split() == [
+        "int8",
+        "pass",
+        "3.69",
+        "40.06",
+        "1,234/s",
+        "2.00x",
+        "±11%",
+        "20.0",
+        "MB",
+    ]
 
 
 def test_many_metrics_go_on_below_within_80_columns():

@@ -127,5 +127,4 @@ class Evidence(Course):
 
 def some(names: Iterable[str]) -> str:
     """The first of them, and how many there are besides."""
-    first, *others = names
-    return f"{first} and {len(others)} more" if others else first
+    return listed(names, 1)

@@ -8,6 +8,7 @@ from benchsys.errors import UsageError
 from benchsys.report.plots import lines, metrics, roofline, speedups, variables
 from benchsys.report.plots.axes import one_line
 from benchsys.report.plots.description import Choice, Kind, Plot
+from benchsys.spec.phrases import listed
 from benchsys.spec.result import Result
 
 T = TypeVar("T")
@@ -78,9 +79,9 @@ def why_none(results: Sequence[Result], choice: Choice) -> str:
     names, known = offered(results)
     for name in (choice.x, choice.y):
         if name and name not in names and not (name == variables.IMPL and choice.y):
-            return f"no case has a parameter {name!r}; there are {_listed(names)}"
+            return _lacking("parameter", name, names)
     if choice.metric and metrics.chosen(_plotted(results), choice.metric) is None:
-        return f"no case has a metric {choice.metric!r}; there are {_listed(known[2:])}"
+        return _lacking("metric", choice.metric, known[2:])
     if choice.kind == Kind.ROOFLINE:
         return "no case has a place on the roofline"
     if choice.kind == Kind.SPEEDUPS or choice.y:
@@ -88,6 +89,6 @@ def why_none(results: Sequence[Result], choice: Choice) -> str:
     return "no job has values at several sizes: give a job a grid with a numeric parameter"
 
 
-def _listed(names: Sequence[str]) -> str:
-    shown = ", ".join(one_line(name, 40) for name in names[:_LISTED]) or "none"
-    return shown + (f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else "")
+def _lacking(what: str, name: str, names: Sequence[str]) -> str:
+    others = listed((one_line(other, 40) for other in names), _LISTED) or "none"
+    return f"no case has a {what} {name!r}; there are {others}"

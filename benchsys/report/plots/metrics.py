@@ -9,6 +9,7 @@ from benchsys.report import numbers, verdicts
 from benchsys.report.plots.axes import one_line
 from benchsys.report.plots.variables import Entry
 from benchsys.spec.metrics import SECONDS, Aggregation, Direction, MetricSpec
+from benchsys.spec.phrases import listed
 from benchsys.spec.result import Result, Status
 
 TIME, THROUGHPUT = "time", "throughput"
@@ -93,8 +94,7 @@ def notes(
             places[False, "imprecise", one.impl].append(place(one))
     lines = []
     for (_, word, impl), where in sorted(places.items(), key=lambda item: item[0][0]):
-        more = f" and {len(where) - _PLACES:,} more" if len(where) > _PLACES else ""
-        at = f" at {'; '.join(where[:_PLACES])}{more}" if any(where) else ""
+        at = f" at {listed(where, _PLACES, '; ')}" if any(where) else ""
         lines.append(one_line(f"{one_line(impl, 40)}: {word}{at}"))
     rest = len(lines) - _NOTES
     return [*lines[:_NOTES], f"and {rest:,} more such lines"] if rest > 1 else lines
