@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from benchsys.spec.phrases import listed
+
 
 class Gap(NamedTuple):
     """Between a tensor and the reference's, in the 2-norm."""
