@@ -24,6 +24,11 @@ class State(StrEnum):
     def live(self) -> bool:
         return self in (State.OPEN, State.CONFIRMED, State.ACKNOWLEDGED)
 
+    @property
+    def settled(self) -> bool:
+        """Whether it asks for nobody's attention."""
+        return self not in (State.OPEN, State.CONFIRMED)
+
 
 class Standing(StrEnum):
     """How far one change has come."""
@@ -57,6 +62,8 @@ class Reason(StrEnum):
 
 COSTS = "s", "1/s", "B", "count"
 """The units of time, speed, memory and graph breaks."""
+
+_LARGER, _MARGIN = 1.5, 0.03  # on a log scale: 11 % is much larger than 5 %, and 3× than 2×
 
 
 @dataclass(frozen=True)
@@ -131,6 +138,18 @@ class Change:
         scored = self.benchmark.scored and self.unit not in COSTS
         return 1 + scored, size
 
+    def outweighs(self, other: "Change") -> bool:
+        """Whether it is of a graver sort, or much larger."""
+        sort, size = other.severity
+        return self.severity > (sort, _LARGER * size + _MARGIN)
+
+    def is_like(self, other: "Change") -> bool:
+        """Whether a decision on one can stand for the other, size aside."""
+        if "status" in (self.kind, other.kind):
+            return (self.benchmark.id, self.status) == (other.benchmark.id, other.status)
+        own, others = ((c.benchmark.hardware, c.unit, c.severity[0]) for c in (self, other))
+        return own == others
+
 
 @dataclass(frozen=True)
 class Event:
@@ -192,12 +211,21 @@ class Alert:
     @property
     def due(self) -> bool:
         """Whether people should have heard of it by now."""
-        if self.state not in (State.OPEN, State.CONFIRMED):
-            return False
-        return any(
+        return not self.state.settled and any(
             c.standing.proven or (c.standing is Standing.UNCONFIRMED and c.strong)
             for c in self.changes
         )
+
+    @property
+    def quiet(self) -> bool:
+        """Whether nobody would hear of a change that joined it."""
+        return self.state.settled or bool(self.delivered or self.notified_at)
+
+    def covers(self, change: Change) -> bool:
+        """Whether the change tells nothing new to those who know this alert."""
+        alike = (c for c in self.changes if c.is_like(change))
+        known = alike if self.state.settled else self.live_changes
+        return not change.standing.live or any(not change.outweighs(c) for c in known)
 
     def reached(self, channel: str) -> bool:
         """Earlier releases kept no channels for an alert that they merged with a sent one."""

@@ -128,7 +128,8 @@ def _merged(editor: AlertEditor, alert: Alert) -> Alert:
     """Into an alert that already names the same commit."""
     for other in editor.alerts.values():
         same = alert.culprit and other.culprit and other.culprit.sha == alert.culprit.sha
-        if same and other.id != alert.id and (other.state.live or other.state is State.IGNORED):
+        stands = other.state.live or other.state is State.IGNORED
+        if same and other.id != alert.id and stands and not _hides(other, alert):
             notes = tuple(replace(event, state=None) for event in alert.events if event.note)
             other = replace(other, events=(*other.events, *notes))
             if all(change.told for change in alert.changes):
@@ -139,3 +140,8 @@ def _merged(editor: AlertEditor, alert: Alert) -> Alert:
             editor.remove(alert)
             return merged
     return alert
+
+
+def _hides(other: Alert, alert: Alert) -> bool:
+    news = [change for change in alert.changes if other.state.settled or not change.told]
+    return other.quiet and not all(map(other.covers, news))

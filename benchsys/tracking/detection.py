@@ -23,7 +23,7 @@ class Detected:
     series: int
     runs: int
     new: list[Alert]
-    """Those that are over by now are recorded, and not listed here."""
+    """With those that became graver. Those that are over by now are recorded, and not listed."""
     fixed: list[Alert]
     slow_nodes: Counter[str]
     """By hardware class, the series that lately slowed down along with their control."""
@@ -34,8 +34,9 @@ def detect(project: Project, database: Database) -> Detected:
     name = project.settings.project
     stored, dismissed = alerts.load(database, name), defaultdict(set)
     live = [alert for alert in stored if alert.state.live]
-    for change in (change for alert in stored for change in alert.changes):
-        if change.kind == "status" and change.standing is Standing.NOT_REPRODUCED:
+    for change, state in ((c, alert.state) for alert in stored for c in alert.changes):
+        triaged = state.settled and change.standing.live
+        if change.kind == "status" and (triaged or change.standing is Standing.NOT_REPRODUCED):
             dismissed[change.benchmark.id].add(change.after_run)
     watching = {c.benchmark.id for alert in live for c in alert.changes if c.series_id is None}
     with bulk.snapshot(database) as connection:

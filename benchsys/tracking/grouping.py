@@ -22,7 +22,7 @@ _STRAYS = 20  # with heavy tails, about one series in thirty has its step mispla
 
 
 def add(editor: AlertEditor, timeline: Timeline, unseen: Sequence[DetectedChange]) -> list[Alert]:
-    """Each joins the alert of its cause, or opens one. Returns the alerts that are new."""
+    """Each joins the alert of its cause, or opens one. Returns those that are new, or graver."""
     packages = functools.cache(functools.partial(histories.packages, editor.connection))
 
     def versions(change: Change) -> Versions:
@@ -42,7 +42,8 @@ def add(editor: AlertEditor, timeline: Timeline, unseen: Sequence[DetectedChange
         change = replace(detected.change, suite=timeline[detected.change.after_run].suite or "")
         span, differing = timeline.commits_of(change), versions(change)
         detected = replace(detected, change=change)
-        if fitting := [g for g in groups if g.takes(detected, span, differing, crowd[span])]:
+        near = (group for group in groups if group.takes(detected, span, differing, crowd[span]))
+        if fitting := [group for group in near if not group.would_hide(change, span)]:
             min(fitting, key=lambda group: group.distance(span)).add(change)
         else:
             groups.append(_Group(opened(change, timeline, differing), timeline))
@@ -55,7 +56,7 @@ def add(editor: AlertEditor, timeline: Timeline, unseen: Sequence[DetectedChange
             there = opened(centre, timeline, versions(centre))
             alert = replace(alert, **{name: getattr(there, name) for name in _WHERE})
         stored = editor.put(alert)
-        if alert.id is None:
+        if alert.id is None or not all(map(group.alert.covers, group.added)):
             new.append(stored)
     return new
 
@@ -98,15 +99,22 @@ class _Group:
     def distance(self, span: Span) -> float:
         return (abs(span[0] - self._span[0]) + abs(span[1] - self._span[1])) / 2
 
+    def would_hide(self, change: Change, span: Span) -> bool:
+        alert, state = self.alert, self.alert.state
+        if state is State.NOT_REPRODUCED or (state is State.FIXED and change.standing.live):
+            return True
+        first, last = alert.last_good, alert.first_bad
+        if state is State.IGNORED and change.suite and first and last and first != last:
+            return True  # it can be bisected, and is merged if the culprit is the same
+        if state.settled and change.standing.live and self._stored_since(change, span):
+            return True
+        return alert.quiet and not alert.covers(change)
+
     def takes(self, detected: DetectedChange, span: Span, versions: Versions, company: int) -> bool:
         """`company` is the number of detections at the same place as this one."""
-        change, (start, end), state = detected.change, self._span, self.alert.state
-        closed = state is State.NOT_REPRODUCED or (state is State.FIXED and change.standing.live)
-        if self._first is None or closed:  # it would have to be reopened
+        change, (start, end) = detected.change, self._span
+        if self._first is None:
             return False
-        first, last = self.alert.last_good, self.alert.first_bad
-        if state is State.IGNORED and change.suite and first and last and first != last:
-            return False  # it can be bisected, and is merged if the culprit is the same
         overlaps = span == self._span or (span[0] < end and start < span[1])
         alike = (change.kind == "drift") == (self._first.kind == "drift")
         if overlaps and alike and self.alert.versions == versions:
@@ -119,6 +127,11 @@ class _Group:
         if reach and (overlaps or self.distance(span) <= reach) and self._resembles(change):
             return True
         return alike and not detected.sharp and self.distance(span) <= _SLACK
+
+    def _stored_since(self, change: Change, span: Span) -> bool:
+        """Whether its results were added to the alert's commits afterwards, as a new case's are."""
+        newest = max(max(c.before_run, c.after_run) for c in self.alert.changes)
+        return min(change.before_run, change.after_run) > newest and span[0] < self._span[1]
 
     def _resembles(self, change: Change) -> bool:
         sizes = [c.severity[1] for c in (*self.alert.changes, *self.added) if c.series_id]

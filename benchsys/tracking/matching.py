@@ -26,11 +26,17 @@ def refresh(
     for alert in editor.alerts.values():
         for change in alert.changes:
             known[_subject(change)].append(change)
+    quiet = {c.id for alert in editor.alerts.values() if alert.quiet for c in alert.changes}
     twins: dict[int | None, Change] = {}
+    held: set[int | None] = set()  # they keep the size that people saw, so that growth shows
     for subject, changes in known.items():
         for same in (_same_place, _same_step, _rewritten):
             for change in (change for change in changes if change.id not in twins):
-                if found := [s for s in seen[subject] if same(change, s.change, timeline)]:
+                found = [s for s in seen[subject] if same(change, s.change, timeline)]
+                if found and change.id in quiet:
+                    found = [s for s in found if not _outgrows(s.change, change, timeline)]
+                    held.add(change.id)
+                if found:
                     twin = min(found, key=lambda s: _apart(change, s.change, timeline))
                     seen[subject].remove(twin)
                     twins[change.id] = twin.change
@@ -43,6 +49,8 @@ def refresh(
             return change
         if over(change):
             return replace(change, standing=Standing.FIXED)
+        if change.id in held:
+            return replace(change, strong=change.strong or bool(twin and twin.strong))
         return _revised(change, twin, timeline)
 
     for alert in list(editor.alerts.values()):
@@ -56,6 +64,14 @@ def _subject(change: Change) -> tuple[int, int | None, bool]:
 
 def _apart(known: Change, seen: Change, timeline: Timeline) -> int:
     return abs(timeline.place.get(known.after_run, len(timeline.runs)) - timeline.span(seen)[1])
+
+
+def _outgrows(seen: Change, known: Change, timeline: Timeline) -> bool:
+    """Paired rounds have the say on the size of a step, but only where they measured it."""
+    if known.ratio is not None and seen.kind == "step" and _same_place(known, seen, timeline):
+        return False
+    sizes = known, replace(known, ratio=None)
+    return seen.standing.live and all(map(seen.outweighs, sizes))
 
 
 def _same_place(known: Change, seen: Change, timeline: Timeline) -> bool:

@@ -25,7 +25,7 @@ def failures(
 ) -> Iterator[DetectedChange]:
     """One for each stretch of failures that follows a sound result.
 
-    `dismissed` are the runs whose failure was not reproduced. It must not hide another kind.
+    `dismissed` are the runs whose failure was set aside. It must not hide another kind.
     """
     ran = [outcome for outcome in outcomes if outcome.status is not Status.SKIPPED]
     for position in range(1, len(ran)):

@@ -21,7 +21,8 @@ class Nights:
     def add(self, jobs, commit=None, node="a", hardware="cpu", packages=None, case=None, **run):
         """A job's value is its seconds, its metrics, or its status."""
         self.count += 1
-        origin = {"commit": Repository(self.project.root).commit(commit)} if commit else {}
+        known = Repository(self.project.root).commit(commit) if isinstance(commit, str) else commit
+        origin = {"commit": known} if known else {}
         usual = {"suite": "quick", "options": asdict(Options(seed=1)), "state": "finished"}
         started = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=self.count)
         run = Run(project="default", seed=1, started=started, **usual | origin | run)
