@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field
 
-from benchsys.formats import units
+from benchsys.formats import quantities, units
 from benchsys.formats.dates import from_epoch
 from benchsys.formats.documents import Part, machine, numbered, parsed, qualifiers
 from benchsys.formats.source import FormatError, Hints
@@ -130,7 +130,7 @@ def _readings(subject: Subject, entry: _Entry, definition: Definition) -> Iterat
                 else None
             )
             low, high = (end and unit.convert(end) for end in _interval(entry, place))
-            yield units.reading(case, what, unit.convert(value), samples, low, high)
+            yield quantities.reading(case, what, unit.convert(value), samples, low, high)
 
 
 def _interval(entry: _Entry, place: int) -> list[float | None]:
@@ -160,11 +160,11 @@ def _quantity(name: str, definition: Definition) -> tuple[Quantity, units.Unit]:
     )
     kind = definition.type or next((found[1] for found in prefixes if found), "track")
     if kind in ("time", "timeraw"):
-        return units.SECONDS, units.unit("s")
+        return quantities.SECONDS, units.unit("s")
     if kind in ("peakmem", "peakmemory", "mem", "memory"):
-        return units.PEAK_MEMORY if kind.startswith("peak") else _MEMORY, units.unit("B")
+        return quantities.PEAK_MEMORY if kind.startswith("peak") else _MEMORY, units.unit("B")
     unit = units.unit("" if definition.unit in (None, "unit") else definition.unit or "")
-    what = units.quantity(f"{name.rpartition('.')[2]} {unit.name}", unit)
+    what = quantities.quantity(f"{name.rpartition('.')[2]} {unit.name}", unit)
     metric = {"s": "seconds", "B": "bytes"}.get(unit.name, "value")
     direction = Direction.LOWER if what.direction is Direction.NONE else what.direction
     return what._replace(metric=metric, direction=direction), unit

@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from benchsys.errors import UsageError
-from benchsys.formats import namesakes, recognition
+from benchsys.formats import files, namesakes
 from benchsys.formats.recognition import Content
 from benchsys.formats.source import FormatError, Hints
 from benchsys.revisions.git import Repository
@@ -128,7 +128,7 @@ class Batch:
 @contextlib.contextmanager
 def storing(connection: Connection, file: Path) -> Iterator[None]:
     try:
-        with recognition.naming(file), bulk.refusing(connection, "it"):
+        with files.naming(file), bulk.refusing(connection, "it"):
             yield
     except bulk.RefusedError as error:
         raise UsageError(f"{file}: {error}") from None

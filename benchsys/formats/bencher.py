@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from benchsys.formats import measures, units
+from benchsys.formats import measures, quantities, units
 from benchsys.formats.columns import plain
 from benchsys.formats.documents import Part, parsed
 from benchsys.formats.measures import Found
@@ -16,7 +16,7 @@ from benchsys.spec.imported import ImportedRun, Origin, Quantity, Reading, Subje
 from benchsys.spec.metrics import Direction
 
 BUILT_IN = {
-    "latency": (units.SECONDS, units.unit("ns")),
+    "latency": (quantities.SECONDS, units.unit("ns")),
     "throughput": (Quantity("throughput", "1/s", Direction.HIGHER), Unit("1/s")),
     "bytes-throughput": (Quantity("bytes_per_second", "B/s", Direction.HIGHER), Unit("B/s")),
     "cpu-time": (Quantity("cpu_seconds", "s", Direction.LOWER), units.unit("ns")),
@@ -94,11 +94,13 @@ def _readings(subject: Subject, own: _Measures, hints: Hints) -> Iterator[Readin
                 low, high = (unit.convert(_or_nan(metrics, bound)) for bound in _BOUNDS)
                 yield measures.bounded(subject, what, value, low, high)
             elif _COUNT.search(key):
-                count = units.secondary(f"{plain(measure)}_{plain(key)}")
-                yield units.reading(subject, count, _or_nan(metrics, key))
+                count = quantities.secondary(f"{plain(measure)}_{plain(key)}")
+                yield quantities.reading(subject, count, _or_nan(metrics, key))
             else:
                 alone = main is None and key == min(named)
-                yield units.reading(subject, other if alone else measures.unwatched(other), value)
+                yield quantities.reading(
+                    subject, other if alone else measures.unwatched(other), value
+                )
 
 
 def _quantity(measure: str, hints: Hints) -> tuple[Quantity, Unit]:

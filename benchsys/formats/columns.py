@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from benchsys.formats import dates, decimals, units
+from benchsys.formats import dates, decimals, quantities, units
 from benchsys.formats.source import FormatError, Hints
 
 _NAMES = {
@@ -85,7 +85,7 @@ def familiarity(row: Sequence[str]) -> int:
     """How much a row looks like a header."""
     measures = (units.split_unit(cell.strip()) for cell in row if not re.match(r"\W*\d", cell))
     return 10 * len({plain(cell) for cell in row} & _ROLES.keys()) + sum(
-        bool(unit) or not units.quantity(stem, units.Unit("")).assumed
+        bool(unit) or not quantities.quantity(stem, units.Unit("")).assumed
         for stem, unit in measures
         if len(stem.split()) < 3
     )
@@ -181,7 +181,7 @@ def _measures(heading: str, hints: Hints) -> bool:
         return False
     return (
         name in ("mean", "median", "avg", "average")
-        or not units.quantity(name, units.Unit("")).assumed
+        or not quantities.quantity(name, units.Unit("")).assumed
     )
 
 

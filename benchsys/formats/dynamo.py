@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from benchsys.formats import dates, measures, tool_tables, units
+from benchsys.formats import dates, measures, quantities, tool_tables, units
 from benchsys.formats.columns import plain
 from benchsys.formats.measures import Found
 from benchsys.formats.source import FormatError, Hints
-from benchsys.formats.table import Table
+from benchsys.formats.table import Table, at
 from benchsys.formats.units import Unit
 from benchsys.spec.imported import ImportedRun, Origin, Quantity, Reading, Subject
 from benchsys.spec.metrics import Direction
@@ -15,17 +15,17 @@ from benchsys.spec.result import Status
 
 _MS, _GB = units.unit("ms"), units.unit("GB")
 _COLUMNS = {
-    "abs_latency": (units.SECONDS, _MS),
+    "abs_latency": (quantities.SECONDS, _MS),
     "speedup": (Quantity("speedup", "", Direction.HIGHER), Unit("")),
     "compilation_latency": (Quantity("compile_seconds", "s", Direction.LOWER), Unit("s")),
     "compression_ratio": (Quantity("compression_ratio", "", Direction.HIGHER), Unit("")),
-    "dynamo_peak_mem": (units.PEAK_MEMORY, _GB),
+    "dynamo_peak_mem": (quantities.PEAK_MEMORY, _GB),
     "graph_breaks": (Quantity("graph_breaks", "", Direction.LOWER), Unit("")),
-    "eager_latency": (units.secondary("eager_seconds", "s"), _MS),
-    "eager_peak_mem": (units.secondary("eager_peak_memory_bytes", "B"), _GB),
+    "eager_latency": (quantities.secondary("eager_seconds", "s"), _MS),
+    "eager_peak_mem": (quantities.secondary("eager_peak_memory_bytes", "B"), _GB),
 }
 _ZERO_IS_ABSENT = _COLUMNS.keys() - {"graph_breaks"}  # the writer fills short rows with zeros
-PASSED = units.secondary("accuracy_passed")
+PASSED = quantities.secondary("accuracy_passed")
 _OWN = {"speedup", "abs_latency", "accuracy", "pct_ops", "total_aot_graphs"}
 _ADDED = {
     "time": ("date", "timestamp", "datetime"),
@@ -80,7 +80,7 @@ def read(table: Table, stem: str, hints: Hints) -> Found:
     day_first = rows.day_first(added["time"]) if added["time"] else None
     runs: dict[Origin, list[Reading]] = {}
     for line, row in rows.lines:
-        with tool_tables.at(line):
+        with at(line):
             time, commit, branch = (row[name] or None if name else None for name in added.values())
             origin = Origin(dates.instant(time, day_first) if time else None, commit, branch=branch)
             if "tag" in row and row.get("batch_size") == "0":  # a failure's row has no tag
@@ -137,8 +137,8 @@ def readings(
     for name, value in values.items():
         if value is not None and (value or name not in _ZERO_IS_ABSENT):
             rate = "tokens/s" if name.endswith("tokens_per_second") else ""
-            what, unit = _COLUMNS.get(name) or (units.secondary(name, rate), Unit(rate))
-            yield units.reading(subject, what, unit.convert(value))
+            what, unit = _COLUMNS.get(name) or (quantities.secondary(name, rate), Unit(rate))
+            yield quantities.reading(subject, what, unit.convert(value))
 
 
 def accuracy_status(word: str) -> Status:

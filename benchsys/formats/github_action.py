@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from benchsys.formats import dates, measures, units
+from benchsys.formats import dates, google_benchmark, measures, units
 from benchsys.formats.documents import Part, parsed
 from benchsys.formats.measures import Found
 from benchsys.formats.source import FormatError, Hints
@@ -22,7 +22,6 @@ _STATED = {tool: direction for direction, tool in CUSTOM_TOOLS.items()}
 _REPEATING = ("go", "googlecpp")
 _RANGE = re.compile(r"(?:±|\+/?-)\s*(\d+(?:\.\d+)?(?:e[-+]?\d+)?)\s*(%?)")
 _THREADS = re.compile(r"^(\d{1,6}) procs$|^threads: (\d{1,6})$", re.MULTILINE)
-_AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
 
 
 class _Bench(Part):
@@ -72,11 +71,11 @@ def read(document: Any, stem: str, hints: Hints) -> Found:
         for entry in entries:
             found = _readings(entry.benches, suite.removesuffix(BIGGER), entry.tool, hints)
             runs.append(ImportedRun(_origin(entry), measures.merged(found)[0]))
-    quantities = {reading.quantity for run in runs for reading in run.readings}
+    metrics = {reading.quantity for run in runs for reading in run.readings}
     notes = [
         f"{what.direction.value} is better for {what.metric}, as the file's tool says; "
         "--direction changes that"
-        for what in sorted(filter(None, quantities))
+        for what in sorted(filter(None, metrics))
         if (what.unit == "s" and what.direction is Direction.HIGHER)
         or (what.unit.endswith("/s") and what.direction is Direction.LOWER)
     ]
@@ -127,7 +126,7 @@ def _quantity(
         timed = bench.name.removesuffix(f" - {text}") in names
         if timed and (unit.name == "s" or unit.name.endswith("/s")):
             return measures.unwatched(what), unit
-    if tool == "googlecpp" and (found := _AGGREGATE.fullmatch(bench.name)):
+    if tool == "googlecpp" and (found := google_benchmark.AGGREGATE.fullmatch(bench.name)):
         summarised = found[1] in names or f"{found[1]}_stddev" in names
         if summarised and (found[1] in names or found[2] != "median"):
             return measures.unwatched(what), unit

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import PureWindowsPath
 from typing import Any, Literal
 
-from benchsys.formats import units
+from benchsys.formats import quantities, units
 from benchsys.formats.dates import instant
 from benchsys.formats.documents import Part, first_of, machine, numbered, parsed, qualifiers
 from benchsys.formats.source import FormatError, Hints
@@ -23,13 +23,13 @@ from benchsys.spec.imported import (
 )
 from benchsys.spec.result import Status
 
-_AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
+AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
 _BUILD_ID = re.compile(r"[-_.](?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,}(?![0-9a-z])|[-_.]\d{8}\b")
-_CPU_TIME = units.secondary("cpu_seconds", "s")
+_CPU_TIME = quantities.secondary("cpu_seconds", "s")
 _COUNTERS = {
-    "bytes_per_second": units.secondary("bytes_per_second", "B/s"),
-    "items_per_second": units.secondary("items_per_second", "1/s"),
-    "max_bytes_used": units.PEAK_MEMORY,
+    "bytes_per_second": quantities.secondary("bytes_per_second", "B/s"),
+    "items_per_second": quantities.secondary("items_per_second", "1/s"),
+    "max_bytes_used": quantities.PEAK_MEMORY,
 }
 
 
@@ -145,7 +145,7 @@ def _by_benchmark(rows: list[_Row]) -> dict[_Key, dict[str, list[_Row]]]:
     found: dict[_Key, dict[str, list[_Row]]] = {}
     for row in rows:
         name, kind = row.run_name or row.name, row.aggregate_name or ""
-        old = row.run_type != "iteration" and not row.run_name and _AGGREGATE.fullmatch(name)
+        old = row.run_type != "iteration" and not row.run_name and AGGREGATE.fullmatch(name)
         if old and (row.run_type or row.real_time is None or f"{old[1]}_stddev" in names):
             name, kind = old[1], old[2]
         key = (name, row.family_index, row.per_family_instance_index) if indexed else (name, 0, 0)
@@ -171,17 +171,17 @@ def _readings(subject: Subject, kinds: dict[str, list[_Row]]) -> Iterator[Readin
         if row.real_time is None:
             raise FormatError(f"the benchmark {row.name!r} has no real_time")
         unit = units.unit(row.time_unit)
-        samples.setdefault(units.SECONDS, []).append(unit.convert(row.real_time))
+        samples.setdefault(quantities.SECONDS, []).append(unit.convert(row.real_time))
         if row.cpu_time is not None:
             samples.setdefault(_CPU_TIME, []).append(unit.convert(row.cpu_time))
         for key, value in (row.model_extra or {}).items():
             if type(value) in (int, float):
                 samples.setdefault(_counter(key), []).append(float(value))
     for what, values in samples.items():
-        yield units.summary(subject, what, values)
+        yield quantities.summary(subject, what, values)
 
 
 @functools.lru_cache(1024)
 def _counter(name: str) -> Quantity:
-    taken = name in (units.SECONDS.metric, _CPU_TIME.metric, units.PEAK_MEMORY.metric)
-    return _COUNTERS.get(name) or units.secondary(f"{name}_counter" if taken else name)
+    taken = name in (quantities.SECONDS.metric, _CPU_TIME.metric, quantities.PEAK_MEMORY.metric)
+    return _COUNTERS.get(name) or quantities.secondary(f"{name}_counter" if taken else name)

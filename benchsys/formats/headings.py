@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from benchsys.formats import columns, units
+from benchsys.formats import columns, quantities, units
 from benchsys.formats.source import FormatError, Hints
 from benchsys.spec.imported import Quantity
 from benchsys.spec.metrics import Direction
@@ -20,7 +20,7 @@ def quantity(
     if suffix and not units.is_unit(suffix):
         raise FormatError(f"{suffix!r} after the number is no unit")
     if layout.ours:
-        what, unit = units.secondary(named, stated), units.Unit(stated)
+        what, unit = quantities.secondary(named, stated), units.Unit(stated)
     else:
         beside = suffix or dict(zip(layout.units, own, strict=True)).get(place, "")
         what, unit = _foreign(layout, hints, place, (named, beside, stated), units.split_unit)
@@ -56,18 +56,18 @@ def _foreign(
     if named and single:
         stem, written = split(named)[0], split(named)[1] or written
     given = {columns.plain(name): unit for name, unit in hints.units.items()}
-    if not single and (written or stem in units.COUNTS):
+    if not single and (written or stem in quantities.COUNTS):
         stated = ""  # a row's unit is for those of its columns that have none
     unit = units.unit(
         suffix or stated or written or given.get(columns.plain(stem)) or given.get("", "")
     )
-    metric = units.metric_name(stem, unit) or columns.plain(heading)
+    metric = quantities.metric_name(stem, unit) or columns.plain(heading)
     if named and single and (not written or units.unit(written) == units.Unit(unit.name)):
         metric = named
     elif named and not single:
         metric = f"{named}_{metric}"
-    what = units.quantity(metric, unit)
+    what = quantities.quantity(metric, unit)
     others = (columns.plain(layout.header[place]) for place in layout.measures)
     if (main := _SECOND_TO.get(stem)) and any(main in other for other in others):
-        what = units.secondary(metric, unit.name)
+        what = quantities.secondary(metric, unit.name)
     return what, unit

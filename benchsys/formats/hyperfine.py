@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from benchsys.formats import units
+from benchsys.formats import quantities
 from benchsys.formats.documents import Part, numbered, parsed
 from benchsys.formats.source import Hints
 from benchsys.spec.imported import ImportedRun, Origin, Reading, Subject
@@ -73,12 +73,12 @@ def _readings(subject: Subject, result: _Result, memory: list[float]) -> Iterato
         yield Reading(subject, status=status, message=message)
         return
     if result.median is None and result.times:
-        yield units.summary(subject, units.SECONDS, result.times)
+        yield quantities.summary(subject, quantities.SECONDS, result.times)
     else:
         value = next((v for v in (result.median, result.mean) if v is not None), float("nan"))
-        yield units.reading(subject, units.SECONDS, value, result.times)
+        yield quantities.reading(subject, quantities.SECONDS, value, result.times)
     for name, seconds in (("user_seconds", result.user), ("system_seconds", result.system)):
         if seconds is not None:
-            yield units.reading(subject, units.secondary(name, "s"), seconds)
+            yield quantities.reading(subject, quantities.secondary(name, "s"), seconds)
     if memory:
-        yield units.summary(subject, units.PEAK_MEMORY, memory)
+        yield quantities.summary(subject, quantities.PEAK_MEMORY, memory)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchsys.errors import UsageError
-from benchsys.formats import recognition
+from benchsys.formats import files, recognition
 from benchsys.formats.batch import Batch, Imported, storing
 from benchsys.formats.source import FormatError, Hints
 from benchsys.revisions.git import Repository
@@ -23,13 +23,13 @@ def import_files(
     project: Project, database: Database, paths: Sequence[Path], hints: Hints
 ) -> tuple[list[Imported], list[str]]:
     """What each file added, and what the user should know of the whole."""
-    files, name = recognition.files_in(paths), project.settings.project
-    definitions, repository = recognition.asv_definitions(files), Repository(project.root)
+    named, name = files.listed(paths), project.settings.project
+    definitions, repository = files.asv_definitions(named), Repository(project.root)
     hints = with_full_commit(hints, repository)
     with bulk.loading(database) as connection:
         importer, before = Importer(connection, name), moving.run_counts(connection)
         batch = Batch(connection, importer, repository, hints)
-        for file in files:
+        for file in named:
             with storing(connection, file):
                 content = recognition.read(file, hints, definitions)
                 if content.format in recognition.CSV_TOOLS:

@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from benchsys.formats import dates, measures, tool_tables, units
+from benchsys.formats import dates, measures, quantities, tool_tables, units
 from benchsys.formats.columns import plain
 from benchsys.formats.documents import machine
 from benchsys.formats.measures import Found
 from benchsys.formats.source import FormatError, Hints
-from benchsys.formats.table import Table
+from benchsys.formats.table import Table, at
 from benchsys.spec.imported import ImportedRun, Origin, Quantity, Reading, Subject
 
 _NEEDED = {"kernel_name", "kernel_provider", "metric_name", "metric_unit", "x_name", "x_value"}
@@ -19,7 +19,7 @@ _NEEDED |= {"y_value_50"}
 _OPTIONAL = {"kernel_operation_mode", "x_label", "y_value_20", "y_value_80", "gpu_name"}
 _OPTIONAL |= {"extra_benchmark_config_str", "timestamp", "liger_version", "", "unnamed_0"}
 _DEVICES = {"intel": "xpu", "ascend": "npu"}
-_USUAL = {("speed", "s"): units.SECONDS, ("memory", "B"): units.PEAK_MEMORY}
+_USUAL = {("speed", "s"): quantities.SECONDS, ("memory", "B"): quantities.PEAK_MEMORY}
 
 
 def recognises(header: Sequence[str]) -> bool:
@@ -36,7 +36,7 @@ def read(table: Table, stem: str, hints: Hints) -> Found:
     day_first = rows.day_first("timestamp") if "timestamp" in rows.names else None
     runs: dict[Origin, list[Reading]] = {}
     for line, row in rows.lines:
-        with tool_tables.at(line):
+        with at(line):
             time = row.get("timestamp")
             origin = Origin(dates.instant(time, day_first) if time else None)
             more = {name: rows.parameter(row, name) for name in unknown}

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from benchsys.formats import units
+from benchsys.formats import quantities, units
 from benchsys.formats.columns import plain
 from benchsys.formats.source import Hints
 from benchsys.spec.imported import ImportedRun, Quantity, Reading, Subject
@@ -40,7 +40,7 @@ def usual_metric(unit: str) -> str:
     """The name of a value of which only the stored unit is known."""
     if unit.endswith("/s"):
         return "bytes_per_second" if unit == "B/s" else "throughput"
-    return units.metric_name("", units.Unit(unit)) or plain(unit) or "value"
+    return quantities.metric_name("", units.Unit(unit)) or plain(unit) or "value"
 
 
 def quantity(name: str, unit_text: str, hints: Hints) -> tuple[Quantity, units.Unit]:
@@ -50,16 +50,16 @@ def quantity(name: str, unit_text: str, hints: Hints) -> tuple[Quantity, units.U
     own = given.get(plain(name)) if name else None
     text = own or unit_text or written or given.get("", "")
     unit = units.unit(re.sub(r"(?i)^(?=(kilo|mega|giga|tera)bytes?\b)(.)\w+", r"\2B", text))
-    metric = units.metric_name(plain(stem), unit) if stem else usual_metric(unit.name)
-    what = units.quantity(metric or usual_metric(unit.name), unit)
+    metric = quantities.metric_name(plain(stem), unit) if stem else usual_metric(unit.name)
+    what = quantities.quantity(metric or usual_metric(unit.name), unit)
     if what.assumed and unit.name:
-        by_unit = units.quantity(plain(unit.name), unit)
+        by_unit = quantities.quantity(plain(unit.name), unit)
         what = by_unit._replace(metric=what.metric)
     return what, unit
 
 
 def unwatched(what: Quantity) -> Quantity:
-    return units.secondary(what.metric, what.unit)
+    return quantities.secondary(what.metric, what.unit)
 
 
 def bounded(
@@ -68,7 +68,7 @@ def bounded(
     """Bounds that do not enclose the value are something else, such as a deviation."""
     if low is None or high is None or not low <= value <= high:
         low = high = None
-    return units.reading(subject, what, value, None, low, high)
+    return quantities.reading(subject, what, value, None, low, high)
 
 
 def typed(value: Any) -> Any:
@@ -103,7 +103,7 @@ def merged(readings: Iterable[Reading]) -> tuple[list[Reading], int]:
             found += group
             continue
         samples = [sample for each in group for sample in each.samples or [each.value or 0.0]]
-        found.append(units.summary(subject, what, samples))
+        found.append(quantities.summary(subject, what, samples))
         repeated.add(subject)
     return found, len(repeated)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import PureWindowsPath
 from typing import Any
 
-from benchsys.formats import measures, units
+from benchsys.formats import measures, quantities, units
 from benchsys.formats.columns import plain
 from benchsys.formats.documents import Part, machine, parsed
 from benchsys.formats.measures import Found
@@ -17,10 +17,10 @@ from benchsys.spec.result import Status
 _MAIN = ("nv/cold/time/gpu/mean", "nv/batch/time/gpu/mean", "nv/cpu_only/time/cpu/mean")
 _MAIN_METRICS = ("seconds", "batch_seconds", "seconds")
 _KNOWN = {
-    "nv/cold/time/cpu/mean": units.secondary("cpu_seconds", "s"),
-    "nv/batch/time/gpu/mean": units.secondary("batch_seconds", "s"),
-    "nv/cold/bw/item_rate": units.secondary("items_per_second", "1/s"),
-    "nv/cold/bw/global/bytes_per_second": units.secondary("bytes_per_second", "B/s"),
+    "nv/cold/time/cpu/mean": quantities.secondary("cpu_seconds", "s"),
+    "nv/batch/time/gpu/mean": quantities.secondary("batch_seconds", "s"),
+    "nv/cold/bw/item_rate": quantities.secondary("items_per_second", "1/s"),
+    "nv/cold/bw/global/bytes_per_second": quantities.secondary("bytes_per_second", "B/s"),
 }
 _BEFORE_TAGS = {
     "Average GPU Time (Cold)": "nv/cold/time/gpu/mean",
@@ -149,8 +149,8 @@ def _readings(subject: Subject, state: _State) -> Iterator[Reading]:
                 raise FormatError(f"the time of {subject.job}, {value!r}, is no number") from None
             continue
         if tag == main:
-            what = units.SECONDS._replace(metric=_MAIN_METRICS[_MAIN.index(tag)])
-            yield units.reading(subject, what, number)
+            what = quantities.SECONDS._replace(metric=_MAIN_METRICS[_MAIN.index(tag)])
+            yield quantities.reading(subject, what, number)
         elif not summary.hide and math.isfinite(number):
             scale = 100 if summary.hint == "percentage" else 1
             yield Reading(subject, _KNOWN.get(tag) or _secondary(summary), number * scale)
@@ -159,5 +159,5 @@ def _readings(subject: Subject, state: _State) -> Iterator[Reading]:
 def _secondary(summary: _Summary) -> Quantity:
     unit = "%" if summary.hint == "percentage" else _UNITS.get(summary.hint or "", "")
     stem = plain(summary.tag.removeprefix("nv/"))
-    metric = units.metric_name(stem, units.Unit(unit))
-    return units.secondary(f"{stem}_seconds" if metric == "seconds" else metric, unit)
+    metric = quantities.metric_name(stem, units.Unit(unit))
+    return quantities.secondary(f"{stem}_seconds" if metric == "seconds" else metric, unit)

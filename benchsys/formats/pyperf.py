@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import AliasChoices, Field
 
-from benchsys.formats import units
+from benchsys.formats import quantities, units
 from benchsys.formats.dates import instant
 from benchsys.formats.documents import Part, first_of, machine, numbered, parsed, qualifiers
 from benchsys.formats.source import FormatError, Hints
@@ -97,8 +97,10 @@ def _reading(subject: Subject, benchmark: _Benchmark, about: dict[str, Any]) -> 
     if not processes:
         return Reading(subject, status=Status.SKIPPED, message="it was only calibrated")
     unit = units.unit(str(about.get("unit") or "second"))
-    what = {"s": units.SECONDS, "B": units.PEAK_MEMORY}.get(unit.name)
-    what = what or units.quantity("value", unit)
-    found = units.summary(subject, what, [unit.convert(v) for values in processes for v in values])
+    what = {"s": quantities.SECONDS, "B": quantities.PEAK_MEMORY}.get(unit.name)
+    what = what or quantities.quantity("value", unit)
+    found = quantities.summary(
+        subject, what, [unit.convert(v) for values in processes for v in values]
+    )
     samples = [unit.convert(median(values)) for values in processes]
     return found._replace(samples=samples) if found.samples else found

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from benchsys.formats import units
+from benchsys.formats import quantities
 from benchsys.formats.dates import instant
 from benchsys.formats.documents import Part, first_of, machine, numbered, parsed, qualifiers
 from benchsys.formats.source import Hints
@@ -91,7 +91,9 @@ def _readings(benchmark: _Benchmark, subject: Subject) -> Iterator[Reading]:
     stats = benchmark.stats
     whole = isinstance(stats.data, list) and len(stats.data) == stats.rounds
     whole = whole and all(type(sample) in (int, float) for sample in stats.data)
-    yield units.reading(subject, units.SECONDS, stats.median, stats.data if whole else None)
+    yield quantities.reading(
+        subject, quantities.SECONDS, stats.median, stats.data if whole else None
+    )
     for name, value in (benchmark.extra_info or {}).items():
-        if type(value) in (int, float) and name != units.SECONDS.metric:
-            yield units.reading(subject, units.secondary(name), float(value))
+        if type(value) in (int, float) and name != quantities.SECONDS.metric:
+            yield quantities.reading(subject, quantities.secondary(name), float(value))

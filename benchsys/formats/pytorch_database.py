@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from benchsys.formats import dates, dynamo, measures, units, vllm
+from benchsys.formats import dates, dynamo, measures, quantities, vllm
 from benchsys.formats.columns import plain
 from benchsys.formats.documents import Part, first_of, machine, parsed
 from benchsys.formats.measures import Found
@@ -176,7 +176,7 @@ def _readings(subject: Subject, records: list[_Record], hints: Hints) -> Iterato
         else:
             stated = metric.unit or first_of(metric.extra_info, "unit") or ""
             what, unit = measures.quantity(metric.name, stated, hints)
-            yield units.summary(subject, what, [unit.convert(sample) for sample in samples])
+            yield quantities.summary(subject, what, [unit.convert(sample) for sample in samples])
     yield from vllm.values(subject, served)
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from benchsys.formats import (
     csv_file,
     documents,
     dynamo,
+    files,
     github_action,
     google_benchmark,
     hyperfine,
@@ -26,6 +26,7 @@ from benchsys.formats import (
     pytorch_database,
     source,
     table,
+    table_runs,
     triton_report,
     vllm,
 )
@@ -36,7 +37,6 @@ from benchsys.spec.dump import Dump
 from benchsys.spec.imported import ImportedRun
 
 _HEAD = 1 << 16
-_ENDINGS = (".json", ".jsonl", ".csv", ".parquet", "data.js")
 _TOOLS = {
     "pyperf": pyperf,
     "pytest-benchmark": pytest_benchmark,
@@ -62,7 +62,6 @@ _KNOWN = (
     "PyTorch's dynamo benchmarks and benchmark database, Triton, Liger, nvbench, vLLM, "
     "github-action-benchmark and Bencher, CSV with a header, and its own exports"
 )
-Definitions = Callable[[Path], Mapping[str, asv.Definition]]
 
 
 @dataclass(frozen=True)
@@ -76,52 +75,7 @@ class Content:
     """Whether it only describes other files."""
 
 
-@contextlib.contextmanager
-def naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except FormatError as error:
-        raise FormatError(f"{path}: {error}") from None
-    except OverflowError as error:
-        raise FormatError(f"{path}: a number is too large: {error}") from None
-
-
-def files_in(paths: Sequence[Path]) -> list[Path]:
-    files = []
-    for path in paths:
-        found = [path]
-        if path.is_dir():
-            wanted = (f for f in path.rglob("*") if f.name.removesuffix(".gz").endswith(_ENDINGS))
-            found = sorted(file for file in wanted if file.is_file())
-        elif not path.is_file():
-            cause = "it is no regular file" if path.exists() else "there is no such file"
-            raise FormatError(f"{path}: {cause}")
-        if not found:
-            raise FormatError(f"{path}: it holds no {', '.join(_ENDINGS)} file")
-        files += found
-    return files
-
-
-def asv_definitions(files: Sequence[Path]) -> Definitions:
-    """For a result file: those in its results folder, or else those among the files."""
-    loaded: dict[Path, dict[str, asv.Definition]] = {}
-
-    def find(result: Path) -> Mapping[str, asv.Definition]:
-        near = [folder / "benchmarks.json" for folder in result.resolve().parents[:2]]
-        for file in (*near, *named):
-            if file not in loaded and file.is_file():
-                with naming(file):
-                    source.scan(file, source.DOCUMENT_BYTES)
-                    loaded[file] = asv.definitions(documents.load(file))
-            if loaded.get(file):
-                return loaded[file]
-        return {}
-
-    named = [file for file in files if file.name.endswith("benchmarks.json")]
-    return find
-
-
-def read(path: Path, hints: Hints, definitions: Definitions) -> Content:
+def read(path: Path, hints: Hints, definitions: files.Definitions) -> Content:
     with source.binary(path) as file:
         if file.read(4) == b"PAR1":
             return _parquet(path, hints)
@@ -178,13 +132,9 @@ def _loaded(path: Path) -> Any:
     return records
 
 
-def _stem(path: Path) -> str:
-    return Path(path.name.removesuffix(".gz")).stem
-
-
 def _found(path: Path, name: str, digest: str, found: Found) -> Content:
     if name in _NAMED_BY_FILE:  # the same content under another name may be another benchmark
-        digest = fingerprint(digest, _stem(path))
+        digest = fingerprint(digest, files.stem(path))
     return Content(name, digest, found.runs, notes=list(found.notes))
 
 
@@ -192,17 +142,19 @@ def _tool_table(
     path: Path, digest: str, hints: Hints, generic: table.Table | None
 ) -> Content | None:
     """`generic` is the file as a table of metrics, if it can be read as one."""
-    if dynamo.is_compilation_metrics(_stem(path)) and csv_file.table(path, dynamo.names_models):
+    if dynamo.is_compilation_metrics(files.stem(path)) and csv_file.table(
+        path, dynamo.names_models
+    ):
         note = "left out: dynamo writes each model's phases in its own order, under one header"
         return Content("dynamo", notes=[note], companion=True)
     for name, tool in _TOOL_TABLES.items():
         if found := csv_file.table(path, tool.recognises):
-            return _found(path, name, digest, tool.read(found, _stem(path), hints))
+            return _found(path, name, digest, tool.read(found, files.stem(path), hints))
     if generic and hints.params:  # read so before Triton's reports were known: its series continue
         return None
     found = generic or csv_file.table(path, triton_report.familiarity)
     if found and triton_report.recognises(found, familiar=generic is not None):
-        return _found(path, "triton", digest, triton_report.read(found, _stem(path), hints))
+        return _found(path, "triton", digest, triton_report.read(found, files.stem(path), hints))
     return None
 
 
@@ -215,7 +167,7 @@ def _parquet(path: Path, hints: Hints) -> Content:
 
 
 def _table(path: Path, name: str, digest: str, found: table.Table, hints: Hints) -> Content:
-    runs, unused = table.read(found, hints, hints.job or _stem(path))
+    runs, unused = table_runs.read(found, hints, hints.job or files.stem(path))
     notes = [
         f"left out the column {column!r}; --param takes it as a parameter" for column in unused
     ]
@@ -223,7 +175,7 @@ def _table(path: Path, name: str, digest: str, found: table.Table, hints: Hints)
 
 
 def _document(
-    path: Path, digest: str, document: Any, hints: Hints, definitions: Definitions
+    path: Path, digest: str, document: Any, hints: Hints, definitions: files.Definitions
 ) -> Content:
     if isinstance(document, dict):
         if asv.recognises(document):
@@ -233,7 +185,7 @@ def _document(
                 return Content(name, digest, [tool.read(document, hints)])
     for name, report in _REPORTS.items():
         if report.recognises(document):
-            return _found(path, name, digest, report.read(document, _stem(path), hints))
+            return _found(path, name, digest, report.read(document, files.stem(path), hints))
     if isinstance(document, dict):
         if defined := asv.definitions(document):
             note = (

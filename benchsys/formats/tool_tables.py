@@ -1,7 +1,6 @@
 """The CSV file of a known tool, as rows of named cells."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from benchsys.formats import dates, decimals, measures
@@ -57,11 +56,3 @@ def read(table: Table, names: Sequence[str], hints: Hints) -> Rows:
 def is_number(cell: str) -> bool:
     parts = decimals.split(cell)
     return bool(parts and not parts[1] and decimals.is_written_well(parts[0]))
-
-
-@contextlib.contextmanager
-def at(line: int) -> Iterator[None]:
-    try:
-        yield
-    except FormatError as error:
-        raise FormatError(f"line {line}: {error}") from None

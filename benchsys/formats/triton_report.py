@@ -8,11 +8,11 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from benchsys.formats import columns, measures, tool_tables, units
+from benchsys.formats import columns, measures, quantities, tool_tables, units
 from benchsys.formats.columns import plain
 from benchsys.formats.measures import Found
 from benchsys.formats.source import FormatError, Hints
-from benchsys.formats.table import Table
+from benchsys.formats.table import Table, at
 from benchsys.formats.tool_tables import Rows
 from benchsys.spec.imported import ImportedRun, Origin, Reading, Subject
 from benchsys.spec.result import Status
@@ -53,7 +53,7 @@ def recognises(table: Table, familiar: bool) -> bool:
 
 def _is_metric(name: str) -> bool:
     stem, unit = units.split_unit(name)
-    told = bool(unit) or not units.quantity(stem, units.Unit("")).assumed
+    told = bool(unit) or not quantities.quantity(stem, units.Unit("")).assumed
     return told and not name.endswith(("-min", "-max")) and "size" not in name.lower()
 
 
@@ -79,7 +79,7 @@ def read(table: Table, stem: str, hints: Hints) -> Found:
             )
     readings: list[Reading] = []
     for line, row in rows.lines:
-        with tool_tables.at(line):
+        with at(line):
             if empty := [size for size in sizes if row[size] in ("", "-")]:
                 raise FormatError(f"it has no {empty[0]}")
             params_text = measures.params_text({size: rows.parameter(row, size) for size in sizes})

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchsys.errors import UsageError
-from benchsys.formats import recognition, source
+from benchsys.formats import files, source
 from benchsys.formats.batch import file_digest
 from benchsys.formats.importing import with_full_commit
 from benchsys.formats.source import Hints
@@ -46,11 +46,11 @@ def _named(path: Path, stored: Sequence[StoredFile], hints: Hints) -> list[Store
             return found
         raise UsageError(f"no import stored a run {path}: `benchsys show --runs` lists them")
     contents = set()
-    for each in recognition.files_in([path]):
-        with recognition.naming(each):
+    for each in files.listed([path]):
+        with files.naming(each):
             content = source.scan(each, source.STORE_BYTES)[0]
         # Some formats take the job from the file's name, and have that in their digest.
-        contents |= {content, fingerprint(content, Path(each.name.removesuffix(".gz")).stem)}
+        contents |= {content, fingerprint(content, files.stem(each))}
     digests = {file_digest(content, hints) for content in contents}
     if file_digest("", hints) != file_digest("", Hints()):
         contents = set()  # the options choose among the imports of one file

@@ -1,19 +1,9 @@
-"""Other tools' units and metric names, in ours."""
+"""Other tools' units in ours, and the unit that a name or a heading holds."""
 
 import functools
-import math
 import re
 import unicodedata
-from collections.abc import Sequence
-from statistics import median
 from typing import NamedTuple
-
-from benchsys.spec.imported import Quantity, Reading, Subject
-from benchsys.spec.metrics import Direction
-from benchsys.spec.result import Status
-
-SECONDS = Quantity("seconds", "s", Direction.LOWER)
-PEAK_MEMORY = Quantity("peak_memory_bytes", "B", Direction.LOWER)
 
 
 class Unit(NamedTuple):
@@ -42,30 +32,15 @@ _SPELLINGS = {
 }
 _UNITS = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
 _ONE_CALL = {"op", "ops", "iter", "iteration", "it", "call", "loop", "1"}
-_BY_ENDING = {
-    "control_seconds": Direction.NONE,
-    **dict.fromkeys("speedup gflops accuracy correct".split(), Direction.HIGHER),
-    **dict.fromkeys(["gbytes_per_second", "samples_per_second"], Direction.HIGHER),
-    **dict.fromkeys("seconds memory_bytes loss distance flipped".split(), Direction.LOWER),
-    **dict.fromkeys("error error_percent error_sigmas".split(), Direction.LOWER),
-}
 _NO_ENDING = {"min", "h", "b", "s", "ps", "ops", "qps", "rps", "tps", "fps"}
 """`latency_min` is not in minutes, and `read_qps` needs its ending."""
-_ENDINGS = {"s": "seconds", "B": "bytes"}
-_PLAIN_TIMES = {"", "value", "result", "time", "duration", "elapsed", "runtime", "real_time"}
-_PLAIN_TIMES |= {"wall_time", "elapsed_time", "median"}
-COUNTS = frozenset({"iterations", "rounds", "repetitions", "loops", "samples", "runs"})
-_SPREAD = COUNTS | {"stddev", "stdev", "std", "sd", "stderr", "variance", "cv", "mad", "iqr"}
-_SPREAD |= {"min", "max", "q1", "q3", "ci"}
-_HIGHER = {"throughput", "bandwidth", "speed", "speedup", "score", "accuracy", "precision"}
-_HIGHER |= {"recall", "f1", "auc", "ops", "qps", "rps", "tps", "fps", "flops", "gflops", "tflops"}
-_LOWER = {"time", "latency", "duration", "elapsed", "runtime", "memory", "rss", "size", "loss"}
-_LOWER |= {"error", "errors", "cycles", "instructions", "allocations", "misses"}
+PLAIN_TIMES = {"", "value", "result", "time", "duration", "elapsed", "runtime", "real_time"}
+PLAIN_TIMES |= {"wall_time", "elapsed_time", "median"}
 _COUNTED = frozenset(
     "img imgs image images token tokens tok toks samples it its iter iters req reqs requests "
     "frames items rows ops queries examples steps kb mb gb tb kib mib gib".split()
 )
-_FLOPS = re.compile(r"[kmgtp]?flops|[gt]ops", re.I)
+FLOPS = re.compile(r"[kmgtp]?flops|[gt]ops", re.I)
 _KEPT = {"j", "mj", "kj", "w", "mw", "x", "×", "cycles", "count"}
 """Units that are stored as they are written."""
 
@@ -91,7 +66,7 @@ def is_unit(text: str) -> bool:
     return text.lower() in _UNITS or unit(text).name.endswith("/s") or unit(text).name == "s"
 
 
-def _is_cost_of_each(text: str) -> bool:
+def is_cost_of_each(text: str) -> bool:
     """Like ms/token."""
     above, *below = re.split(r"\s*/\s*|\s+per\s+", text.lower(), maxsplit=1)
     return bool(below) and not text.endswith("/s") and unit(above).name in ("s", "B")
@@ -106,18 +81,13 @@ def split_unit(name: str) -> tuple[str, str]:
     for inside in re.finditer(r"[(\[]([^()\[\]]+)[)\]]", text):
         *rest, last = (part.strip() for part in inside[1].split(","))
         last = last.removeprefix("in ")
-        if (
-            is_unit(last)
-            or _is_cost_of_each(last)
-            or _FLOPS.fullmatch(last)
-            or last.lower() in _KEPT
-        ):
+        if is_unit(last) or is_cost_of_each(last) or FLOPS.fullmatch(last) or last.lower() in _KEPT:
             return " ".join([text[: inside.start()], *rest, text[inside.end() :]]).strip(), last
     if found := re.fullmatch(r"(.*?)([^\W_]+) ?/ ?(\w+)", text):
         ratio = f"{found[2]}/{found[3]}"
-        if found[2].lower() in _PLAIN_TIMES | {"latency", "memory"} and is_unit(found[3]):
+        if found[2].lower() in PLAIN_TIMES | {"latency", "memory"} and is_unit(found[3]):
             return found[1] + found[2], found[3]  # as physicists write it
-        if is_unit(ratio) or _is_cost_of_each(ratio):
+        if is_unit(ratio) or is_cost_of_each(ratio):
             return text, ratio.lower() if ratio.isupper() and unit(ratio).name != "B/s" else ratio
     if written:
         return name, f"{re.split('[_ ]', stem)[-1]}/s"
@@ -134,65 +104,3 @@ def split_trailing_unit(name: str) -> tuple[str, str]:
     if ending.lower() in _UNITS.keys() - _NO_ENDING or (stem and ending == "s"):
         return stem, ending
     return name, ""
-
-
-def metric_name(stem: str, found: Unit) -> str:
-    """Times are `seconds` or end so, as those that benchsys measures do."""
-    if found.name == "s" and stem in _PLAIN_TIMES:
-        return "seconds"
-    ending = _ENDINGS.get(found.name, "percent" if found.name == "%" and not stem else "")
-    return stem if stem.endswith(ending) else f"{stem}_{ending}".lstrip("_")
-
-
-def quantity(metric: str, found: Unit) -> Quantity:
-    """The direction follows from the unit or the name. Failing both, it is taken for a cost."""
-    words = set(re.split(r"[\W_]+", metric.lower()))
-    endings = (way for ending, way in _BY_ENDING.items() if f"_{metric}".endswith(f"_{ending}"))
-    direction = next(endings, Direction.NONE)
-    if (words & _SPREAD and not found.name.endswith("/s")) or words & (_SPREAD - COUNTS):
-        direction = Direction.NONE
-    elif found.name.endswith("/s") and not words & {"errors", "misses"}:
-        direction = Direction.HIGHER
-    elif found.name in ("s", "B") or _is_cost_of_each(found.name):
-        direction = Direction.LOWER
-    elif _FLOPS.fullmatch(found.name):
-        direction = Direction.HIGHER
-    elif words & (_LOWER | _HIGHER) or direction is not Direction.NONE:
-        direction = Direction.HIGHER if words & _HIGHER else direction
-        direction = Direction.LOWER if words & _LOWER else direction
-        return Quantity(metric, found.name, direction, by_name=True)
-    else:
-        return Quantity(metric, found.name, Direction.LOWER, assumed=True)
-    return Quantity(metric, found.name, direction)
-
-
-def secondary(metric: str, unit_name: str = "") -> Quantity:
-    """Kept, but not watched: it moves with the main value, and would alert a second time."""
-    return Quantity(metric, unit_name, Direction.NONE)
-
-
-def reading(
-    subject: Subject,
-    what: Quantity,
-    value: float,
-    samples: Sequence[float] | None = None,
-    low: float | None = None,
-    high: float | None = None,
-) -> Reading:
-    """A value that is not finite is a status, never a number."""
-    if not math.isfinite(value):
-        status = Status.PASS if what.direction is Direction.NONE else Status.ERROR
-        return Reading(subject, status=status, message=f"{what.metric} is {value}")
-    if low is None or high is None or not math.isfinite(high - low):
-        low = high = None
-    if samples is not None and not (len(samples) > 1 and all(map(math.isfinite, samples))):
-        samples = None
-    return Reading(subject, what, value, samples, low, high)
-
-
-def summary(subject: Subject, what: Quantity, samples: Sequence[float]) -> Reading:
-    """The median, unless a sample is not finite."""
-    if len(samples) == 1 and math.isfinite(samples[0]):  # by far the most usual
-        return Reading(subject, what, samples[0])
-    odd = next((sample for sample in samples if not math.isfinite(sample)), None)
-    return reading(subject, what, median(samples) if odd is None else odd, samples)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from benchsys.formats import dates, measures, units
+from benchsys.formats import dates, measures, quantities, units
 from benchsys.formats.columns import plain
 from benchsys.formats.documents import Part, first_of, machine, parsed
 from benchsys.formats.measures import Found
@@ -129,9 +129,9 @@ def values(subject: Subject, numbers: Mapping[str, float]) -> Iterator[Reading]:
             metric, better = f"{plain(name.removesuffix('_ms'))}_seconds", Direction.LOWER
         else:
             unit, metric, better = units.Unit(_RATES.get(name, "")), plain(name), Direction.HIGHER
-        what = units.secondary(metric, unit.name)
+        what = quantities.secondary(metric, unit.name)
         what = what._replace(direction=better) if name in watched else what
-        yield units.reading(subject, what, unit.convert(value))
+        yield quantities.reading(subject, what, unit.convert(value))
 
 
 def is_serving(name: str) -> bool:

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchsys.formats import csv_file, dates, decimals, source, units
+from benchsys.formats import csv_file, dates, decimals, quantities, source, units
 from benchsys.formats.cells import as_text, restored
 from benchsys.spec.dump import Rows
 
@@ -249,7 +249,7 @@ def test_exported_text_is_no_formula_and_comes_back(texts):
 def test_a_heading_gives_the_unit_and_that_the_direction(heading, unit, one, direction):
     stem, written = units.split_unit(heading)
     found = units.unit(written)
-    what = units.quantity(stem, found)
+    what = quantities.quantity(stem, found)
     assert (found.name, found.convert(1)) == (unit, one)
     assert (what.direction, what.assumed, what.by_name) == (direction, False, False)
 
