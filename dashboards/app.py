@@ -17,7 +17,7 @@ from werkzeug.http import HTTP_STATUS_CODES
 from benchsys.errors import BenchsysError, NotStoredError, UsageError
 from benchsys.kinds.registry import unit_of
 from benchsys.report import alerts as alert_words
-from benchsys.report import causes, numbers, roofline, summary_lines, verdicts, wording
+from benchsys.report import causes, changes, numbers, roofline, summary_lines, verdicts, wording
 from benchsys.report.documents import SCHEMA_VERSION
 from benchsys.spec.case import describe
 from benchsys.store.alerts import MAX_NOTE
@@ -99,7 +99,7 @@ def _teach(templates: jinja2.Environment, guard: Guard, served: site.Site) -> No
     templates.finalize = _shown
     templates.filters |= {
         "count": "{:,}".format,
-        "percent": verdicts.percent,
+        "percent": changes.percent,
         "plural": numbers.plural,
         "quoted": shlex.quote,
         "time": _time,

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from benchsys.kinds.registry import KINDS, unit_of
-from benchsys.report import numbers, wording
+from benchsys.report import changes, numbers, wording
 from benchsys.report.columns import Column, columns_for, of_job, own_scores, title
 from benchsys.spec.case import describe
 from benchsys.spec.metrics import COLD, GRAPH_BREAKS, RECOMPILATIONS, SECONDS, SPEEDUP, WARM
@@ -82,11 +82,9 @@ def cell(result: Result, backward: bool = False) -> Cell:
     time = "" if seconds is None else numbers.duration(seconds)
     if not speedup or result.case.impl == result.case.baseline:
         return Cell("baseline" if speedup else "", time)
-    low, high = result.intervals.get(prefix + "speedup", (0.0, math.inf))
-    trend = "faster" if low > 1 else "slower" if high < 1 else ""
+    factor, trend, interval = changes.speedup(speedup, result.intervals.get(prefix + "speedup", ()))
     tint = round(min(abs(math.log(speedup)) / _FULL_TINT, 1), 2)
-    interval = f"{low:.3g}× to {high:.3g}×" if low else ""
-    return Cell(f"{numbers.three_digits(speedup)}×", time, trend, tint, interval)
+    return Cell(factor, time, trend, tint, interval)
 
 
 @dataclass(frozen=True)
@@ -139,7 +137,8 @@ def _order(result: Result) -> tuple[Any, ...]:
 def figure(result: Result, column: Column) -> tuple[str, str]:
     """The value, and its 95 % interval."""
     if column.metric == SPEEDUP:
-        return cell(result).speedup, cell(result).interval
+        own = cell(result)
+        return f"{own.speedup} {own.trend}".strip(), own.interval
     ends = result.intervals.get(column.metric, ())
     shown = (column.cell(replace(result, metrics={column.metric: end})) for end in ends)
     return column.cell(result), " to ".join(shown)
@@ -162,6 +161,9 @@ def _frontier(
             "throughput": result.metrics[rate],
             "score": result.metrics[score],
             "status": wording.status_word(result),
+            "text": " at ".join(
+                numbers.with_unit(result.metrics[n], units[n]) for n in (score, rate)
+            ),
         }
         for words, result in results
         if rate and score and result.metrics.keys() >= {rate, score}

@@ -1,15 +1,20 @@
 """The geometry of the small charts. They are plain SVG, so a page of fifty needs no script."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from benchsys.report import numbers
+from benchsys.spec.quantities import told_apart
 from benchsys.store.browse.series import Point
 
 _PADDING = 7
-_LABELS = 62  # the room for a value at the left
-_APART = 26  # and for a point that is not in the history, at the right
+_GAP = 7  # between a label and the chart
+_NARROW, _WIDER = 7.2, 5  # what a character of a label takes at most, and a wide one on top
+_WIDE = re.compile(r"[A-Zmw%@]|[^ -~]")
+_LABELS = 0.4  # of the width, at most
+_APART = 26  # the room for a point that is not in the history, at the right
 _LEAST_SPAN = 0.1  # of the values, so that a steady series looks flat
 
 
@@ -30,9 +35,20 @@ class Sketch:
 
 def _scale(values: Sequence[float], start: float, stop: float) -> Callable[[float], float]:
     low, high = min(values, default=0.0), max(values, default=0.0)
-    span = max(high - low, _LEAST_SPAN * abs(high)) or 1.0
+    span = max(high - low, _LEAST_SPAN * max(abs(low), abs(high))) or 1.0
     middle = (low + high) / 2
     return lambda value: round(start + (0.5 + (value - middle) / span) * (stop - start), 1)
+
+
+def _room(labels: Sequence[str]) -> int:
+    widths = (_NARROW * len(label) + _WIDER * len(_WIDE.findall(label)) for label in labels)
+    return math.ceil(max(widths, default=0))
+
+
+def _labels(values: Sequence[float], unit: str, room: float) -> list[str]:
+    """A unit that does not fit is left out, so that no digit is cut off."""
+    labels = told_apart(values, unit)
+    return labels if _room(labels) <= room else told_apart(values, "count")
 
 
 def _path(points: Sequence[tuple[float, float]]) -> str:
@@ -51,14 +67,17 @@ def history(
     extra_failed: bool = False,
 ) -> Sketch:
     """A dashed line goes before `change_run`. Beside the history goes `extra`, or a failure."""
-    left = _LABELS if labelled else _PADDING
+    values = [point.value for point in points if point.value is not None]
+    shown = values + ([] if extra is None else [extra])
+    y = _scale(shown, height - _PADDING - 2 * labelled, _PADDING + 2 * labelled)
+    ends = sorted({min(shown), max(shown)}) if shown and labelled else []
+    ends = ends[-1:] if ends and y(ends[0]) - y(ends[-1]) < 14 else ends
+    labels = _labels(ends, unit, _LABELS * width)
+    left = _GAP + _room(labels)
     right = width - _PADDING - _APART * (extra is not None or extra_failed)
     step = (right - left) / max(len(points) - 1, 1)
     placed = [(round(right - step * (len(points) - 1 - n), 1), p) for n, p in enumerate(points)]
     timed = [(x, p.value, p) for x, p in placed if p.value is not None]
-    values = [value for _, value, _ in timed]
-    shown = values + ([] if extra is None else [extra])
-    y = _scale(shown, height - _PADDING - 2 * labelled, _PADDING + 2 * labelled)
     line = [(x, y(value)) for x, value, _ in timed]
     bounded = [(x, p.low, p.high) for x, _, p in timed if labelled and p.low and p.high]
     band = [(x, y(high)) for x, _, high in bounded] + [(x, y(low)) for x, low, _ in bounded[::-1]]
@@ -68,8 +87,6 @@ def history(
             failures.append((x, level))
         else:
             level = y(point.value)
-    ends = sorted({min(shown), max(shown)}) if shown and labelled else []
-    ends = ends[-1:] if ends and y(ends[0]) - y(ends[-1]) < 12 else ends
     changed = [x - step / 2 for x, point in placed[1:] if point.run_id == change_run]
     return Sketch(
         width,
@@ -80,7 +97,7 @@ def history(
         _path(band),
         dots=line[-1:],
         failures=failures + ([(width - _PADDING, level)] if extra_failed else []),
-        ticks=[(y(value), numbers.with_unit(value, unit)) for value in ends],
+        ticks=list(zip(map(y, ends), labels, strict=True)),
         change=round(changed[0], 1) if changed else None,
         extra=None if extra is None else (width - _PADDING, y(extra)),
     )

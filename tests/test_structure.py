@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 
 import grimp
 import pytest
@@ -32,3 +33,15 @@ def asked_about(path):
 def test_only_its_own_package_asks_for_a_kind_or_for_cuda(names, package):
     outside = [path for path in SOURCES if path.relative_to(REPOSITORY).parts[1] != package]
     assert [path for path in outside if names & set(asked_about(path))] == []
+
+
+SHOWN = ("report", "cli", "library", "pytest_plugin", "tracking")
+ROUNDING = re.compile(r"\.(\d+|\{\w+\})[efg%]\b|\.\d+%[}\"']|\.to(Fixed|Precision|Exponential)\(")
+
+
+def test_only_the_two_formatters_round_what_people_read():
+    files = [path for name in SHOWN for path in (REPOSITORY / "benchsys" / name).rglob("*.py")]
+    files += [p for end in ("py", "html", "js") for p in REPOSITORY.glob(f"dashboards/**/*.{end}")]
+    rounding = {path.name for path in files if ROUNDING.search(path.read_text())}
+    # JUnit's `time` is for programs, and a plot's variables are parameters, written in full.
+    assert rounding == {"changes.py", "junit.py", "variables.py"}

@@ -19,6 +19,7 @@ from benchsys.check.problem import Problem
 from benchsys.check.promotion import Float64, NeedsCpuError
 from benchsys.devices.cpu import CPU
 from benchsys.spec.inputs import Input
+from benchsys.spec.quantities import told_apart
 
 _FEW = 16  # elements, among which a structure or a draw within a domain may be an accident
 _MASKED = -1e4  # BERT's additive mask; others are lower still
@@ -44,7 +45,8 @@ def within_its_range(x: Tensor) -> Domain:
     low, high = (end.item() for end in x.double().aminmax())
     if not -math.inf < low < high < math.inf:
         return kept(x)
-    return _like(x, f"was drawn from {low:.3g} to {high:.3g}, as its example is", range=(low, high))
+    ends = " to ".join(told_apart([low, high], "ratio"))
+    return _like(x, f"was drawn from {ends}, as its example is", range=(low, high))
 
 
 def shown_by(examples: Mapping[str, Tensor]) -> dict[str, Domain]:

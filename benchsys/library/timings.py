@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from benchsys.report.numbers import duration
+from benchsys.report.numbers import duration, with_unit
 from benchsys.spec.metrics import END_TO_END, SECONDS, TIMES
 from benchsys.stats.ratios import estimate
 from benchsys.worker.schedules import Timed
@@ -33,8 +33,12 @@ class Timings(pd.DataFrame):
 
     def _formatters(self) -> dict[Any, Callable[[Any], str]]:
         times = {f"{metric}{end}": duration for metric in SPECS for end in _ENDS}
-        ratios = {f"{s.speedup}{end}": "{:.3f}".format for s in SPECS.values() for end in _ENDS}
+        ratios = {f"{s.speedup}{end}": _speedup for s in SPECS.values() for end in _ENDS}
         return {**times, **ratios}
+
+
+def _speedup(ratio: float) -> str:
+    return with_unit(ratio, "x")
 
 
 def timings_of(timed: Mapping[Any, Timed]) -> Timings:

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from benchsys.report.numbers import duration, printable
+from benchsys.report.numbers import duration, printable, with_unit
 
 
 def table(records: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
@@ -20,5 +20,5 @@ def table(records: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
         for name, seconds in group.items():
             low, median, high = statistics.quantiles(seconds * 2, method="inclusive")
             spread = f"{duration(low)} to {duration(high)}" if len(seconds) > 1 else ""
-            ratio = f"{median / least:.2f}x" if len(group) > 1 and least else ""
+            ratio = with_unit(median / least, "x") if len(group) > 1 and least else ""
             yield printable(f"{duration(median):>10}  {spread:>20}  {ratio:>8}  {name}")

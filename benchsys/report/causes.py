@@ -29,7 +29,7 @@ def name(cause: Cause) -> str:
 
 def calls(cause: Cause) -> str:
     """Empty if they were not counted."""
-    base, head = (f"{n:,.2f}".rstrip("0").rstrip(".") for n in (cause.base_calls, cause.head_calls))
+    base, head = (numbers.with_unit(n, "count") for n in (cause.base_calls, cause.head_calls))
     if base == head == "0":
         return ""
     return head if base in (head, "0") else f"{base} to {head}"

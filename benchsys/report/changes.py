@@ -1,6 +1,7 @@
 """A change in a metric, worded once for the terminal, comments and pages."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchsys.spec.metrics import Direction
@@ -38,6 +39,13 @@ def way_of(before: float, after: float, direction: str) -> str:
     return WORSE if (after > before) == (direction == Direction.LOWER) else BETTER
 
 
+def way_beyond(low: float | None, high: float | None, direction: str) -> str:
+    """For a ratio's interval. Empty unless that excludes 1."""
+    if low is None or high is None or low <= 1 <= high:
+        return ""
+    return way_of(1.0, low, direction)
+
+
 def worded(
     before: float | None = None,
     after: float | None = None,
@@ -67,6 +75,18 @@ def worded(
         size = _percent(sign * (ratio - 1), finding=bool(way))
     ends = [] if low is None or high is None else sorted(sign * (end - 1) for end in (low, high))
     return Worded(old, new, size, " to ".join(map(_percent, ends)), way)
+
+
+def speedup(ratio: float, ends: Sequence[float] = ()) -> tuple[str, str, str]:
+    """The factor, `faster` or `slower` if its interval excludes 1, and that interval.
+
+    A speed-up of 0.5 is 2 times slower.
+    """
+    way = way_beyond(ends[0], ends[1], Direction.HIGHER) if ends else ""
+    if way == WORSE:
+        ratio, ends = 1 / ratio, [1 / end for end in reversed(ends)]
+    interval = " to ".join(with_unit(end, "×") for end in ends)
+    return with_unit(ratio, "×"), {WORSE: "slower", BETTER: "faster"}.get(way, ""), interval
 
 
 def percent(ratio: float) -> str:

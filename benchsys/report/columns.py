@@ -25,8 +25,8 @@ class Column:
         return f"  {text}".ljust(self.width) if self.left else f" {text}".rjust(self.width)
 
 
-def _metric(name: str, show: Callable[[float], str]) -> Callable[[Result], str]:
-    return lambda result: show(result.metrics[name]) if name in result.metrics else ""
+def _metric(name: str, unit: str, digits: int | None = None) -> Callable[[Result], str]:
+    return lambda r: numbers.with_unit(r.metrics[name], unit, digits) if name in r.metrics else ""
 
 
 def _margin(result: Result, name: str) -> str:
@@ -35,15 +35,16 @@ def _margin(result: Result, name: str) -> str:
         return ""
     low, high = result.intervals[name]
     if name not in result.samples or low <= 0:
-        return f" ±{(high - low) / 2 * (100 if _spec(result, name).unit == 'fraction' else 1):.2g}"
-    margin = 100 * ((high / low) ** 0.5 - 1)
-    return f" ±{margin:.1f}%" if margin < 0.95 else f" ±{margin:.0f}%"
+        half = (high - low) / 2 * (100 if _spec(result, name).unit == "fraction" else 1)
+        return f" ±{numbers.with_unit(half, '', 2)}"
+    margin = (high / low) ** 0.5 - 1
+    return f" ±{numbers.share(round(margin, 3 if margin < 0.0095 else 2))}"
 
 
 def _speedup(result: Result) -> str:
     if SPEEDUP not in result.metrics or result.case.impl == result.case.baseline:
         return "baseline" if SPEEDUP in result.metrics else ""
-    return f"{numbers.three_digits(result.metrics[SPEEDUP])}x{_margin(result, SPEEDUP)}"
+    return numbers.with_unit(result.metrics[SPEEDUP], "x") + _margin(result, SPEEDUP)
 
 
 def _power(result: Result) -> str:
@@ -51,9 +52,9 @@ def _power(result: Result) -> str:
 
 
 def _rate(result: Result) -> str:
-    for name, unit in (("gflops", "FLOP"), ("gbytes_per_second", "B")):
+    for name, unit in (("gflops", "GFLOP/s"), ("gbytes_per_second", "GB/s")):
         if name in result.metrics:
-            return numbers.rate(result.metrics[name], unit)
+            return numbers.with_unit(result.metrics[name], unit)
     return ""
 
 
@@ -64,14 +65,14 @@ def _ran(result: Result) -> str:
 
 
 _COLUMNS = {
-    SECONDS: Column("forward", 8, _metric(SECONDS, numbers.duration)),
+    SECONDS: Column("forward", 8, _metric(SECONDS, "s")),
     SPEEDUP: Column("speed-up", 13, _speedup),
-    END_TO_END: Column("with host", 10, _metric(END_TO_END, numbers.duration)),
-    "backward_seconds": Column("backward", 9, _metric("backward_seconds", numbers.duration)),
+    END_TO_END: Column("with host", 10, _metric(END_TO_END, "s")),
+    "backward_seconds": Column("backward", 9, _metric("backward_seconds", "s")),
     "gflops": Column("rate", 13, _rate),
-    "peak_memory_bytes": Column("memory", 9, _metric("peak_memory_bytes", numbers.size)),
-    "error": Column("error", 8, _metric("error", lambda error: f"{error:.1e}" if error else "0")),
-    "error_sigmas": Column("sigmas", 9, _metric("error_sigmas", "{:.2g}".format)),
+    "peak_memory_bytes": Column("memory", 9, _metric("peak_memory_bytes", "B")),
+    "error": Column("error", 8, _metric("error", "ratio", 2)),
+    "error_sigmas": Column("sigmas", 9, _metric("error_sigmas", "ratio", 2)),
     "power": Column("power", 8, _power),
     "ran": Column("ran", 0, _ran, left=True),
 }

@@ -6,8 +6,9 @@ from typing import Any
 
 from rich.text import Text
 
+from benchsys.report.changes import worded
+from benchsys.report.numbers import share
 from benchsys.report.terminal import text
-from benchsys.report.verdicts import percent
 from benchsys.spec.diagnosis import Diagnosis
 
 _NOTICEABLE = 0.10  # of the cores' time; below it, a shell and a daemon or two account for it
@@ -27,9 +28,9 @@ def advice(diagnosis: Diagnosis, threshold: float) -> list[str]:
     if any(trial.false_alarm for trial in diagnosis.trials):
         lines.append("identical code was called changed: do not trust small findings from here")
     causes = {
-        f"other programs keep {found['busy']:.0%} of the cores busy: stop them for finer and "
+        f"other programs keep {share(found['busy'])} of the cores busy: stop them for finer and "
         "quicker verdicts": found["busy"] > _NOTICEABLE,
-        f"the hypervisor takes {found['stolen']:.0%} of the time: prefer a dedicated "
+        f"the hypervisor takes {share(found['stolen'])} of the time: prefer a dedicated "
         "instance": found["stolen"] > _NOTICEABLE / 5,
         f"the frequency governor is {found['governor']}: `cpupower frequency-set -g performance` "
         "steadies it": found["governor"] not in (None, "performance"),
@@ -45,13 +46,13 @@ def lines(diagnosis: Diagnosis, threshold: float) -> Iterator[Text]:
     yield Text.assemble(text(diagnosis.node, "bold"), text(f"  {diagnosis.hardware}", "dim"))
     for workload in diagnosis.workloads:
         resolution = diagnosis.resolution(workload)
-        resolved = f"resolves {resolution:.0%}" if resolution else "resolves none of these"
+        resolved = f"resolves {share(resolution)}" if resolution else "resolves none of these"
         yield Text(f"  {workload}-bound: {resolved}", "bold")
         for trial in (trial for trial in diagnosis.trials if trial.workload == workload):
-            truth = f"{trial.injected:.0%} slower" if trial.injected else "identical"
-            bounds = f"{percent(trial.low or 1)} to {percent(trial.high or 1)}"
+            truth = f"{share(trial.injected)} slower" if trial.injected else "identical"
+            measured = worded(ratio=trial.ratio, low=trial.low, high=trial.high)
             yield Text(
-                f"    {truth:>10}  measured {percent(trial.ratio):>6}  {bounds:>16}  "
+                f"    {truth:>10}  measured {measured.size:>6}  {measured.interval:>16}  "
                 f"{trial.rounds:2} rounds  {trial.verdict}"
             )
     yield from (text(f"- {line}", indent="  ") for line in advice(diagnosis, threshold))

@@ -30,12 +30,7 @@ _ABSENT = "none"
 
 
 def by_importance(diff: Diff) -> list[DiffRow]:
-    """Halving is as large a change as doubling."""
-
-    def size(row: DiffRow) -> float:
-        return max(row.ratio, 1 / row.ratio) if row.ratio else float("inf")
-
-    return sorted(diff.rows, key=lambda row: (verdicts.WORDS.index(row.word), -size(row)))
+    return sorted(diff.rows, key=verdicts.importance)
 
 
 def tally(diff: Diff) -> str:
@@ -74,12 +69,12 @@ def account(row: DiffRow) -> list[str]:
 def mean_text(diff: Diff) -> str:
     if not (mean := diff.mean):
         return ""
-    ends = [f"{numbers.three_digits(end)}x" for end in (mean.low, mean.high) if end]
+    ends = [numbers.with_unit(end, "x") for end in (mean.low, mean.high) if end]
     within = " to ".join(ends) or "no range, as some are single values"
     left = f"; {mean.left_out:,} more have no speed on one side" if mean.left_out else ""
     return (
         f"the head's speed-up, as a geometric mean of {numbers.plural(mean.cases, 'case')}: "
-        f"{numbers.three_digits(mean.speedup)}x ({within}){left}"
+        f"{numbers.with_unit(mean.speedup, 'x')} ({within}){left}"
     )
 
 
@@ -89,7 +84,7 @@ def resolution_text(diff: Diff) -> str:
     if not (widths := [(r.high / r.low) ** 0.5 for r in open_rows if r.low and r.high]):
         return ""
     share = statistics.median(widths) - 1
-    return f"inconclusive does not mean unchanged: the typical range is ±{share:.0%}"
+    return f"inconclusive does not mean unchanged: the typical range is ±{numbers.share(share)}"
 
 
 def _classes(diff: Diff, side: str) -> set[str]:

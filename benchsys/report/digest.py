@@ -1,12 +1,13 @@
 """The morning's alerts as Markdown."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from benchsys.report import alerts as words
-from benchsys.report import causes, markdown, numbers, wording
+from benchsys.report import causes, markdown, numbers, verdicts, wording
 from benchsys.settings import Settings
-from benchsys.spec.alert import Alert
+from benchsys.spec.alert import Alert, Change
+from benchsys.spec.compilation import NOUNS
 from benchsys.spec.result import Outcome
 
 _CHANGES_SHOWN = 3
@@ -31,7 +32,7 @@ def digest(
     parts += [part for alert in new for part in _alert(alert, settings)]
     if standing:
         rows = (
-            f"| {_name(alert, settings)} | {words.size(alert.ranked[0])} "
+            f"| {_name(alert, settings)} | {_size(alert.ranked[0], markdown.cell)} "
             f"| {markdown.cell(alert.ranked[0].benchmark.case.label)} "
             f"| {markdown.cell(words.commits(alert))} |"
             for alert in standing
@@ -46,9 +47,17 @@ def _name(alert: Alert, settings: Settings) -> str:
     return f"[Alert {alert.id}]({link})" if link else f"Alert {alert.id}"
 
 
+def _size(change: Change, quoted: Callable[[str], str]) -> str:
+    """With its metric, which a count of graph breaks or the like names anyway."""
+    if change.metric is None or change.metric in NOUNS:
+        return words.size(change)
+    return f"{quoted(verdicts.metric_name(change.metric))} {words.size(change)}"
+
+
 def _alert(alert: Alert, settings: Settings) -> Iterator[str]:
     changes = alert.live_changes
-    yield f"## {_name(alert, settings)}: {words.size(changes[0])}, {words.state_word(alert)}"
+    size = _size(changes[0], markdown.code)
+    yield f"## {_name(alert, settings)}: {size}, {words.state_word(alert)}"
     lines = [f"- {markdown.code(line)}" for line in words.cause(alert)]
     lines += [
         f"- {markdown.code(words.subject(change))}: {markdown.code(words.what(change))}"

@@ -18,6 +18,7 @@ from benchsys.spec.result import Result
 
 Row = dict[str, Any]
 _METRICS = ("epoch", "loss", "error_percent", "elapsed_seconds", "samples")
+_UNITS = ("count", "", "%", "s")
 
 
 def epoch_rows(results: Iterable[Result]) -> list[Row]:
@@ -54,17 +55,16 @@ def _score_names(rows: Iterable[Row]) -> list[str]:
 
 
 def epoch_table(rows: list[Row]) -> Iterator[Text]:
-    shows = ("{:g}".format, "{:.4f}".format, "{:.2f}".format, numbers.duration)
     for series, group in itertools.groupby(rows, _series):
         names = _score_names(own := list(group))
-        titles = ["epoch", "loss", "error %", "time", *map(title, names)]
+        titles = ["epoch", "loss", "error", "time", *map(title, names)]
         widths = [max(10, len(name) + 2) for name in titles]
         yield text(series, "bold")
         yield text("".join(map(str.rjust, titles, widths)) + "  checkpoint", "dim")
         for row in own:
-            pairs = zip(_METRICS, shows, strict=False)
-            cells = ["" if row[name] is None else show(row[name]) for name, show in pairs]
-            cells += [f"{row['scores'][n]:.4g}" if n in row["scores"] else "" for n in names]
+            figures = [(row[name], unit) for name, unit in zip(_METRICS, _UNITS, strict=False)]
+            figures += [(row["scores"].get(name), "") for name in names]
+            cells = ["" if n is None else numbers.with_unit(n, unit) for n, unit in figures]
             status = "" if row["status"] == "pass" else f" ({row['status']})"
             yield text("".join(map(str.rjust, cells, widths)) + f"  {row['checkpoint']}{status}")
 

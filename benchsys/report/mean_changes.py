@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from benchsys.kinds.registry import unit_of
-from benchsys.report import summary_lines, verdicts
+from benchsys.report import changes, summary_lines, verdicts
 from benchsys.report.summaries import UNTIMED, on_the_grid
 from benchsys.spec.comparison import Comparison, Row, Verdict
-from benchsys.spec.metrics import COMPILATION, SECONDS
+from benchsys.spec.metrics import COMPILATION, SECONDS, Direction
 from benchsys.stats.means import Ratio, geometric_mean
 
 
@@ -67,8 +67,8 @@ def worth_showing(comparison: Comparison) -> list[tuple[str, str]]:
     shown = []
     for mean in (mean for mean in found if mean.cases > 1):
         where = f" on {mean.device}, {mean.hardware}" if several else ""
-        ends = " to ".join(verdicts.percent(end) for end in (mean.low, mean.high) if end)
-        figures = verdicts.percent(mean.ratio) + (f" ({ends})" if ends else "")
+        way = changes.way_beyond(mean.low, mean.high, Direction.LOWER)
+        figures = changes.worded(way=way, ratio=mean.ratio, low=mean.low, high=mean.high)
         count = summary_lines.counted(mean.cases, mean.left_out)
         shown.append((verdicts.metric_name(mean.metric) + where, f"{figures} over {count}"))
     return shown

@@ -22,19 +22,15 @@ def size(count: float) -> str:
     return with_unit(count, "B")
 
 
-def three_digits(value: float) -> str:
-    return with_unit(value, "x").removesuffix("x")
-
-
-def rate(billions: float, unit: str) -> str:
-    return with_unit(billions, f"G{unit}/s")
+def share(fraction: float, digits: int = 2) -> str:
+    return with_unit(fraction, "fraction", digits)
 
 
 def power(fraction: float) -> str:
     """The smallest relative error that a check would have caught."""
     if fraction < 0.001:
-        return f"{fraction:.1e}" if fraction else "exact"
-    return f"{100 * fraction:.{2 if fraction < 0.1 else 3}g}%"
+        return with_unit(fraction, "ratio", 2) if fraction else "exact"
+    return with_unit(100 * fraction, "", 2 if fraction < 0.1 else 3) + "%"
 
 
 def plural(count: int, noun: str) -> str:

@@ -150,7 +150,7 @@ def _closing(outcome: Outcome) -> Iterator[Text]:
         else f"{count:,} of {run.planned:,} cases"
     )
     lasted = run.finished and run.finished - run.started
-    took = f" in {lasted.total_seconds():.0f} s" if lasted else ""
+    took = f" in {numbers.duration(lasted.total_seconds())}" if lasted else ""
     tally = wording.results_text(outcome.results, outcome.strict)
     style = "bold red" if outcome.exit_code else "bold green"
     yield Text(f"{cases}{took}" + (f": {tally}" if tally else ""), style)

@@ -25,7 +25,7 @@ def pass_of(metric: str) -> str:
 
 
 def share(place: Place) -> str:
-    return f"{place.share:,.0%}" if place.share >= 0.005 else "<1%"
+    return numbers.share(round(place.share, 2)) if place.share > 0.005 else "<1%"
 
 
 def flagged(result: Result) -> bool:
@@ -35,9 +35,9 @@ def flagged(result: Result) -> bool:
 def work(place: Place) -> str:
     """What bounds the call, and what the hardware can do of that."""
     if place.bound is Bound.MEMORY:
-        return f"{numbers.size(place.bytes)} at {numbers.rate(place.bandwidth / 1e9, 'B')}"
-    done = numbers.rate(place.flops / 1e9, "FLOP").removesuffix("/s")
-    return f"{done} at {numbers.rate(place.peak / 1e9, 'FLOP')} in {place.dtype}"
+        return f"{numbers.size(place.bytes)} at {numbers.with_unit(place.bandwidth, 'B/s')}"
+    done = numbers.with_unit(place.flops, "FLOP")
+    return f"{done} at {numbers.with_unit(place.peak, 'FLOP/s')} in {place.dtype}"
 
 
 def account(place: Place) -> str:
@@ -104,10 +104,10 @@ def limit_lines(limits: Mapping[LimitsKey, Limits]) -> Iterator[Text]:
             text(f"Limits with {threads}", "bold"), text(f"  {key.hardware}", "dim")
         )
         for dtype, peak in _peaks(own):
-            yield Text(f"  {dtype:>11}{numbers.rate(peak / 1e9, 'FLOP'):>15}")
+            yield Text(f"  {dtype:>11}{numbers.with_unit(peak, 'FLOP/s'):>15}")
         yield Text("  working set" + "".join(f"{n:>12}" for n in Bandwidth.__annotations__), "dim")
         for size, rates in _bandwidths(own):
-            cells = (f"{numbers.rate(rate / 1e9, 'B'):>12}" for rate in vars(rates).values())
+            cells = (f"{numbers.with_unit(rate, 'B/s'):>12}" for rate in vars(rates).values())
             yield Text(f"  {numbers.size(size):>11}{''.join(cells)}")
 
 

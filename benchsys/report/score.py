@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from rich.text import Text
 
-from benchsys.report import summary_lines
+from benchsys.report import numbers, summary_lines
 from benchsys.report.summaries import MISSING, figures, on_the_grid, ratio_of
 from benchsys.report.terminal import text
 from benchsys.spec.case import Case
@@ -94,7 +94,7 @@ def score_table(found: Sequence[Score]) -> Iterator[Text]:
             yield text(f"{count} on {score.device}, {score.hardware}", "bold")
             heads = "".join(f"{f'fast_{share.p:g}':>9}" for share in score.fast)
             yield text(" " * width + heads, "dim", "  ")
-        cells = "".join(f"{100 * share.share:>7.1f} %" for share in score.fast)
+        cells = "".join(numbers.share(share.share, 3).rjust(9) for share in score.fast)
         yield text(f"{score.impl:<{width}}{cells}", indent="  ")
         remarks = [f"{count} {status}" for status, count in score.counts.items()]
         if blind := score.fast[0].blind:

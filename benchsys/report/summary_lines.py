@@ -66,11 +66,11 @@ def at(block: Block, shapes: list[str], limit: int | None) -> str:
 
 
 def speedup(value: float | None, sign: str = "x") -> str:
-    return "none" if value is None else numbers.three_digits(value) + sign
+    return "none" if value is None else numbers.with_unit(value, sign)
 
 
 def interval(low: float | None, high: float | None) -> str:
-    return " to ".join(numbers.three_digits(end) for end in (low, high) if end is not None)
+    return " to ".join(speedup(end).removesuffix("x") for end in (low, high) if end is not None)
 
 
 def counted(cases: int, left_out: dict[str, int], blind: int = 0) -> str:

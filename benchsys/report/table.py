@@ -119,7 +119,7 @@ def _heading(point: list[Result], say_threads: bool) -> str:
     if case.device != CPU.name:
         words.append(f"on {case.device}")
     if samples := max(result.metrics.get("samples", 0) for result in point):
-        words.append(f"({samples:,.0f} samples)")
+        words.append(f"({numbers.with_unit(samples, 'count')} samples)")
     return " ".join(filter(None, words))
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from benchsys.kinds.registry import unit_of
 from benchsys.report import changes, numbers, wording
-from benchsys.report.changes import percent as percent
 from benchsys.spec.comparison import BASE, HEAD, Comparison, Row, Verdict
 from benchsys.spec.metrics import metric_name as metric_name
 from benchsys.spec.result import Run, Status
@@ -22,7 +21,11 @@ _WAYS = {
 
 
 def by_importance(comparison: Comparison) -> list[Row]:
-    return sorted(comparison.rows, key=lambda r: (WORDS.index(r.word), -abs((r.ratio or 1) - 1)))
+    return sorted(comparison.rows, key=importance)
+
+
+def importance(row: Row) -> tuple[int, float]:
+    return WORDS.index(row.word), -row.size
 
 
 def tally(comparison: Comparison) -> str:

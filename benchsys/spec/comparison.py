@@ -1,5 +1,6 @@
 """What comparing two revisions found: the record that feeds the store and every report."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -59,6 +60,11 @@ class Row:
         result = self.head or self.base
         assert result is not None
         return result
+
+    @property
+    def size(self) -> float:
+        """Halving is as large as doubling, and what has no ratio, like a rise from 0, is larger."""
+        return max(self.ratio, 1 / self.ratio) if self.ratio and self.ratio > 0 else math.inf
 
     @property
     def skipped(self) -> bool:

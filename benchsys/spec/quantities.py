@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 _PREFIXES = ("", "k", "M", "G", "T", "P", "E")
@@ -42,7 +42,7 @@ def _scales(unit: str) -> dict[Scale, float]:
     return {Scale("" if unit in _UNITLESS else unit, 1.0): 0.0}
 
 
-def scale(value: float, unit: str, digits: int = 3) -> Scale:
+def _scale(value: float, unit: str, digits: int = 3) -> Scale:
     """The multiple of the unit that suits the value. 999.6 ms rounds to 1 s, so it is in s."""
     scales = _scales(unit)
     chosen, *larger = scales
@@ -55,6 +55,11 @@ def scale(value: float, unit: str, digits: int = 3) -> Scale:
     return chosen
 
 
+def common_scale(values: Collection[float], unit: str) -> Scale:
+    """For an axis: that of the middle value."""
+    return _scale(sorted(values, key=abs)[len(values) // 2] if values else 1.0, unit)
+
+
 def with_unit(value: float, unit: str, digits: int | None = None) -> str:
     """To so many significant digits: three, or four of a score.
 
@@ -63,15 +68,16 @@ def with_unit(value: float, unit: str, digits: int | None = None) -> str:
     if math.isnan(value):
         return "NaN"
     digits = digits or (4 if unit in ("", "fraction", "%") else 3)
-    name, size = scale(value, unit, digits)
+    name, size = _scale(value, unit, digits)
     shown = value / size
-    if name == "%" and (not shown or 0.1 <= abs(shown) < 1e6):
-        number = f"{shown:z,.{max(digits - 2, 0)}f}"
+    places = max(digits - 2, 0)  # of a percentage, so that a column of them lines up
+    if name == "%" and (not shown or 10 ** (1 - places) <= abs(shown) < _LARGE):
+        number = f"{shown:z,.{places}f}"
     elif unit == "count" and value % 1 == 0 and abs(value) < _LARGE:
         number = f"{value:z,.0f}"
     else:
         scaled = len(_scales(unit)) > 1 or name in ("%", "x", "×")
-        zeros = name == "1/s" or (scaled and name != "B")
+        zeros = name == "1/s" or (scaled and name not in ("B", "%"))
         number = _number(shown, digits, zeros, {} if scaled else _SHORT)
     return number + _ATTACHED.get(name, f" {name}")
 

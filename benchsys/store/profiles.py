@@ -40,7 +40,7 @@ def save(connection: Connection, project: str, rows: Sequence[Row]) -> None:
     """The largest slowdowns' traces first, and of a row both or neither."""
     traced = [(row, row.explanation.traces) for row in rows if row.explanation]
     kept, room = list[dict[str, Any]](), PER_COMPARISON
-    for row, traces in sorted(traced, key=lambda pair: -(pair[0].ratio or 0)):
+    for row, traces in sorted(traced, key=lambda pair: -pair[0].size):
         texts = {side: base64.b64encode(data).decode() for side, data in traces.items()}
         size = sum(map(len, texts.values()))
         if size <= room and all(len(data) <= TRACE_LIMIT for data in traces.values()):

@@ -91,7 +91,7 @@ class Bisector:
     def suspects_in(self, comparison: Comparison) -> list[Suspect]:
         """Its findings, the gravest first."""
         rows = [row for row in comparison.rows if row.fails(False) and not row.result.case.is_file]
-        rows.sort(key=lambda row: (row.verdict is not Verdict.BROKEN, -abs((row.ratio or 1) - 1)))
+        rows.sort(key=lambda row: (row.verdict is not Verdict.BROKEN, -row.size))
         return [
             Suspect(
                 self.remeasurer.key(row.result.case, row.result.hardware),

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar, cast
 
 from benchsys.devices import host
+from benchsys.spec.quantities import with_unit
 from benchsys.spec.result import Failure, Status
 from benchsys.spec.tracebacks import is_users
 from benchsys.worker import serving
@@ -230,7 +231,7 @@ class Child(Generic[S_co]):
         if starving or used > (self._slot.settings.memory_limit or math.inf):
             cause = "the node was running out" if starving else "that is over the memory_limit"
             raise self._failure(
-                Status.CRASH, f"out of memory: it took {used / 1e9:.1f} GB; {cause}"
+                Status.CRASH, f"out of memory: it took {with_unit(used, 'B')}; {cause}"
             )
         if not timed and self._slot.overdue:
             self._signal(signal.SIGSTOP)

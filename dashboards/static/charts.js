@@ -3,7 +3,6 @@
 
 const SYMBOLS = ["circle", "square", "triangle-up", "diamond", "cross", "star", "hexagon", "bowtie"];
 const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
-const SCALES = { s: [[1, "s"], [1e-3, "ms"], [1e-6, "us"], [1e-9, "ns"]], B: [[1e9, "GB"], [1e6, "MB"], [1e3, "kB"], [1, "B"]] };
 const CONFIG = { displayModeBar: false, responsive: true, showTips: false, doubleClick: "autosize" };
 const MARKERS_UP_TO = 120;  // points; beyond that they hide the line
 const LABELS_UP_TO = 8;
@@ -38,14 +37,6 @@ function frame(xaxis, yaxis, more) {
     yaxis: { ...axis, fixedrange: true, ...yaxis },
     ...more,
   };
-}
-
-/** The size of the axis's unit, and its name. */
-function unitOf(series) {
-  const values = series.points.map((point) => point.value).filter((value) => value !== null).sort((a, b) => a - b);
-  const middle = values[values.length >> 1] ?? 1;
-  const scales = SCALES[series.unit] ?? [[1, ["ratio", "fraction", "count"].includes(series.unit) ? "" : series.unit]];
-  return scales.find(([size]) => middle >= size) ?? scales.at(-1);
 }
 
 function historyTraces(data, place, size) {
@@ -90,8 +81,8 @@ function historyTraces(data, place, size) {
   return traces.concat(sides.map((side) => ({
     x: [data.runs.length - 1 + Math.max(1, data.runs.length / 40)],
     y: [data.comparison[side] / size],
-    mode: "markers", showlegend: false, hoverinfo: "text+y",
-    hovertext: side === "head" ? plain(data.comparison.name) : "its base",
+    mode: "markers", showlegend: false, hoverinfo: "text",
+    hovertext: `<b>${plain(data.compared[side])}</b> ${side === "head" ? plain(data.comparison.name) : "its base"}`,
     marker: { symbol: side === "head" ? "diamond" : "diamond-open", size: 12, color: colour("extra") },
   })));
 }
@@ -106,7 +97,7 @@ function historyMarks(data, place) {
   const changes = data.changes.map((change) => ({
     run: change.run, dash: "dash", color: colour(change.kind === "node" ? "muted" : "warn"), y: 1,
     sign: change.after > change.before ? "▲" : "▼",
-    text: change.size + (change.kind === "step" ? "" : ` ${change.kind}`),
+    text: change.size + (change.way && `, ${change.way}`) + (change.kind === "step" ? "" : ` ${change.kind}`),
   }));
   const marks = [changes, upgrades].flatMap((kind) =>
     kind.filter((mark) => place.has(mark.run)).map((mark, _, all) => ({ ...mark, x: place.get(mark.run) - 0.5, crowded: all.length > LABELS_UP_TO })));
@@ -145,7 +136,7 @@ function describeRun(data, run) {
 
 function historyChart(figure, plot, data) {
   const place = new Map(data.runs.map((run, x) => [run.id, x]));
-  const [size, unit] = unitOf(data.series[0]);
+  const [unit, size] = data.scales[0];
   const last = data.runs.length - 1;
   let selected = place.get(data.run) ?? last;
 
@@ -222,7 +213,6 @@ function historyChart(figure, plot, data) {
 }
 
 function frontierChart(figure, plot, data) {
-  const percent = data.percent;
   function draw() {
     const colours = colour("lines").split(" ");
     const traces = [...Map.groupBy(data.points, (point) => point.name)].map(([name, points], n) => ({
@@ -231,15 +221,15 @@ function frontierChart(figure, plot, data) {
       name: plain(shortened(name, 40)),
       mode: "markers",
       marker: { size: 13, color: colours[n % colours.length], symbol: SYMBOLS[n % SYMBOLS.length], line: { color: colour("card"), width: 1 } },
-      hoverinfo: "text+x+y",
-      hovertext: points.map((point) => plain(`${name} ${point.detail}: ${point.status}`)),
+      hoverinfo: "text",
+      hovertext: points.map((point) => `${plain(`${name} ${point.detail}: ${point.status}`)}<br>${plain(point.text)}`),
     }));
     const scores = data.points.map((point) => point.score);
     const [low, high] = [Math.min(...scores), Math.max(...scores)];
     const margin = Math.max((high - low) / 4, Math.abs(high) / 200, 1e-9);
     const layout = frame(
-      { title: { text: plain(data.rate), standoff: 8 }, rangemode: "tozero", hoverformat: ",.0f", fixedrange: true },
-      { title: { text: plain(shortened(data.score, 40)), standoff: 12 }, tickformat: percent ? ".1%" : "", hoverformat: percent ? ".2%" : ".4g", range: [low - margin, high + margin] },
+      { title: { text: plain(data.rate), standoff: 8 }, rangemode: "tozero", fixedrange: true },
+      { title: { text: plain(shortened(data.score, 40)), standoff: 12 }, tickformat: data.percent ? "~%" : "", range: [low - margin, high + margin] },
       { showlegend: true, margin: { l: 76, r: 24, t: 8, b: 52 } },
     );
     Object.assign(layout.legend, { y: 1.02, yanchor: "bottom" });

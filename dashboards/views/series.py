@@ -7,9 +7,10 @@ from typing import Any
 from flask import Response, request
 
 from benchsys.errors import NotStoredError, UsageError
-from benchsys.report import numbers, verdicts
+from benchsys.report import changes, numbers, verdicts
 from benchsys.report.documents import case_fields
 from benchsys.report.wording import LIBRARIES
+from benchsys.spec.quantities import common_scale
 from benchsys.store.browse import comparisons, nodes, runs
 from benchsys.store.browse import series as stored
 from benchsys.store.browse.series import Point, Series, Stretch
@@ -81,7 +82,7 @@ def series(number: int) -> Response:
             series_fields(line) | {"points": list(map(point_fields, points))}
             for line, points in zip(lines, histories, strict=True)
         ],
-        "changes": [_mark_fields(mark) for mark in stored.marks(database, one)],
+        "changes": [_mark_fields(mark, one) for mark in stored.marks(database, one)],
         "versions": list(_upgrades(histories[0], environments)),
         "alerts": [{"id": n, "state": s} for n, s in stored.alert_states(database, one).items()],
         "comparison": _compared(one, query.number("comparison")),
@@ -114,9 +115,10 @@ def _stop_fields(stop: runs.Stop) -> dict[str, Any]:
     }
 
 
-def _mark_fields(mark: stored.Mark) -> dict[str, Any]:
-    size = verdicts.percent(mark.after / mark.before) if mark.before else "from 0"
-    levels = {"before": mark.before, "after": mark.after, "size": size}
+def _mark_fields(mark: stored.Mark, one: Series) -> dict[str, Any]:
+    way = "" if mark.kind == "node" else changes.way_of(mark.before, mark.after, one.direction)
+    size = changes.worded(mark.before, mark.after, one.unit, way).size
+    levels = {"before": mark.before, "after": mark.after, "size": size, "way": way}
     return {"run": mark.run_id, "kind": mark.kind, **levels, "alert": mark.alert_id}
 
 
@@ -163,4 +165,11 @@ def _chart(
         for line in lines
     ]
     labels = [name or line.benchmark.case.job for name, line in zip(names, lines, strict=True)]
-    return document | {"texts": texts, "names": labels, "results": site.link("result", number=0)}
+    scales = [
+        common_scale([point.value for point in points if point.value is not None], line.unit)
+        for line, points in zip(lines, histories, strict=True)
+    ]
+    sides = {side: (document["comparison"] or {}).get(side) for side in ("base", "head")}
+    compared = {side: numbers.with_unit(n, unit) for side, n in sides.items() if n is not None}
+    shown = {"texts": texts, "names": labels, "scales": scales, "compared": compared}
+    return document | shown | {"results": site.link("result", number=0)}

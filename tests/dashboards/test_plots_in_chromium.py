@@ -72,7 +72,7 @@ def test_a_report_holds_its_plots_without_the_chart_script(stored, browser, tmp_
     with contextlib.closing(visitor.context):
         page = visitor.open("")
         expect(page.locator(".drawing svg")).to_have_count(3)
-        title = page.locator(".drawing text", has_text="time (µs)")
+        title = page.locator(".drawing text", has_text="time (us)")
         expect(title).to_have_css("fill", "rgb(229, 233, 240)")
         assert_sound(visitor)
 

@@ -32,7 +32,7 @@ def test_a_grid_gives_a_line_for_each_implementation_and_a_plot_for_each_other_v
     ]
     first = found[0]
     assert (first.x.title, first.x.log, first.y.log) == ("cols", True, True)
-    assert first.y.title == "time (µs), lower is better"
+    assert first.y.title == "time (us), lower is better"
     stock, mine = first.lines
     assert (stock.name, mine.name, [p.x for p in mine.points]) == (
         "stock",
@@ -59,7 +59,7 @@ def test_a_case_that_is_not_right_has_no_point_even_with_a_time(status):
 
 def test_throughput_takes_its_interval_from_the_time():
     results = [with_metric(r, "gflops", 1e-6 / r.metrics["seconds"]) for r in softmax()]
-    for own, title in ((results, "throughput (GFLOP/s)"), (softmax(), "calls (1/s)")):
+    for own, title in ((results, "throughput (MFLOP/s)"), (softmax(), "calls (1/s)")):
         plot = plots(own, metric="throughput")[0]
         point, (low, high) = plot.lines[0].points[0], own[0].intervals["seconds"]
         assert plot.y.title == f"{title}, higher is better"

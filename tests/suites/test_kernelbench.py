@@ -153,4 +153,4 @@ def test_cheats_and_broken_files_do_not_score(project):
     assert {name: [x["share"] for x in row["fast"]] for name, row in scores.items()} == {
         name: [0.5 * (name == "honest"), 0] for name in candidates
     }
-    assert "100.0 %" in cli.cli("score", "-k", "Chain").out
+    assert "100.0%" in cli.cli("score", "-k", "Chain").out

@@ -6,6 +6,7 @@ from benchsys.check.large import LargeReferences
 from benchsys.check.problem import Problem
 from benchsys.check.references import References
 from benchsys.errors import SkipError
+from benchsys.spec.quantities import with_unit
 
 _ORACLE_BYTES_PER_ELEMENT = 100  # a dozen float64 tensors the size of the inputs
 _COPIES_PER_PROCESS = 5  # the probe, its copy, the output, the cotangent and the gradient
@@ -28,5 +29,5 @@ def for_whole_oracle(problem: Problem) -> int:
 def _require(needed: int, available: int) -> None:
     if needed > available:
         raise SkipError(
-            f"needs about {needed / 1e9:,.0f} GB of memory; {available / 1e9:.0f} are free"
+            f"needs about {with_unit(needed, 'B')} of memory; {with_unit(available, 'B')} are free"
         )

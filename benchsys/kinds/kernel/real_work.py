@@ -14,6 +14,7 @@ from torch import Tensor
 from benchsys.kinds.kernel.new_values import NewValues, plain_copy, snapshot
 from benchsys.measure.clocks import Clock
 from benchsys.measure.timer import Block
+from benchsys.spec.quantities import with_unit
 
 _SUSPECT_TRIES = 11  # if noise makes 15 % of honest tries suspect, a few cases in a million fail
 _RATIO = 2.0
@@ -188,4 +189,4 @@ def _running(thread: Path) -> bool:
 
 
 def _shown(seconds: float) -> str:
-    return f"{seconds * 1e6:,.0f} us" if seconds < 0.01 else f"{seconds * 1e3:,.0f} ms"
+    return with_unit(seconds, "s")

@@ -14,6 +14,7 @@ from benchsys.check.problem import Problem
 from benchsys.kinds.kernel import libraries
 from benchsys.kinds.kernel.file_reads import FileReads, content_digest
 from benchsys.kinds.kernel.oracle_digest import OracleDigest, UnknownDependencyError
+from benchsys.spec.quantities import with_unit
 
 _MANIFEST = "manifest.json"
 _MOST_ENTRIES = 2000
@@ -46,7 +47,7 @@ class ReferenceCache:
             return f"not cached: the oracle reads files, and {others[0]} may read more unseen"
         size = sum(file.stat().st_size for file in folder.iterdir())
         if size > self.limit / 4:
-            return f"not cached: {size / 1e9:.2f} GB is over a quarter of the cache"
+            return f"not cached: {with_unit(size, 'B')} is over a quarter of the cache"
         try:
             self._store(entry, folder, reads.digests, size)
         except OSError as error:  # a full or read-only disk, or another process was first

@@ -9,26 +9,11 @@ from benchsys.report.plots.description import Axis
 
 _LOG_FROM = 10  # the largest value over the smallest
 _MOST_TICKS, _MOST_NAMES, _NAME_LENGTH = 8, 16, 22
-_SCALES = {
-    "s": {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1.0},
-    "B": {"B": 1.0, "kB": 1e3, "MB": 1e6, "GB": 1e9},
-    "B/s": {"B/s": 1.0, "kB/s": 1e3, "MB/s": 1e6, "GB/s": 1e9},
-}
-_UNITLESS = "", "count", "ratio"
 
 
 def one_line(text: str, length: int = 200) -> str:
     text = " ".join(numbers.printable(text).split())
     return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"
-
-
-def scaled_unit(unit: str, values: Collection[float]) -> tuple[str, float]:
-    """The unit that suits the middle value, and its size."""
-    if unit == "fraction":
-        return "%", 0.01
-    middle = abs(sorted(values)[len(values) // 2]) if values else 1.0
-    scales = list(_SCALES.get(unit, {"" if unit in _UNITLESS else unit: 1.0}).items())
-    return next((scale for scale in reversed(scales) if middle >= scale[1]), scales[0])
 
 
 def measured(title: str, values: Collection[float], scale: str = "", zero: bool = True) -> Axis:
@@ -90,4 +75,4 @@ def _log_ticks(low: float, high: float) -> list[tuple[float, str]]:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if value == round(value) and abs(value) < 1e9 else f"{value:.6g}"
+    return numbers.with_unit(value, "count", 6)

@@ -8,6 +8,7 @@ from benchsys.report.plots.description import Axis, Choice, Gap, Kind, Line, Plo
 from benchsys.report.plots.metrics import Metric
 from benchsys.report.plots.variables import Entry, Value, word
 from benchsys.spec.metrics import Direction, MetricSpec
+from benchsys.spec.quantities import common_scale
 from benchsys.spec.result import Status
 
 _BETTER = {Direction.LOWER: "lower is better", Direction.HIGHER: "higher is better"}
@@ -57,7 +58,7 @@ def _plot(
 ) -> Plot:
     axis, places = _x_axis(entries, x, (" = " if len(x) == 1 else ", ").join(titles))
     values = [figures[0] for one in entries if (figures := metric.read(one.result))]
-    unit, size = axes.scaled_unit(metric.spec.unit, values)
+    unit, size = common_scale(values, metric.spec.unit)
 
     def where(one: Entry) -> str:
         return " ".join(f"{name}={word(one[name])}" for name in (*x, *tied))

@@ -11,8 +11,10 @@ from benchsys.report import numbers
 from benchsys.report.plots import axes, metrics, variables
 from benchsys.report.plots.description import Choice, Kind, Line, Plot, Point, Style
 from benchsys.report.plots.variables import Entry
+from benchsys.report.roofline import share
 from benchsys.spec.case import describe
 from benchsys.spec.metrics import SECONDS
+from benchsys.spec.quantities import common_scale
 from benchsys.spec.result import Status
 from benchsys.spec.roofline import Place
 
@@ -51,18 +53,19 @@ def _series(entries: Sequence[Entry]) -> list[str]:
 
 def _plot(placed: Sequence[tuple[Entry, Place]], dtype: str, time: str, notes: list[str]) -> Plot:
     """`dtype` is that of the arithmetic, and empty if none is counted."""
-    unit, size = axes.scaled_unit("B", [place.bytes for _, place in placed])
+    unit, size = common_scale([place.bytes for _, place in placed], "B")
     points, limits = defaultdict(list), {}
     for (one, place), series in zip(placed, _series([one for one, _ in placed]), strict=True):
         x, work = (place.intensity, place.flops) if dtype else (place.bytes / size, place.bytes)
         rate, limit = work / _GIGA / place.seconds, work / _GIGA / place.limit_seconds
         times = one.result.intervals.get(time, (0.0, 0.0))
         low, high = (work / _GIGA / end if min(times) > 0 else None for end in times[::-1])
-        kind, name = "FLOP" if dtype else "B", axes.one_line(f"{one.impl}, {_where(one)}", 100)
-        text = f"{name}: {numbers.rate(rate, kind)}, {place.share:.0%} of the {place.bound} limit"
+        name = axes.one_line(f"{one.impl}, {_where(one)}", 100)
+        done, most = (numbers.with_unit(n, "GFLOP/s" if dtype else "GB/s") for n in (rate, limit))
+        text = f"{name}: {done}, {share(place)} of the {place.bound} limit"
         doubtful = place.flagged or one.result.status is Status.IMPRECISE
         points[series].append(Point(x, rate, low, high, text, one.result.id, doubtful))
-        limits[x, limit] = Point(x, limit, text=f"the limit: {numbers.rate(limit, kind)}")
+        limits[x, limit] = Point(x, limit, text=f"the limit: {most}")
     lines = [
         Line(axes.one_line(series, 40), colour, Style.DOTS, own)
         for colour, (series, own) in enumerate(points.items())
@@ -95,6 +98,6 @@ def _plot(placed: Sequence[tuple[Entry, Place]], dtype: str, time: str, notes: l
 def _roofs(peak: float, bandwidths: Sequence[float], ends: tuple[float, float]) -> Iterator[Line]:
     """The bandwidth depends on the cache that a call fits in: these are the best and the worst."""
     for slower, bandwidth in enumerate(dict.fromkeys((bandwidths[-1], bandwidths[0]))):
-        name = f"{numbers.rate(bandwidth, 'B')}, {numbers.rate(peak, 'FLOP')}"
+        name = f"{numbers.with_unit(bandwidth, 'GB/s')}, {numbers.with_unit(peak, 'GFLOP/s')}"
         corners = (ends[0], peak / bandwidth, ends[1])
         yield Line(name, slower, Style.ROOF, [Point(x, min(x * bandwidth, peak)) for x in corners])

@@ -87,7 +87,7 @@ def _plot(
         if figures := read(one.result):
             sure = len(figures) > 1 and not figures[1] <= 1 <= figures[2]
             shade = max(min(math.log(figures[0]) / _FULL_SHADE, 1.0), -1.0) * sure
-            value, *ends = (f"{numbers.three_digits(figure)}×" for figure in figures)
+            value, *ends = (numbers.with_unit(figure, "×") for figure in figures)
             imprecise, unsure = one.result.status is Status.IMPRECISE, unsure or not sure
             label = ("" if sure else "≈") + value + "!" * imprecise
             told = value + (f" ({' to '.join(ends)})" if ends else "") + ", imprecise" * imprecise

@@ -13,10 +13,9 @@ from benchsys.spec.alert import COSTS, Alert, Standing, State
 from benchsys.store import tables
 from benchsys.store.alerts import alerts_where, changes_where
 from benchsys.store.browse.paging import Page, Window
+from benchsys.store.browse.ratios import size_of
 from benchsys.store.database import Database
 from benchsys.store.tables import Change
-
-_UNBOUNDED = 1e300
 
 
 @dataclass(frozen=True)
@@ -39,9 +38,7 @@ def _gravity() -> Any:
     size = case(
         (status & (Change.details["status"].as_string() == "wrong"), 1.0),
         (status, 0.0),
-        (effect >= 1, effect),
-        (effect > 0, 1 / effect),
-        else_=_UNBOUNDED,
+        else_=size_of(effect),
     )
     keys = (live.label("live"), tier.label("tier"), size.label("size"))
     query = select(Change.id, Change.alert_id, *keys)

@@ -13,6 +13,7 @@ from benchsys.spec.result import Status
 from benchsys.store import reading, tables
 from benchsys.store.browse import runs
 from benchsys.store.browse.paging import Page, Window, ids_on_page
+from benchsys.store.browse.ratios import size_of
 from benchsys.store.browse.search import in_runs, matching
 from benchsys.store.comparisons import row_from
 from benchsys.store.database import Database
@@ -131,7 +132,7 @@ def rows(
     if text:
         query = query.join(tables.Result, tables.Result.id == _RESULT_ID).join(tables.Benchmark)
         query = query.where(*_matching(database, number, text))
-    size = func.abs(func.coalesce(verdict.ratio, 1) - 1)
+    size = size_of(verdict.ratio)
     ids, total = ids_on_page(database, query, window, rank, size.desc(), verdict.id)
     shown = verdict.id.in_(ids) if window.size else verdict.comparison_id == number
     found = _rows(database, shown)
