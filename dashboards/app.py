@@ -54,7 +54,8 @@ def create_app(served: site.Site, guard: Guard | None = None) -> Flask:
     app.extensions["benchsys"] = served
     app.config["MAX_CONTENT_LENGTH"] = 16 * MAX_NOTE  # a character takes up to 12 bytes in a form
     app.json.sort_keys = False  # type: ignore[attr-defined]
-    app.url_map.strict_slashes = False
+    # Werkzeug's own redirects name the address behind the proxy, which visitors cannot reach.
+    app.url_map.strict_slashes = app.url_map.merge_slashes = False
     pages = Blueprint("pages", __name__)
     for rule, view in _PAGES.items():
         pages.add_url_rule(rule, view_func=view)
@@ -64,6 +65,7 @@ def create_app(served: site.Site, guard: Guard | None = None) -> Flask:
     app.add_url_rule("/api/alerts", "alerts")
     app.add_url_rule(f"/api/runs/{_ID}/progress", view_func=runs.progress)
     app.add_url_rule(f"/alerts/{_ID}/triage", view_func=alerts.triage, methods=["POST"])
+    app.add_url_rule("/sign-out", view_func=guard.sign_out, methods=["POST"])
     for side in ("base", "head"):
         app.add_url_rule(
             f"/profiles/{_ID}/{side}", "trace", profiles.trace, defaults={"side": side}
@@ -124,7 +126,8 @@ def _teach(templates: jinja2.Environment, guard: Guard, served: site.Site) -> No
         "here": site.here,
         "commit_link": site.commit_link,
         "standalone": served.standalone,
-        "form_key": guard.form_key,
+        "form_key": guard.key,
+        "needs_token": guard.token is not None,
         "max_note": MAX_NOTE,
     }
 

@@ -4,9 +4,10 @@ import hmac
 import ipaddress
 import secrets
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urlsplit
 
-from flask import abort, redirect, request
+from flask import abort, redirect, request, url_for
 from werkzeug.wrappers import Response
 
 from benchsys.errors import UsageError
@@ -53,6 +54,8 @@ class Guard:
     token: str | None = None
     names: frozenset[str] = frozenset()
     """The host names that it answers to, besides loopback's."""
+    url: str = ""
+    """Where visitors find it, if that is known."""
     form_key: str = field(default_factory=secrets.token_urlsafe)
     """Every form carries it, and another site cannot read it."""
 
@@ -62,8 +65,18 @@ class Guard:
                 f"serving on {self.bound} needs a token, since other machines can reach it: set "
                 "BENCHSYS_TOKEN, for example to the output of `openssl rand -hex 16`"
             )
-        if self.token is not None and len(self.token) < _MIN_TOKEN:
+        if self.token is not None and not self.token.strip():
+            raise UsageError(
+                f"the token is empty: give BENCHSYS_TOKEN or --token at least {_MIN_TOKEN} "
+                "characters, or unset it to serve on loopback without one"
+            )
+        if self.token is not None and len(self.token.strip()) < _MIN_TOKEN:
             raise UsageError(f"the token must have at least {_MIN_TOKEN} characters")
+
+    @property
+    def key(self) -> str:
+        """With a token it outlasts a restart, and so does a form that is open in a browser."""
+        return _derived(self.token, "form") if self.token else self.form_key
 
     def admit(self) -> Response | None:
         self._check_host()
@@ -73,7 +86,9 @@ class Guard:
             if (given := request.form.get("token", request.args.get("token"))) is not None:
                 return self._sign_in(given, self.token)
             scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
-            known = _equal(request.cookies.get(_COOKIE, ""), _ticket(self.token))
+            # A dashboard under a shorter path of the same host has a cookie of the same name.
+            ticket = _derived(self.token, "signed in")
+            known = any(_equal(cookie, ticket) for cookie in request.cookies.getlist(_COOKIE))
             if not (known or (scheme.lower() == "bearer" and _equal(bearer, self.token))):
                 abort(401, "This dashboard needs its token.")
         if request.method not in ("GET", "HEAD", "OPTIONS") and request.url_rule:
@@ -97,21 +112,33 @@ class Guard:
             )
         if foreign:
             abort(403, "Another site sent this request.")
-        if not _equal(request.form.get("key", ""), self.form_key):
-            abort(403, "This form is out of date: go back, reload the page and send it again.")
+        if site != "same-origin" and not _equal(request.form.get("key", ""), self.key):
+            abort(403, "This form is out of date: reload the page and send it again.")
 
     def _sign_in(self, given: str, token: str) -> Response:
         if not _equal(given, token):
             abort(401, "That is not this dashboard's token.")
         rest = {name: value for name, value in request.args.items() if name != "token"}
-        response = redirect(query.address(rest), 303)
-        # Lax, so that a link in a pull request opens without signing in again.
-        response.set_cookie(_COOKIE, _ticket(token), _COOKIE_SECONDS, httponly=True, samesite="Lax")
+        is_form = request.url_rule and "GET" not in (request.url_rule.methods or ())
+        response = redirect(url_for("pages.home") if is_form else query.address(rest), 303)
+        ticket = _derived(token, "signed in")
+        response.set_cookie(_COOKIE, ticket, _COOKIE_SECONDS, **self._cookie_scope())
         return response
 
+    def sign_out(self) -> Response:
+        response = redirect(url_for("pages.home"), 303)
+        response.delete_cookie(_COOKIE, **self._cookie_scope())
+        return response
 
-def _ticket(token: str) -> str:
-    return hmac.new(token.encode(errors="replace"), b"signed in", "sha256").hexdigest()
+    def _cookie_scope(self) -> dict[str, Any]:
+        """Lax, so that a link in a pull request opens without signing in again."""
+        secure = request.headers.get("Origin", self.url).startswith("https://")
+        path = request.script_root or "/"
+        return {"path": path, "secure": secure, "httponly": True, "samesite": "Lax"}
+
+
+def _derived(token: str, purpose: str) -> str:
+    return hmac.new(token.encode(errors="replace"), purpose.encode(), "sha256").hexdigest()
 
 
 def with_headers(response: Response) -> Response:

@@ -1,8 +1,10 @@
 """Serving the app."""
 
 import logging
+import re
 import socket
 from collections.abc import Callable, Collection
+from urllib.parse import quote, unquote, urlsplit
 
 from waitress.server import create_server
 
@@ -14,11 +16,15 @@ from .site import Site
 
 
 def guard_for(host: str, token: str | None, names: Collection[str], address: str | None) -> Guard:
-    """`address` is where the settings say that the dashboard is."""
+    """`address` is where visitors find the dashboard."""
+    if address and not (host_of(address) and re.fullmatch(r"https?://[^\s?#]+", address)):
+        raise UsageError(
+            f"the dashboard's address must be like https://example.org/benchsys, not {address!r}"
+        )
     allowed = {host_of(name if "//" in name else f"//{name}") for name in (*names, address or "")}
     if not is_loopback(host):
         allowed.add(socket.gethostname().lower())
-    return Guard(host, token, frozenset(allowed - {""}))
+    return Guard(host, token, frozenset(allowed - {""}), address or "")
 
 
 def serve(site: Site, guard: Guard, port: int, announce: Callable[[str], None]) -> None:
@@ -36,7 +42,13 @@ def serve(site: Site, guard: Guard, port: int, announce: Callable[[str], None]) 
     app = create_app(site, guard)
     for name in app.jinja_env.list_templates():
         app.jinja_env.get_template(name)
-    server = create_server(app, sockets=[listener], ident="benchsys")
+    # Every link comes from Flask's `url_for` or from `query.address`, which both add this.
+    prefix = quote(unquote(urlsplit(guard.url).path)).rstrip("/")
+    server = create_server(
+        app, sockets=[listener], ident="benchsys", url_prefix=unquote(prefix, "latin-1")
+    )
     shown = socket.gethostname() if host in ("0.0.0.0", "::") else host
-    announce(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/")
+    announce(
+        f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}{prefix}/"
+    )
     server.run()

@@ -1,5 +1,6 @@
 """The dashboard, served or written to a file."""
 
+import os
 from pathlib import Path
 
 import click
@@ -38,14 +39,23 @@ from benchsys.errors import UsageError
     metavar="NAME",
     help="Answer to this host name too, as behind a proxy.",
 )
+@click.option(
+    "--url",
+    metavar="URL",
+    help="Where visitors find it, behind a proxy.  [default: the setting `dashboard`]",
+)
 @shared.db
-def serve(port: int, host: str, token: str | None, names: tuple[str, ...], db: str | None) -> None:
+def serve(
+    port: int, host: str, token: str | None, names: tuple[str, ...], url: str | None, db: str | None
+) -> None:
     """Serve the dashboard and its JSON API."""
     from benchsys.dashboards import server
     from benchsys.dashboards.site import Site
 
     project = project_here()
-    guard = server.guard_for(host, token, names, project.settings.dashboard)
+    if token is None:  # click takes an empty variable for one that is not set
+        token = os.environ.get("BENCHSYS_TOKEN")
+    guard = server.guard_for(host, token, names, url or project.settings.dashboard)
     database = database_for(project, db, create=True)
     server.serve(
         Site(database, project.settings),
