@@ -70,5 +70,5 @@ def worth_showing(comparison: Comparison) -> list[tuple[str, str]]:
         way = changes.way_beyond(mean.low, mean.high, Direction.LOWER)
         figures = changes.worded(way=way, ratio=mean.ratio, low=mean.low, high=mean.high)
         count = summary_lines.counted(mean.cases, mean.left_out)
-        shown.append((verdicts.metric_name(mean.metric) + where, f"{figures} over {count}"))
+        shown.append((verdicts.metric_name(mean.metric) + where, f"{figures}, over {count}"))
     return shown

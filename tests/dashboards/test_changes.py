@@ -49,7 +49,8 @@ def test_every_report_has_the_values_and_calls_them_worse(benchsys, project):
     with contextlib.closing(Database(".benchsys/results.db", project.root)) as database:
         client = client_for(database)
         for report in (benchsys.cli("alerts").out, digest, client.get("/").text):
-            assert [words for *_, words in HISTORIES.values() if words not in report] == []
+            flat = " ".join(report.split())
+            assert [words for *_, words in HISTORIES.values() if words not in flat] == []
         (score,) = client.get("/api/series?metric=score").json["series"]
         assert "-20.0%, worse" in client.get(f"/series/{score['id']}").text
     assert ": `memory` up from 0, worse, unconfirmed\n" in digest

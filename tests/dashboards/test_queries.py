@@ -100,7 +100,8 @@ def test_alerts_are_ranked_as_in_python(store):
 
 
 def test_comparisons_are_counted_and_ordered_as_in_python(store):
-    kinds = itertools.product(Verdict, ("", "a reason"), (Status.PASS, Status.SKIPPED), (0.5, 1.2))
+    ratios = [1.6, 0.5, None]
+    kinds = itertools.product(Verdict, ("", "a reason"), (Status.PASS, Status.SKIPPED), ratios)
     rows = [
         Row(None, result(status, params={"n": n}), verdict, ratio=ratio, excuse=excuse)
         for n, (verdict, excuse, status, ratio) in enumerate(kinds)
@@ -119,6 +120,7 @@ def test_comparisons_are_counted_and_ordered_as_in_python(store):
         page = excerpts.rows(store, whole.id, verdicts.WORDS, "", Window())
         expected = verdicts.by_importance(whole)
         assert [row.head.id for _, row in page.items] == [row.head.id for row in expected]
+        assert list(dict.fromkeys(row.ratio for row in expected)) == [None, 0.5, 1.6]
 
 
 def test_pages_of_a_run_keep_jobs_together_and_lose_nothing(store):

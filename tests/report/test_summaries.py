@@ -126,7 +126,7 @@ def test_a_comparison_averages_every_time_and_nothing_else(store_project):
     (mean,) = mean_changes(found := comparison(*rows))
     assert (mean.ratio, mean.cases) == (pytest.approx(1.1), 2)
     assert mean.left_out == {"broken": 2, "new": 1}
-    figures = "+10.0% (+9.6% to +10.4%), worse over 2 of 5 cases; 2 broken, 1 new"
+    figures = "+10.0% (+9.6% to +10.4%), worse, over 2 of 5 cases; 2 broken, 1 new"
     assert f"geometric mean, time: {figures}" in map(str, views.lines(found, False))
     assert f"Geometric mean, `time`: {figures}" in comment(found, "b", 65_536, None, "x")
     with store_project.store() as database:
