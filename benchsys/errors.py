@@ -32,6 +32,10 @@ class NotStoredError(UsageError):
     """The store, the run or the result that was named does not exist."""
 
 
+class OutdatedError(UsageError):
+    """What the user acted on has changed since they saw it."""
+
+
 class UnfinishedError(BenchsysError):
     """The command was sound but could not finish."""
 

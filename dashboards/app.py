@@ -10,11 +10,20 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from flask import Blueprint, Flask, Response, jsonify, make_response, render_template, send_file
+from flask import (
+    Blueprint,
+    Flask,
+    Response,
+    jsonify,
+    make_response,
+    render_template,
+    request,
+    send_file,
+)
 from werkzeug.exceptions import HTTPException
 from werkzeug.http import HTTP_STATUS_CODES
 
-from benchsys.errors import BenchsysError, NotStoredError, UsageError
+from benchsys.errors import BenchsysError, NotStoredError, OutdatedError, UsageError
 from benchsys.kinds.registry import unit_of
 from benchsys.report import alerts as alert_words
 from benchsys.report import causes, changes, numbers, roofline, summary_lines, verdicts, wording
@@ -25,7 +34,7 @@ from benchsys.store.reading import LARGEST_ID
 
 from . import site, sketches
 from .guard import Guard, with_headers
-from .views import alerts, comparisons, diffs, nodes, plots, profiles, runs, series
+from .views import alerts, comparisons, diffs, nodes, plots, profiles, runs, series, triage
 
 _ID = f"<int(max={LARGEST_ID}):number>"
 _PAGES: dict[str, Any] = {
@@ -42,6 +51,8 @@ _PAGES: dict[str, Any] = {
     "/diff": diffs.diff,
     "/nodes": nodes.node_list,
 }
+_STATUSES = {NotStoredError: 404, OutdatedError: 409, UsageError: 400, BenchsysError: 503}
+_MAX_FORM = 16 * MAX_NOTE  # a character takes up to 12 bytes in a form
 _YEAR = 365 * 86_400
 
 
@@ -52,7 +63,7 @@ def plotly_file() -> Path:
 def create_app(served: site.Site, guard: Guard | None = None) -> Flask:
     app, guard = Flask(__name__), guard or Guard()
     app.extensions["benchsys"] = served
-    app.config["MAX_CONTENT_LENGTH"] = 16 * MAX_NOTE  # a character takes up to 12 bytes in a form
+    app.config["MAX_CONTENT_LENGTH"] = _MAX_FORM
     app.json.sort_keys = False  # type: ignore[attr-defined]
     # Werkzeug's own redirects name the address behind the proxy, which visitors cannot reach.
     app.url_map.strict_slashes = app.url_map.merge_slashes = False
@@ -64,7 +75,7 @@ def create_app(served: site.Site, guard: Guard | None = None) -> Flask:
     app.add_url_rule("/alerts", "alerts", alerts.home)
     app.add_url_rule("/api/alerts", "alerts")
     app.add_url_rule(f"/api/runs/{_ID}/progress", view_func=runs.progress)
-    app.add_url_rule(f"/alerts/{_ID}/triage", view_func=alerts.triage, methods=["POST"])
+    app.add_url_rule(f"/alerts/{_ID}/triage", view_func=triage.triage, methods=["POST"])
     app.add_url_rule("/sign-out", view_func=guard.sign_out, methods=["POST"])
     for side in ("base", "head"):
         app.add_url_rule(
@@ -85,14 +96,15 @@ def _refusal(error: Exception) -> Response:
         code, message = error.code or 500, error.description or ""
         headers = [pair for pair in error.get_headers() if pair[0] != "Content-Type"]
     else:
-        code = 404 if isinstance(error, NotStoredError) else 400
-        code = code if isinstance(error, UsageError) else 503
+        code = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
         message, headers = f"{str(error)[:1].upper()}{str(error)[1:]}.", []
     if code == 401:
         headers.append(("WWW-Authenticate", "Bearer"))
     if site.wants_json():
         return make_response(jsonify(schema_version=SCHEMA_VERSION, error=message), code, headers)
-    page = render_template("error.html", code=code, name=HTTP_STATUS_CODES[code], message=message)
+    note = request.form.get("note") if (request.content_length or 0) <= _MAX_FORM else None
+    name = HTTP_STATUS_CODES[code]
+    page = render_template("error.html", code=code, name=name, message=message, note=note)
     return make_response(page, code, headers)
 
 

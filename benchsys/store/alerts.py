@@ -43,14 +43,18 @@ def triage(
     database: Database, project: str, ids: Collection[int], state: State | None, note: str | None
 ) -> list[Alert]:
     """Set a state, add a note, or both: on all of the alerts, or on none."""
+    note = checked_note(note)
+    with editing(database, project, ids) as editor:
+        return [editor.put(triaged(alert, state, note)) for alert in list(editor.alerts.values())]
+
+
+def checked_note(note: str | None) -> str | None:
     if note and (len(note) > MAX_NOTE or "\0" in note or not note.encode(errors="ignore")):
         raise UsageError(f"a note is text of at most {MAX_NOTE:,} characters")
-    note = note and note.encode(errors="replace").decode()
-    with editing(database, project, ids) as editor:
-        return [editor.put(_triaged(alert, state, note)) for alert in list(editor.alerts.values())]
+    return note and note.encode(errors="replace").decode()
 
 
-def _triaged(alert: Alert, state: State | None, note: str | None) -> Alert:
+def triaged(alert: Alert, state: State | None, note: str | None) -> Alert:
     if state is not State.OPEN:
         return alert.moved_to(state, note)
     if not alert.live_changes:  # reopened by hand, so it is measured again

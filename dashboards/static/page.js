@@ -22,6 +22,14 @@ function keepOpenRows() {
   }
 }
 
+/** A typed note stays in the tab until the server has stored it. */
+function keepDraft(form) {
+  const key = `note ${form.dataset.draft}`;
+  if (sessionStorage.getItem(key)?.trim() === form.dataset.stored) sessionStorage.removeItem(key);
+  form.note.value ||= sessionStorage.getItem(key) ?? "";
+  form.note.addEventListener("input", () => sessionStorage.setItem(key, form.note.value));
+}
+
 async function copy(button) {
   const code = button.previousElementSibling;
   try {
@@ -66,3 +74,5 @@ document.addEventListener("keydown", (event) => {
   }
   if (event.key === "Escape") document.querySelector("details.menu[open]")?.removeAttribute("open");
 });
+
+for (const form of document.querySelectorAll("form[data-draft]")) keepDraft(form);

@@ -1,16 +1,13 @@
-"""The home page, an alert in full, and triage."""
+"""The home page, and an alert in full."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from flask import Response, g, redirect, request
-from werkzeug.wrappers import Response as Redirection
+from flask import Response, g
 
-from benchsys.errors import UsageError
 from benchsys.report import alerts as words
 from benchsys.spec.alert import Change, State
-from benchsys.store import alerts as stored_alerts
 from benchsys.store import reading
 from benchsys.store.browse import alerts, runs, series
 from benchsys.store.browse.series import Point, Stretch
@@ -25,14 +22,7 @@ FILTERS = {
     "closed": (State.FIXED, State.NOT_REPRODUCED),
     "all": tuple(State),
 }
-_ACTIONS = {
-    "acknowledge": State.ACKNOWLEDGED,
-    "ignore": State.IGNORED,
-    "fix": State.FIXED,
-    "reopen": State.OPEN,
-    "note": None,
-}
-_ALERTS_PER_PAGE, _CHANGES_PER_CARD, _CHANGES_PER_PAGE = 20, 3, 30
+ALERTS_PER_PAGE, _CHANGES_PER_CARD, _CHANGES_PER_PAGE = 20, 3, 30
 _POINTS, _RUNS_AFTER = 50, 20
 
 
@@ -73,8 +63,10 @@ def _fields(summary: alerts.Summary, lead: Charted) -> dict[str, Any]:
 def home() -> Response:
     database, project = site.database(), site.enter()
     shown = query.choice("state", FILTERS) or "open"
-    window = query.window(_ALERTS_PER_PAGE)
-    page = alerts.listed(database, project, FILTERS[shown], window, _CHANGES_PER_CARD)
+    window = query.window(ALERTS_PER_PAGE)
+    # An alert that was just triaged keeps its place, or the next would move under the pointer.
+    done = query.number("done")
+    page = alerts.listed(database, project, FILTERS[shown], window, _CHANGES_PER_CARD, done)
     cards = list(zip(page.items, _charted([s.alert.ranked[0] for s in page.items]), strict=True))
     states = alerts.counts(database, project)
     sweep = runs.latest_sweep(database, project)
@@ -118,23 +110,3 @@ def alert(number: int) -> Response:
         changes=changes,
         state_word=_state_word,
     )
-
-
-def triage(number: int) -> Redirection:
-    project = site.enter(alerts.owner(site.database(), number))
-    action = request.form.get("action", "")
-    note = request.form.get("note", "").replace("\r\n", "\n").strip()
-    if action not in _ACTIONS:
-        raise UsageError(f"the action must be one of {', '.join(_ACTIONS)}")
-    if action == "note" and not note:
-        raise UsageError("the note is empty")
-    shown = query.choice("state", FILTERS)
-    stored_alerts.triage(site.database(), project, [number], _ACTIONS[action], note or None)
-    if not shown:
-        return redirect(site.link("alert", number=number) or "", 303)
-    # Back to the list, which the alert may have left: its page may then be gone too.
-    states = alerts.counts(site.database(), project)
-    left = sum(states[state] for state in FILTERS[shown])
-    page = min(query.number("page") or 1, 1 + max(left - 1, 0) // _ALERTS_PER_PAGE)
-    place = {"state": None if shown == "open" else shown, "page": None if page == 1 else page}
-    return redirect(site.link("home", **place, _anchor=f"alert-{number}") or "", 303)

@@ -60,7 +60,7 @@ def test_triage_by_keyboard_persists(world, visitor):
     expect(visitor.open("/alerts/1").locator(".note")).to_have_text(MARKUP)
 
     visitor.open("/").locator("#alert-1").get_by_role("button", name="Ignore").click()
-    expect(card).to_have_count(0)
+    expect(card.get_by_role("status")).to_contain_text("Alert 1 is now ignored.")
     page.get_by_role("link", name="Ignored").click()
     expect(card).to_be_visible()
     (alert,) = world.store_project.json(

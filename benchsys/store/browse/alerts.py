@@ -60,12 +60,16 @@ def counts(database: Database, project: str) -> Counter[str]:
 
 
 def listed(
-    database: Database, project: str, states: Collection[State], window: Window, changes: int
+    database: Database,
+    project: str,
+    states: Collection[State],
+    window: Window,
+    changes: int,
+    also: int | None = None,
 ) -> Page[Summary]:
-    """The gravest first, each with so many changes."""
-    own = select(tables.Alert.id).where(
-        tables.Alert.project == project, tables.Alert.state.in_(states)
-    )
+    """The gravest first, each with so many changes. The alert `also` is listed in any state."""
+    wanted = tables.Alert.state.in_(states) | (tables.Alert.id == also)
+    own = select(tables.Alert.id).where(tables.Alert.project == project, wanted)
     every = _gravity().where(Change.alert_id.in_(own)).subquery()
     keys = (every.c.live.desc(), every.c.tier.desc(), every.c.size.desc(), every.c.id)
     place = func.row_number().over(partition_by=every.c.alert_id, order_by=keys)
