@@ -11,7 +11,15 @@ from benchsys.kinds.registry import KINDS, unit_of
 from benchsys.report import changes, numbers, wording
 from benchsys.report.columns import Column, columns_for, of_job, own_scores, title
 from benchsys.spec.case import describe
-from benchsys.spec.metrics import COLD, GRAPH_BREAKS, RECOMPILATIONS, SECONDS, SPEEDUP, WARM
+from benchsys.spec.metrics import (
+    COLD,
+    END_TO_END,
+    GRAPH_BREAKS,
+    RECOMPILATIONS,
+    SECONDS,
+    SPEEDUP,
+    WARM,
+)
 from benchsys.spec.result import Result
 
 _COMPILATION = COLD, WARM, GRAPH_BREAKS, RECOMPILATIONS
@@ -87,6 +95,21 @@ def cell(result: Result, backward: bool = False) -> Cell:
     return Cell(factor, time, trend, tint, interval)
 
 
+def costs_of(result: Result, backward: bool = False) -> list[str]:
+    """What a pass has beside its time: rates, memory, other times, and the job's own metrics."""
+    found, own = [], dict(result.case.directions)
+    for name, value in result.metrics.items() if result.status.timed else ():
+        unit, short = unit_of(result, name), name.removeprefix("backward_")
+        if backward != (name != short and name not in own):
+            continue
+        if unit.endswith(("B/s", "FLOP/s")) and name not in own:
+            found.append(numbers.with_unit(value, unit))
+        elif name in own or unit in ("B", "1/s") or short == END_TO_END:
+            label = title(short if backward else name).removesuffix("/s")
+            found.append(f"{label} {numbers.with_unit(value, unit)}")
+    return found
+
+
 @dataclass(frozen=True)
 class Scores:
     """The results of a job that is scored."""
@@ -115,7 +138,9 @@ def scored(results: Sequence[Result]) -> list[Scores]:
         for result in sorted(own, key=_order):
             threads = numbers.plural(result.case.threads, "thread")
             points[", ".join(filter(None, [describe(result.case.params), threads]))].append(result)
-        more = [SECONDS, *KINDS[own[0].case.kind].columns(timed=False)]
+        kind = KINDS[own[0].case.kind]
+        rates = [name for name, spec in kind.metrics.items() if spec.unit == "1/s"]
+        more = [SECONDS, *kind.columns(timed=False), *rates]
         scores, costs = of_job(own, timed=True, margins=False, more=more)
         chart = _frontier(points, scores, costs)
         apart = scores and costs and len(scores) + len(costs) > _MOST_COLUMNS

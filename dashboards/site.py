@@ -67,7 +67,7 @@ def link(view: str, **values: Any) -> str | None:
 
 def here(**changes: Any) -> str:
     """This page with other parameters. Lists start again, unless their page is given."""
-    kept = {k: v for k, v in request.args.items() if k not in ("page", "failures", "open")}
+    kept = {k: v for k, v in request.args.items() if k not in ("page", "failures", "skips", "open")}
     values = {name: value for name, value in (kept | changes).items() if value not in (None, "")}
     return query.address(values)
 

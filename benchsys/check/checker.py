@@ -77,6 +77,8 @@ class Checker:
         elif self.candidate.in_place and not session.wrote_state:
             self._notes.append("it declares in_place, but changed none of its inputs")
         verdict = replace(verdict, notes=tuple(self._notes), leans={}, sensitivity={})
+        if verdict.status is Status.WRONG:  # what it got right before would hide the fault
+            return replace(verdict, errors=verdict.failing)
         if verdict.status is not Status.PASS:
             return verdict
         blind = (*power.blind().values(), *self._plan.blind)

@@ -73,13 +73,15 @@ class Comparison:
         self.error = distance(self.got, self.expected, name, promises_nan(problem, self.probe.kind))
         self.least_gain = least_gain(problem, got.dtype, standard.tf32)
         self.upcasts, self.standard = reference.upcasts, standard
+        self.metric = "gradient_error" if name.startswith(GRADIENT) else "error"
         self.miscounted = None
         if reference.integral:  # no rounding turns one such whole number into another
             self.miscounted = (self.got == self.got.round()) & (self.error >= 1)
 
     def verdict(self, second_look: Callable[[], SecondLook]) -> Verdict:
         if coarser := self._coarser_than_declared():
-            return Verdict(Status.WRONG, coarser, self._errors(self.sigma))
+            failing = self._failing(torch.ones_like(self.error, dtype=torch.bool), self.sigma)
+            return Verdict(Status.WRONG, coarser, self._errors(self.sigma), failing)
         if not self._off(self.sigma).any():
             return self._together(Verdict(errors=self._errors(self.sigma)), self.sigma, self.sigma)
         if (enough := self._after_a_short_look()) is not None:
@@ -103,7 +105,8 @@ class Comparison:
             if status is Status.IMPRECISE and self.upcasts and self.problem.dtype.itemsize == 2:
                 message += " (the oracle's steps in float32 set this limit)"
             invalid = self.name.removeprefix(CHOICE) if self.name.startswith(CHOICE) else ""
-            verdict = Verdict(status, message, verdict.errors, invalid=invalid)
+            failing = self._failing(off, sigma)
+            verdict = Verdict(status, message, verdict.errors, failing, invalid=invalid)
         if verdict.status is Status.WRONG or sigma is None or self.sigma is None:
             return self._together(verdict, None, None)
         # The closer look allows for rare jumps of single elements. They hardly move a mean.
@@ -186,8 +189,15 @@ class Comparison:
         size = self.expected.nan_to_num(0.0, 0.0, 0.0).norm().item()
         errors = {} if sigma is None else {"error_sigmas": self._in_sigmas(sigma).max().item()}
         if self.probe.name == "normal" and size and not self.name.startswith(CHOICE):
-            metric = "gradient_error" if self.name.startswith(GRADIENT) else "error"
-            errors[metric] = self.error.norm().item() / size
+            errors[self.metric] = self.error.norm().item() / size
+        return errors
+
+    def _failing(self, off: Tensor, sigma: Tensor | None) -> dict[str, float]:
+        """Among all elements, a few that are far off could look like rounding."""
+        size = self.expected[off].nan_to_num(0.0, 0.0, 0.0).norm().item()
+        errors = {} if sigma is None else {"error_sigmas": self._in_sigmas(sigma).max().item()}
+        if not self.name.startswith(CHOICE):
+            errors[self.metric] = self.error[off].norm().item() / size if size else math.inf
         return errors
 
     def _describe(self, off: Tensor, candidates: Tensor, sigma: Tensor | None) -> str:

@@ -16,6 +16,8 @@ class Verdict:
     message: str = ""
     errors: dict[str, float] = field(default_factory=dict)
     """`error` and `gradient_error`, relative in the 2-norm; `error_sigmas`, at its worst."""
+    failing: dict[str, float] = field(default_factory=dict)
+    """The same figures for the elements that are off, on the input that failed."""
     caveats: tuple[str, ...] = ()
     """How the check was weaker than usual."""
     step: tuple[str, ...] = ()

@@ -75,6 +75,8 @@ def stored_case(
     run_id, result = reading.latest_result(database, project.settings.project, name)
     stored = options_of(reading.run(database, project.settings.project, run_id))
     files = () if given["paths"] else (result.case.file,)
-    changes = {option: given[option] for option in on_command_line(*given)}
+    # A printed command has the seed and these two, and its result may not be the latest.
+    complete = ("timeout", "known") if given["seed"] is not None else ()
+    changes = {option: given[option] for option in (*on_command_line(*given), *complete)}
     local = replace(stored, files=files, select=(), nodes=(), excluded_nodes=(), labels={})
     return result.case.id, replace(local, **changes)

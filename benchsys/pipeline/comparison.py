@@ -19,14 +19,12 @@ from benchsys.pipeline.unaffected import affected
 from benchsys.pipeline.verdicts import despite_gaps, rows_for
 from benchsys.revisions.checkouts import Revision
 from benchsys.revisions.provenance import pull_request
-from benchsys.spec.case import FILE, Case
-from benchsys.spec.comparison import BASE, HEAD, Comparison, Row, Verdict
+from benchsys.spec.case import Case
+from benchsys.spec.comparison import BASE, BUILD, HEAD, Comparison, Row, Verdict
 from benchsys.spec.metrics import Aggregation
 from benchsys.spec.result import Result, Run, Status
 from benchsys.spec.selection import any_of
 from benchsys.stats.sequential import StoppingRule
-
-_BUILD = Case(file="build", job="build", kind=FILE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +84,7 @@ def compare(runner: Runner, base: Side, head: Side, scope: Scope) -> Comparison:
         problems.append(f"nothing could be compared, since on the head {head.unbuilt}")
         chosen, state = [], "incomplete"
     elif head.unbuilt:
-        failed = (Result(_BUILD, Status.ERROR, side.unbuilt) for side in (base, head))
+        failed = (Result(BUILD, Status.ERROR, side.unbuilt) for side in (base, head))
         before, after = (Measured(runner.stamped(result)) for result in failed)
         chosen, found = [], {0: rows_for(before if base.unbuilt else None, after, None, 0.0)}
     else:

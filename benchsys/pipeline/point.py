@@ -102,7 +102,7 @@ def run_point(
 def _summarised(result: Result, timed: Timed) -> Result:
     """With estimates, intervals and rates. A result that is not right keeps no time."""
     if timed.failure:
-        result = replace(result, power={}, blind=(), **vars(timed.failure))
+        result = replace(result, power={}, blind=(), while_timed=True, **vars(timed.failure))
     samples = timed.samples if result.status.timed else {}
     estimates = {name: estimate(values) for name, values in samples.items()}
     metrics, rates = {}, dict[str, float]()
@@ -110,6 +110,8 @@ def _summarised(result: Result, timed: Timed) -> Result:
         spec = spec_of(result, name) or MetricSpec()
         if spec.aggregation is Aggregation.RATE:
             rates |= {name: value / estimates[SECONDS].value} if value and samples else {}
+        elif timed.failure and spec.aggregation is Aggregation.WORST:
+            continue  # the errors of the check that it passed
         elif result.status.timed or not spec.timing:
             metrics[name] = value
     metrics |= {name: found.value for name, found in estimates.items()} | rates

@@ -15,7 +15,7 @@ from benchsys.devices.cpu import CPU
 from benchsys.errors import MachineError
 from benchsys.pipeline.options import Options
 from benchsys.settings import Project
-from benchsys.spec.result import Result, Run
+from benchsys.spec.result import Result, Run, Status
 from benchsys.worker.messages import NO_CODE, Progress, Workspace
 
 T = TypeVar("T")
@@ -122,9 +122,12 @@ class Runner:
                     yield from end.value
 
     def stamped(self, result: Result) -> Result:
-        """With its seed, and storable: PostgreSQL takes no NUL, and UTF-8 no lone surrogate."""
+        """With what repeats it, and storable: PostgreSQL takes no NUL, UTF-8 no lone surrogate."""
         message, log = (
             text.encode(errors="backslashreplace").decode().replace("\0", "\\0")
             for text in (result.message, result.log)
         )
+        if result.status is Status.TIMEOUT:
+            limit = self.options.timeout or self.project.settings.timeout
+            result = replace(result, time_limit=limit)
         return replace(result, seed=self.options.seed, message=message, log=log)

@@ -51,6 +51,12 @@ def _power(result: Result) -> str:
     return numbers.power(max(result.power.values())) if result.power else ""
 
 
+def _error(result: Result) -> str:
+    """A wrong result has only the error that failed it, which may be a gradient's."""
+    error = result.metrics.get("error", result.metrics.get("gradient_error"))
+    return "" if error is None else numbers.with_unit(error, "ratio", 2)
+
+
 def _rate(result: Result) -> str:
     for name, unit in (("gflops", "GFLOP/s"), ("gbytes_per_second", "GB/s")):
         if name in result.metrics:
@@ -71,7 +77,7 @@ _COLUMNS = {
     "backward_seconds": Column("backward", 9, _metric("backward_seconds", "s")),
     "gflops": Column("rate", 13, _rate),
     "peak_memory_bytes": Column("memory", 9, _metric("peak_memory_bytes", "B")),
-    "error": Column("error", 8, _metric("error", "ratio", 2)),
+    "error": Column("error", 8, _error),
     "error_sigmas": Column("sigmas", 9, _metric("error_sigmas", "ratio", 2)),
     "power": Column("power", 8, _power),
     "ran": Column("ran", 0, _ran, left=True),

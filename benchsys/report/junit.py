@@ -50,7 +50,8 @@ def _testcase(result: Result, outcome: Outcome, with_hardware: bool) -> Element:
         )
     elif outcome.fails(result):
         failure = SubElement(case, "failure", type="blind", message="a blind pass fails --strict")
-        failure.text = printable("\n".join([*blind, wording.repro_command(result, outcome.run)]))
+        command = wording.repro_command(result, outcome.run, strict=True)
+        failure.text = printable("\n".join([*blind, command]))
     elif result.status is not Status.PASS:
         reason = f"known: {result.excuse}" if result.excuse else result.message
         SubElement(case, "skipped", message=printable(reason))

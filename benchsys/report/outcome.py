@@ -139,7 +139,7 @@ def failure(result: Result, outcome: Outcome, log: bool) -> Iterator[Text]:
         lines = textwrap.indent(result.log.rstrip(), _INDENT + "| ").splitlines()
         yield from (text(line, "dim") for line in lines)
     if not result.case.is_file and outcome.run.kind != "import":
-        yield text(wording.repro_command(result, outcome.run), "cyan", _INDENT)
+        yield text(wording.repro_command(result, outcome.run, outcome.strict), "cyan", _INDENT)
 
 
 def _closing(outcome: Outcome) -> Iterator[Text]:

@@ -42,6 +42,7 @@ class _Options:
     overrides: dict[str, Any] | None = None
     random: int | None = None
     known: bool = True
+    timeout: float | None = None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from benchsys.kinds.registry import unit_of
 from benchsys.report import changes, numbers, wording
-from benchsys.spec.comparison import BASE, HEAD, Comparison, Row, Verdict
+from benchsys.spec.comparison import BASE, BUILD, HEAD, Comparison, Row, Verdict
+from benchsys.spec.metrics import COMPILATION
 from benchsys.spec.metrics import metric_name as metric_name
 from benchsys.spec.result import Run, Status
 
@@ -92,7 +93,7 @@ def side_name(run: Run) -> str:
 
 
 def command(row: Row, comparison: Comparison) -> str:
-    """It repeats this one case, with the same inputs."""
+    """It repeats this one case, with the same inputs and the same limits."""
     sides = {BASE: comparison.base, HEAD: comparison.head}
     words = ["benchsys", "compare"]
     for run in sides.values():
@@ -103,13 +104,21 @@ def command(row: Row, comparison: Comparison) -> str:
             [f"--{side}-python", str(run.options["python"])] if run.options.get("python") else []
         )
     case, options = row.result.case, comparison.head.options
-    if not case.is_file:
-        if options.get("paths"):
-            words += ["--jobs", wording.file_argument(case)]
+    if row.base and row.base.time_limit:
+        options = options | {"timeout": row.base.time_limit}
+    if options.get("paths") and case != BUILD:
+        words += ["--jobs", wording.file_argument(case)]
+    if case.is_file:
+        words += wording.timeout_arguments(row.result.time_limit or options.get("timeout"))
+    else:
         words += ["-k", case.id, "--suite", comparison.head.suite]
         if options.get("random"):
             words += ["--random", str(options.get("random"))]
         words += wording.replay_arguments(row.result, options)
+    if row.threshold and row.metric not in COMPILATION:  # those have thresholds of their own
+        words += ["--threshold", f"{100 * row.threshold:g}%"]
+    if row.fails(comparison.strict) and not row.fails(False):
+        words.append("--strict")
     return shlex.join(words)
 
 

@@ -69,12 +69,16 @@ def other_notes(result: Result) -> list[str]:
     return [note for note in result.notes if note not in result.blind]
 
 
-def repro_command(result: Result, run: Run) -> str:
+def repro_command(result: Result, run: Run, strict: bool = False) -> str:
     """It replays the smallest failing case, and needs no store."""
-    words = ["benchsys", "repro", result.shrunk.case_id if result.shrunk else result.case.id]
-    if run.options.get("paths"):
-        words.append(file_argument(result.case))
-    return shlex.join([*words, *replay_arguments(result, run.options)])
+    files = [file_argument(result.case)] if run.options.get("paths") else []
+    if result.while_timed:  # `repro` times nothing
+        words = ["run", *files, "-k", result.case.id, "--suite", run.suite]
+        words += ["--rounds", str(rounds)] if (rounds := run.options.get("rounds")) else []
+    else:
+        words = ["repro", result.shrunk.case_id if result.shrunk else result.case.id, *files]
+    words += replay_arguments(result, run.options) + ["--strict"] * bool(strict and result.blind)
+    return shlex.join(["benchsys", *words])
 
 
 def file_argument(case: Case) -> str:
@@ -91,7 +95,11 @@ def replay_arguments(result: Result, options: Mapping[str, Any]) -> list[str]:
             words += ["--set", f"{name}={value if isinstance(value, str) else json.dumps(value)}"]
     if not options.get("known", True):
         words.append("--no-known")
-    return words
+    return words + timeout_arguments(result.time_limit or options.get("timeout"))
+
+
+def timeout_arguments(seconds: float | None) -> list[str]:
+    return ["--timeout", f"{seconds:g}"] if seconds else []
 
 
 def account(result: Result) -> list[str]:

@@ -6,10 +6,13 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from benchsys.spec.case import FILE, Case
 from benchsys.spec.causes import Explanation
 from benchsys.spec.result import Result, Run, Status
 
 BASE, HEAD = "base", "head"
+BUILD = Case(file="build", job="build", kind=FILE)
+"""The case of a revision whose build failed."""
 JUDGED = (Status.PASS, Status.IMPRECISE, Status.WRONG)
 """The statuses of a case that gave an output."""
 

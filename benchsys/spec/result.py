@@ -96,6 +96,10 @@ class Result:
     """Of a failure: a `Cause`, or the type of the exception."""
     step: tuple[str, ...] = ()
     """Where in its check it failed, in the terms of its kind."""
+    while_timed: bool = False
+    """Whether it passed its check, and failed only when it was timed."""
+    time_limit: float | None = None
+    """Of a time-out: the `timeout` that was in force."""
     shrunk: Shrunk | None = None
     attempts: tuple[Attempt, ...] = ()
     """Every attempt, if a failure was repeated on another node."""

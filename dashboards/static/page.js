@@ -13,12 +13,35 @@ function remember(changes, address = new URL(location.href)) {
 }
 
 function keepOpenRows() {
-  const rows = [...document.querySelectorAll("details.row")];
   const wanted = (new URL(location.href).searchParams.get("open") ?? "").split(" ");
-  for (const row of rows) {
-    row.open ||= wanted.includes(row.id);
-    row.addEventListener("toggle", () =>
-      remember({ open: rows.filter((other) => other.open).map((other) => other.id).join(" ") }));
+  const rows = wanted.map((id) => document.getElementById(id)).filter((row) => row?.matches("details.row"));
+  for (const row of rows) row.open = true;
+  if (location.hash) showLinkedRow();
+  else rows[0]?.scrollIntoView();
+  addEventListener("hashchange", showLinkedRow);
+  document.addEventListener("toggle", ({ target }) => target.matches("details.row") &&
+    remember({ open: [...document.querySelectorAll("details.row[open]")].map((row) => row.id).join(" ") }), true);
+}
+
+/** A fragment does not reach the server, which alone knows the page of a row that is not here. */
+function showLinkedRow() {
+  const id = location.hash.slice(1), row = document.getElementById(id);
+  if (row?.matches("details.row")) {
+    row.open = true;
+    row.scrollIntoView();
+  } else if (/^(row|result)-\d+$/.test(id) && location.protocol !== "file:") {
+    const address = Object.assign(new URL(location.href), { hash: "" });
+    address.searchParams.set("open", id);
+    location.replace(address);
+  }
+}
+
+/** Takes the parts marked `data-live` from the server again. A row that is here stays as it is. */
+async function refresh() {
+  const page = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
+  for (const part of page.querySelectorAll("[data-live]")) {
+    for (const row of part.querySelectorAll("details.row")) row.replaceWith(document.getElementById(row.id) ?? row);
+    document.getElementById(part.id)?.replaceWith(part);
   }
 }
 
@@ -49,6 +72,9 @@ async function follow(panel) {
     const counted = `${run.done.toLocaleString("en")} of ${run.planned.toLocaleString("en")} cases`;
     Object.assign(panel.querySelector("progress"), { max: run.planned || 1, value: run.done });
     status.textContent = counted + (run.tally && `: ${run.tally}`);
+    const listed = String(run.done - (run.counts.pass ?? 0));
+    if (listed !== panel.dataset.listed) await refresh();
+    panel.dataset.listed = listed;
     const typing = [...document.querySelectorAll("input[name=note]")].some((input) => input.value);
     if (run.state !== "running" && !typing) return location.reload();
   } catch {

@@ -13,6 +13,8 @@ from benchsys.store.browse import comparisons, runs, series
 from benchsys.store.browse.series import Point, Series, Stretch
 
 from .. import query, site
+from ..matrices import costs_of
+from ..rows import asked_filter, linked, threshold
 from .series import point_fields
 
 _PURPOSES = {
@@ -61,11 +63,9 @@ def _histories(rows: Sequence[Row]) -> list[tuple[Series | None, list[Point]]]:
 def comparison(number: int) -> Response:
     found = comparisons.one(site.database(), number)
     site.enter(found.head.project)
-    word, text = query.choice("verdict", verdicts.WORDS), query.text("q")
+    shown, text = asked_filter(), query.text("q")
     window = query.window(None if site.site().standalone else _ROWS_PER_PAGE)
-    page = comparisons.rows(
-        site.database(), number, [word] if word else verdicts.WORDS, text, window
-    )
+    page = comparisons.rows(site.database(), number, shown.words, text, window, linked("row"))
     charted = _histories([row for _, row in page.items[:_CHARTED]])
     pairs = itertools.zip_longest(page.items, charted, fillvalue=(None, None))
     rows: list[Any] = [(*row, *history) for row, history in pairs]
@@ -84,6 +84,8 @@ def comparison(number: int) -> Response:
         comparison=found,
         page=page,
         rows=rows,
-        word=word,
+        shown=shown,
+        threshold=threshold,
+        costs_of=costs_of,
         text=text,
     )

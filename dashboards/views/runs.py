@@ -1,5 +1,6 @@
 """The list of runs, one run, and one result."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,12 +17,12 @@ from benchsys.store import reading
 from benchsys.store.browse import runs, series
 from benchsys.store.browse.series import Stretch
 
-from .. import matrices, query, site
+from .. import matrices, query, rows, site
 from . import plots
 from .series import point_fields, series_fields
 
 _RUNS_PER_PAGE, _FAILURES_PER_PAGE, _RESULTS_PER_PAGE = 25, 25, 300
-_SKIP_REASONS, _POINTS = 20, 40
+_SKIPS_PER_PAGE, _SKIP_REASONS, _POINTS = 50, 20, 40
 _SUMMARISED = 1000  # a larger run is summarised on request, since that reads all its results
 
 
@@ -72,9 +73,11 @@ def run(number: int) -> Response:
     text, backward = query.text("q"), query.choice("pass", ("forward", "backward")) == "backward"
     counts, nodes = reading.counts(database, [number])[number], reading.nodes(database, number)
     window = query.window(_FAILURES_PER_PAGE if paged else None, "failures")
-    failures = runs.failures(database, found, text, window)
+    status = query.choice("status", runs.FAILURE_WORDS)
+    failures = runs.failures(database, found, text, window, status, rows.linked("result"))
     page = runs.measured(database, found, text, query.window(_RESULTS_PER_PAGE if paged else None))
-    skipped = runs.skip_reasons(database, found, _SKIP_REASONS if paged else None)
+    window = query.window(_SKIPS_PER_PAGE if paged else None, "skips")
+    skipped = runs.skipped(database, found, text, window)
     summarised = _summarised(number, sum(counts.values()))
     return site.respond(
         "run.html",
@@ -88,7 +91,12 @@ def run(number: int) -> Response:
                     result_fields(r) | {"command": _repro(r, found)} for r in failures.items
                 ]
             },
-            "skipped": [{"reason": reason, "count": count} for reason, count in skipped],
+            "skipped": [
+                {"reason": reason, "count": count}
+                for reason, count in runs.skip_reasons(database, found, _SKIP_REASONS)
+            ],
+            "skips": site.paging_fields(skipped)
+            | {"results": list(map(result_fields, skipped.items))},
             **site.paging_fields(page),
             "results": list(map(result_fields, page.items)),
         },
@@ -97,7 +105,9 @@ def run(number: int) -> Response:
         nodes=nodes,
         failures=failures,
         page=page,
+        status=status,
         skipped=skipped,
+        reasons=itertools.groupby(skipped.items, lambda result: result.message),
         summarised=summarised,
         text=text,
         backward=backward,
@@ -120,16 +130,16 @@ def result(number: int) -> Response:
     first = {*main_metrics(), *own_scores([found]), "loss"}
     own.sort(key=lambda one: one.metric not in first)
     stretches = [Stretch(one.benchmark.id, one.id, _POINTS) for one in own]
-    rows = list(zip(own, series.histories(database, stretches), strict=True))
+    shown = list(zip(own, series.histories(database, stretches), strict=True))
     return site.respond(
         "result.html",
         lambda: {
             "run": run_fields(of_run),
             "result": result_fields(found) | {"command": _repro(found, of_run)},
-            "series": [series_fields(s) | {"points": list(map(point_fields, p))} for s, p in rows],
+            "series": [series_fields(s) | {"points": list(map(point_fields, p))} for s, p in shown],
         },
         result=found,
         run=of_run,
-        rows=rows,
+        rows=shown,
         command=_repro(found, of_run),
     )

@@ -1,6 +1,5 @@
 """A real `benchsys serve` in headless Chromium."""
 
-import contextlib
 import re
 import shutil
 
@@ -10,11 +9,10 @@ from playwright.sync_api import expect
 from benchsys.store import writing
 
 from support import stores
-from support.browser import Visitor, serving
+from support.browser import serving, visiting
 from support.dashboard import MARKUP, NIGHTS, REPOSITORY, STEP, record
 
 PHONE = {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"}
-expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
@@ -22,14 +20,6 @@ def address(world):
     shutil.copy(world.file, world.file.with_name("served.db"))
     with serving(world.project, "--db", ".benchsys/served.db") as address:
         yield address
-
-
-@contextlib.contextmanager
-def visiting(browser, address, **options):
-    visitor = Visitor(browser, address, **options)
-    with contextlib.closing(visitor.context):
-        yield visitor
-    assert visitor.problems == []
 
 
 @pytest.fixture

@@ -3,11 +3,18 @@
 import contextlib
 import re
 import shutil
+import threading
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+from werkzeug.serving import make_server
+
+from benchsys.dashboards.app import create_app
+from benchsys.dashboards.site import Site
+from benchsys.settings import Settings
 
 from support.project import finish
 
+expect.set_options(timeout=20_000)
 _QUIET = (
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
@@ -38,6 +45,27 @@ def serving(project, *arguments):
         process.terminate()
     done = finish(process)
     assert (done.code, done.err) == (0, ""), done
+
+
+@contextlib.contextmanager
+def served(database):
+    """The address of a dashboard in this process, which saves the start of a command."""
+    server = make_server("127.0.0.1", 0, create_app(Site(database, Settings())), threaded=True)
+    thread = threading.Thread(target=server.serve_forever, args=(0.05,))
+    thread.start()
+    try:
+        yield f"http://127.0.0.1:{server.port}"
+    finally:
+        server.shutdown()
+        thread.join()
+
+
+@contextlib.contextmanager
+def visiting(browser, address, **options):
+    visitor = Visitor(browser, address, **options)
+    with contextlib.closing(visitor.context):
+        yield visitor
+    assert visitor.problems == []
 
 
 class Visitor:

@@ -93,6 +93,11 @@ def test_a_variant_gets_its_verdict_and_its_cause(judged, name):
     assert label == "right" or CAUSES[fault] in judged[name].message
 
 
+def test_a_wrong_variant_keeps_only_the_error_that_failed_it(judged):
+    metrics = judged["wrong_halved_gradient"].metrics
+    assert metrics["gradient_error"] > 0.4 and "update_error" not in metrics
+
+
 def test_single_precision_is_held_to_a_tighter_limit(judged):
     single, half = judged["right_fused"], judged["right_bfloat16"]
     assert single.power["gradients"] < 0.01 < half.power["gradients"]

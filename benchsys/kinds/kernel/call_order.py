@@ -81,6 +81,7 @@ def _merged(main: Result, outcome: _Outcome) -> Result:
         return main
     headline, newline, frames = own.message.partition("\n")
     message = f"{headline}; on {step}{newline}{frames}"
+    main = replace(main, metrics=own.metrics) if own.status is Status.WRONG else main
     return replace(main, status=own.status, message=message, log=own.log, step=(kind, AFTER_OTHERS))
 
 

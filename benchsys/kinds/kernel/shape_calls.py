@@ -74,4 +74,4 @@ class ShapeCalls:
         except (Exception, SystemExit) as error:
             return Result(self._case, Status.ERROR, explain(error), step=step)
         verdict = references.or_on_cpu(lambda: references.judge(probe, got, tf32))
-        return Result(self._case, verdict.status, verdict.message, step=step)
+        return Result(self._case, verdict.status, verdict.message, verdict.failing, step=step)

@@ -150,3 +150,15 @@ def in_randomness(found: Evidence, record: Record) -> str:
 def gradient_error(found: Evidence) -> float:
     wholes = [gaps.whole for gaps in found.steps]
     return max((whole.error / whole.size for whole in wholes if whole.size), default=0.0)
+
+
+def failing_gradient(found: Evidence, record: Record, tolerance: Tolerance) -> dict[str, float]:
+    """The metric of a wrong result: the error of its worst gradient, if any is off."""
+    ignored = negligible(record)
+    errors = [
+        gap.error / gap.size
+        for gaps in found.steps
+        for name, gap in gaps.gradients.items()
+        if gap.size and name not in ignored and gap.error > tolerance.gradient(gaps, name)
+    ]
+    return {"gradient_error": max(errors)} if errors else {}

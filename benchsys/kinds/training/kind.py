@@ -64,7 +64,8 @@ class TrainingKind(JobKind[Result]):
             )
             ratio = after / before if before > 0 else None
             excuse = head.case.known if verdict is Verdict.BROKEN else ""
-            yield Row(base, head, verdict, "loss", ratio, message=message, excuse=excuse)
+            row = Row(base, head, verdict, "loss", ratio, message=message, excuse=excuse)
+            yield replace(row, threshold=threshold)
 
     def columns(self, timed: bool) -> Sequence[str]:
         if timed:

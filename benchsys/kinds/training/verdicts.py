@@ -112,13 +112,15 @@ def judged(
     result = replace(of_reference(case, found), status=status, message=message)
     if found.fault:
         return replace(result, metrics={})
+    result = replace(result, tried=tuple(_tried(run)))
+    if status is Status.WRONG:
+        failing = faults.failing_gradient(run.found, run.record, run.tolerance)
+        return replace(result, metrics=result.metrics | failing)
     errors = {
         "gradient_error": faults.gradient_error(run.found),
         "update_error": found.update_error,
     }
-    result = replace(result, metrics=result.metrics | errors, tried=tuple(_tried(run)))
-    if status is Status.WRONG:
-        return result
+    result = replace(result, metrics=result.metrics | errors)
     powers = _powers(run, found)
     caveats = () if run.dropout else (_WITHOUT_DROPOUT,)
     blind = (*found.blind, *_blind(run, powers))

@@ -12,7 +12,7 @@ from benchsys.spec.comparison import BASE, HEAD, JUDGED, Comparison, Row, Verdic
 from benchsys.spec.result import Status
 from benchsys.store import reading, tables
 from benchsys.store.browse import runs
-from benchsys.store.browse.paging import Page, Window, ids_on_page
+from benchsys.store.browse.paging import Page, Window, ids_on_page, place_of
 from benchsys.store.browse.ratios import size_of
 from benchsys.store.browse.search import in_runs, matching
 from benchsys.store.comparisons import row_from
@@ -123,17 +123,26 @@ def listed(
 
 
 def rows(
-    database: Database, number: int, words: Sequence[str], text: str, window: Window
+    database: Database,
+    number: int,
+    words: Sequence[str],
+    text: str,
+    window: Window,
+    linked: int | None = None,
 ) -> Page[tuple[int, Row]]:
-    """Those with one of these words, in their order and then by size; each with its id."""
+    """Those with one of these words, in their order and then by size; each with its id.
+
+    If the `linked` row is among them, the page is the one that holds it.
+    """
     verdict = tables.Verdict
     rank = case({word: place for place, word in enumerate(words)}, value=_word())
     query = select(verdict.id).where(verdict.comparison_id == number, rank.is_not(None))
     if text:
         query = query.join(tables.Result, tables.Result.id == _RESULT_ID).join(tables.Benchmark)
         query = query.where(*_matching(database, number, text))
-    size = size_of(verdict.ratio)
-    ids, total = ids_on_page(database, query, window, rank, size.desc(), verdict.id)
+    order = rank, size_of(verdict.ratio).desc(), verdict.id
+    window = window.holding(place_of(database, query, linked, *order))
+    ids, total = ids_on_page(database, query, window, *order)
     shown = verdict.id.in_(ids) if window.size else verdict.comparison_id == number
     found = _rows(database, shown)
     return window.page([(n, found[n]) for n in ids], total)

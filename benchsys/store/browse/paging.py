@@ -26,6 +26,10 @@ class Window:
     def cut(self, query: Select[Any]) -> Select[Any]:
         return query.limit(self.size).offset(self.start)
 
+    def holding(self, place: int | None) -> "Window":
+        """Moved to the page of the item at this place, which counts from 0."""
+        return self if place is None or not self.size else Window(place // self.size + 1, self.size)
+
     def page(self, items: list[T], total: int) -> "Page[T]":
         pages = math.ceil(total / self.size) if self.size else 1
         return Page(items, total, self.number, max(pages, 1))
@@ -41,6 +45,15 @@ class Page(Generic[T]):
     def __post_init__(self) -> None:
         if self.number > self.pages:
             raise NotStoredError(f"there is no page {self.number}: the last is {self.pages}")
+
+
+def place_of(database: Database, query: Select[Any], wanted: int | None, *order: Any) -> int | None:
+    """Among the ids that the query selects, from 0. None if it is not one of them."""
+    if wanted is None:
+        return None
+    number, place = query.add_columns(func.row_number().over(order_by=order)).subquery().c
+    with database.transaction() as connection:
+        return connection.scalar(select(place - 1).where(number == wanted))
 
 
 def ids_on_page(

@@ -11,12 +11,13 @@ from benchsys.kinds.registry import scored_kinds
 from benchsys.spec.case import FILE
 from benchsys.spec.result import Result, Run, Status
 from benchsys.store import reading, tables
-from benchsys.store.browse.paging import Page, Window, ids_on_page
+from benchsys.store.browse.paging import Page, Window, ids_on_page, place_of
 from benchsys.store.browse.search import in_runs, matching
 from benchsys.store.database import Database
 from benchsys.store.rows import in_parts
 
 _GRAVEST_FIRST = (Status.WRONG, Status.CRASH, Status.ERROR, Status.TIMEOUT, Status.IMPRECISE)
+FAILURE_WORDS = (*(status.value for status in _GRAVEST_FIRST), "known")
 
 
 class Stop(NamedTuple):
@@ -100,16 +101,40 @@ def searched(database: Database, run: Run, text: str) -> Select[Any]:
     return query.where(*matching(database, text, in_runs([run.id]), state=tables.Result.status))
 
 
-def failures(database: Database, run: Run, text: str, window: Window) -> Page[Result]:
-    """Findings before known failures, and wrong results first."""
+def failures(
+    database: Database,
+    run: Run,
+    text: str,
+    window: Window,
+    word: str = "",
+    linked: int | None = None,
+) -> Page[Result]:
+    """Findings before known failures, and wrong results first. `word` is one of `FAILURE_WORDS`.
+
+    If the `linked` result is among them, the page is the one that holds it.
+    """
     result = tables.Result
     gravity = case({s.value: n for n, s in enumerate(_GRAVEST_FIRST)}, value=result.status)
     query = searched(database, run, text).where(result.status.in_(_GRAVEST_FIRST))
-    ids, total = ids_on_page(database, query, window, result.known, gravity, result.id)
+    if word:
+        own = result.known if word == "known" else ~result.known & (result.status == word)
+        query = query.where(own)
+    order = result.known, gravity, result.id
+    window = window.holding(place_of(database, query, linked, *order))
+    ids, total = ids_on_page(database, query, window, *order)
     return window.page(results(database, ids), total)
 
 
-def skip_reasons(database: Database, run: Run, limit: int | None) -> list[tuple[str, int]]:
+def skipped(database: Database, run: Run, text: str, window: Window) -> Page[Result]:
+    """By reason, the rarest first: thousands that lack a card would bury the others."""
+    result = tables.Result
+    query = searched(database, run, text).where(result.status == Status.SKIPPED)
+    alike = func.count().over(partition_by=result.message)
+    ids, total = ids_on_page(database, query, window, alike, result.message, result.id)
+    return window.page(results(database, ids), total)
+
+
+def skip_reasons(database: Database, run: Run, limit: int) -> list[tuple[str, int]]:
     """With their counts, the commonest first."""
     message = tables.Result.message
     query = select(message, func.count()).filter_by(run_id=run.id, status=Status.SKIPPED)
