@@ -6,18 +6,20 @@ from typing import Any
 
 from flask import Response, request
 
-from benchsys.errors import NotStoredError, UsageError
-from benchsys.report import changes, numbers, verdicts
+from benchsys.errors import UsageError
+from benchsys.report import changes, verdicts
 from benchsys.report.documents import case_fields
 from benchsys.report.wording import LIBRARIES
-from benchsys.spec.quantities import common_scale
+from benchsys.spec.quantities import told_apart
 from benchsys.store.browse import comparisons, nodes, runs
 from benchsys.store.browse import series as stored
 from benchsys.store.browse.series import Point, Series, Stretch
 
-from .. import query, site
+from .. import query, series_chart, series_view, site
+from ..series_chart import Line
 
 _PER_PAGE, _POINTS_LISTED, _POINTS_CHARTED = 50, 40, 1000
+_LINES = 24  # the chart has no more ways to tell lines apart
 
 
 def series_fields(one: Series) -> dict[str, Any]:
@@ -43,6 +45,7 @@ def series_list() -> Response:
     )
     stretches = [Stretch(one.benchmark.id, one.id, _POINTS_LISTED) for one in page.items]
     rows = list(zip(page.items, stored.histories(database, stretches), strict=True))
+    ends = runs.by_id(database, {points[-1].run_id for _, points in rows if points})
     return site.respond(
         "series_list.html",
         lambda: {
@@ -53,6 +56,7 @@ def series_list() -> Response:
         },
         page=page,
         rows=rows,
+        ends=ends,
         text=text,
         metric=metric,
         metrics=metrics,
@@ -66,42 +70,55 @@ def series(number: int) -> Response:
     site.enter(one.project)
     overlay = query.choice("overlay", ("impl", "hardware"))
     last = None if request.args.get("last") == "all" else query.number("last") or _POINTS_CHARTED
-    view = {name: query.number(name) for name in ("run", "from", "to")}
-    view["log"] = query.choice("scale", ("linear", "log")) == "log"
+    log, comparison = query.choice("scale", ("linear", "log")) == "log", query.number("comparison")
     peers = {name: stored.peers(database, one, name) for name in ("impl", "hardware")}
-    lines = [one, *peers.get(overlay, ())]
-    histories = stored.histories(database, [Stretch(s.benchmark.id, s.id, last) for s in lines])
-    places = [point.ordinal for points in histories for point in points]
-    used = {point.run_id for points in histories for point in points}
-    stops = runs.stops(database, one.project, min(places, default=0), max(places, default=-1))
-    own = {point.environment_id for point in histories[0] if point.environment_id}
+    every = [one, *peers.get(overlay, ())]
+    shown, zoom = every[:_LINES], (query.number("from"), query.number("to"))
+    view = series_view.view_of(database, shown, last, query.number("run"), zoom)
+    lines = [Line(s, _name(s, overlay), p) for s, p in zip(shown, view.histories, strict=True)]
+    points = lines[0].points
+    own = {point.environment_id for point in points if point.environment_id}
     environments = nodes.versions(database, own, LIBRARIES)
+    hosts = {number: node for number, (node, _) in environments.items()}
     document: dict[str, Any] = {
-        "runs": [_stop_fields(stop) for stop in stops if stop.id in used],
+        "runs": list(map(_stop_fields, view.stops)),
         "series": [
-            series_fields(line) | {"points": list(map(point_fields, points))}
-            for line, points in zip(lines, histories, strict=True)
+            series_fields(line.series) | {"points": list(map(point_fields, line.points))}
+            for line in lines
         ],
         "changes": [_mark_fields(mark, one) for mark in stored.marks(database, one)],
-        "versions": list(_upgrades(histories[0], environments)),
+        "versions": list(_upgrades(points, environments)),
         "alerts": [{"id": n, "state": s} for n, s in stored.alert_states(database, one).items()],
-        "comparison": _compared(one, query.number("comparison")),
+        "comparison": _compared(one, comparison) if comparison else None,
+        "notices": view.notices,
     }
-    for fields, point in zip(document["series"][0]["points"], histories[0], strict=True):
-        fields["node"] = environments.get(point.environment_id, (None,))[0]
+    for fields, point in zip(document["series"][0]["points"], points, strict=True):
+        fields["node"] = hosts.get(point.environment_id)
+    if comparison and not document["comparison"]:
+        view.notices.append(f"Comparison {comparison} did not measure this series.")
+    if len(every) > _LINES:
+        view.notices.append(f"The chart has room for {_LINES} of the {len(every):,} lines.")
     return site.respond(
         "series.html",
         lambda: document,
         one=one,
         document=document,
-        chart=lambda: _chart(document, lines, histories, overlay) | view,
-        points=histories[0],
+        chart=lambda: series_chart.described(lines, view, document, hosts, log),
+        points=points,
         siblings=stored.of_benchmarks(database, [one.benchmark.id]),
         peers=peers,
+        left_out=[(other, _name(other, overlay)) for other in every[_LINES:]],
         overlay=overlay,
         last=last,
-        log=view["log"],
+        extended=view.extended,
+        log=log,
+        told_apart=told_apart,
     )
+
+
+def _name(one: Series, overlay: str) -> str:
+    case = one.benchmark.case
+    return (one.benchmark.hardware if overlay == "hardware" else case.impl) or case.job
 
 
 def _stop_fields(stop: runs.Stop) -> dict[str, Any]:
@@ -132,44 +149,13 @@ def _upgrades(
                 yield {"run": run, "package": name, "before": old.get(name), "after": new.get(name)}
 
 
-def _compared(one: Series, number: int | None) -> dict[str, Any] | None:
+def _compared(one: Series, number: int) -> dict[str, Any] | None:
     """The head of a comparison, as a point beside the history."""
-    if number is None:
-        return None
     comparison = comparisons.one(site.database(), number)
     if comparison.head.project != one.project:
         raise UsageError(f"comparison {number} belongs to another project")
     if (row := comparisons.row_of(site.database(), number, one.benchmark.id, one.metric)) is None:
-        raise NotStoredError(f"comparison {number} did not measure this series")
+        return None
     base, head = (side.metrics.get(one.metric) if side else None for side in (row.base, row.head))
     name = verdicts.side_name(comparison.head)
     return {"id": number, "name": name, "verdict": row.word, "base": base, "head": head}
-
-
-def _chart(
-    document: dict[str, Any], lines: list[Series], histories: list[list[Point]], overlay: str
-) -> dict[str, Any]:
-    """The document, with the texts that the script shows, worded here like every other."""
-    unit = lines[0].unit
-
-    def text(point: Point) -> str:
-        if point.value is None:
-            return point.status + (" (known)" if point.known else "")
-        ends = (numbers.with_unit(end, unit) for end in (point.low, point.high) if end is not None)
-        bounds = " to ".join(ends)
-        return numbers.with_unit(point.value, unit) + (f" ({bounds})" if bounds else "")
-
-    texts = [list(map(text, points)) for points in histories]
-    names = [
-        line.benchmark.hardware if overlay == "hardware" else line.benchmark.case.impl
-        for line in lines
-    ]
-    labels = [name or line.benchmark.case.job for name, line in zip(names, lines, strict=True)]
-    scales = [
-        common_scale([point.value for point in points if point.value is not None], line.unit)
-        for line, points in zip(lines, histories, strict=True)
-    ]
-    sides = {side: (document["comparison"] or {}).get(side) for side in ("base", "head")}
-    compared = {side: numbers.with_unit(n, unit) for side, n in sides.items() if n is not None}
-    shown = {"texts": texts, "names": labels, "scales": scales, "compared": compared}
-    return document | shown | {"results": site.link("result", number=0)}

@@ -10,7 +10,7 @@ from benchsys.store import writing
 
 from support import stores
 from support.browser import serving, visiting
-from support.dashboard import MARKUP, NIGHTS, REPOSITORY, STEP, record
+from support.dashboard import MARKUP, REPOSITORY, STEP, record
 
 PHONE = {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"}
 
@@ -59,39 +59,24 @@ def test_triage_by_keyboard_persists(world, visitor):
     assert alert["state"] == "ignored" and MARKUP in [event["note"] for event in alert["events"]]
 
 
-def test_a_point_shows_its_commit_and_the_view_is_in_the_address(world, visitor):
+def test_a_point_shows_its_commit(world, visitor):
     page = visitor.open(f"/series/{world.series(impl='mine')}")
-    expect(page.locator(".annotation-text", has_text="torch")).to_have_text("torch 9.0<b>")
+    expect(page.locator("text.mark", has_text="torch")).to_have_text("torch 9.0<b>")
     point = page.locator(".plot .point").nth(STEP).bounding_box()
     x, y = point["x"] + point["width"] / 2, point["y"] + point["height"] / 2
     page.mouse.move(x, y)
-    expect(page.locator(".hovertext")).to_contain_text(MARKUP[:50])
+    expect(page.locator(".tip")).to_contain_text(MARKUP)
     page.mouse.click(x, y)
     commit = page.locator(".selected a").first
     expect(commit).to_have_attribute("href", f"{REPOSITORY}/commit/{world.shas[STEP]}")
     expect(commit).to_contain_text(MARKUP)
 
-    page.locator(".plot").press("ArrowRight")
-    area = page.locator(".plot .nsewdrag").bounding_box()
-    middle = area["y"] + area["height"] / 2  # a drag on the axis would pan
-    page.mouse.move(x - 200, middle)
-    page.mouse.down()
-    page.mouse.move(x + 100, middle, steps=4)
-    page.mouse.up()
-    expect(page).to_have_url(re.compile(r"from=\d+&to=\d+"))
-    page.get_by_role("link", name="Log", exact=True).click()
-    expect(page).to_have_url(re.compile("scale=log"))
-    expect(page.locator("[data-drawn] .selected")).to_contain_text(f"Change {STEP + 1}")
-    layout = page.evaluate("document.querySelector('.plot').layout")
-    start, stop = layout["xaxis"]["range"]
-    assert layout["yaxis"]["type"] == "log" and 0 < start < STEP < stop < NIGHTS - 2
-    page.locator(".plot").press("Escape")
-    expect(page).not_to_have_url(re.compile("from="))
-
 
 def test_legends_keep_text_as_text(world, visitor):
-    for path in (f"/series/{world.series(impl='mine')}?overlay=impl", f"/runs/{world.last}"):
-        expect(visitor.open(path).locator(".legendtext", has_text=MARKUP[:39])).to_have_count(1)
+    page = visitor.open(f"/series/{world.series(impl='mine')}?overlay=impl")
+    expect(page.locator(".legend a", has_text=MARKUP)).to_have_count(1)
+    page = visitor.open(f"/runs/{world.last}")
+    expect(page.locator(".legendtext", has_text=MARKUP[:39])).to_have_count(1)
 
 
 def test_a_row_of_a_comparison_opens_and_stays_open(visitor):

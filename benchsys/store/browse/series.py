@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, select, true
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, select, true
 
 from benchsys.errors import NotStoredError
 from benchsys.kinds.registry import KINDS, main_metrics, scored_kinds
@@ -17,8 +17,6 @@ from benchsys.store.browse.search import matching
 from benchsys.store.database import Database
 from benchsys.store.reading import LARGEST_ID
 from benchsys.store.tables import Measurement, Result, Run
-
-_OVERLAID = 7  # more lines than this cannot be told apart
 
 
 @dataclass(frozen=True)
@@ -107,7 +105,7 @@ def peers(database: Database, series: Series, differing: str) -> list[Series]:
         other
         for other in _series(database, query.order_by(tables.Series.id))
         if (other.benchmark.case.params, other.benchmark.case.shapes) == (case.params, case.shapes)
-    ][:_OVERLAID]
+    ]
 
 
 def _is_main() -> ColumnElement[bool]:
@@ -141,31 +139,36 @@ def _metrics(database: Database, project: str) -> list[str]:
         return sorted(connection.scalars(query.distinct()))
 
 
-# The inner query reads an index alone, so only the results that are shown are fetched.
-_LATEST = (
-    select(Result.id, Run.ordinal)
-    .join(Run)
-    .where(Result.benchmark_id == bindparam("benchmark"), Run.ordinal <= bindparam("until"))
-    .order_by(Run.ordinal.desc())
-    .limit(bindparam("last"))
-    .subquery()
+_MEASURED = (
+    (Measurement.result_id == Result.id)
+    & (Measurement.series_id == bindparam("series"))
+    & Result.status.in_([status.value for status in Status if status.timed])
 )
-_POINTS = (
-    select(Result.id, Result.run_id, _LATEST.c.ordinal, Result.environment_id, Result.status)
-    .add_columns(Result.known, Result.message, Measurement.value, Measurement.low, Measurement.high)
-    .join_from(_LATEST, Result, Result.id == _LATEST.c.id)
-    .outerjoin(
-        Measurement,
-        (Measurement.result_id == Result.id)
-        & (Measurement.series_id == bindparam("series"))
-        & Result.status.in_([status.value for status in Status if status.timed]),
+_FAILED = Result.status.in_([status.value for status in Status if status.failed])
+
+
+def _latest(*conditions: ColumnElement[bool]) -> Select[Any]:
+    """A benchmark's last results that meet the conditions, as the fields of points."""
+    inner = select(Result.id, Run.ordinal).join(Run).where(*conditions)
+    inner = inner.where(Result.benchmark_id == bindparam("benchmark"))
+    inner = inner.where(Run.ordinal <= bindparam("until")).order_by(Run.ordinal.desc())
+    last = inner.limit(bindparam("last")).subquery()
+    return (
+        select(Result.id, Result.run_id, last.c.ordinal, Result.environment_id, Result.status)
+        .add_columns(Result.known, Result.message)
+        .add_columns(Measurement.value, Measurement.low, Measurement.high)
+        .join_from(last, Result, Result.id == last.c.id)
+        .outerjoin(Measurement, _MEASURED)
+        .order_by(last.c.ordinal)
     )
-    .order_by(_LATEST.c.ordinal)
-)
+
+
+_LAST_RESULTS = _latest()
+_LAST_POINTS = _latest(_FAILED | exists().where(_MEASURED))
 
 
 class Stretch(NamedTuple):
-    """The `last` results of a benchmark, up to the place `until` in the history."""
+    """The `last` points of a series, up to the place `until` in the history."""
 
     benchmark_id: int
     series_id: int | None
@@ -182,8 +185,12 @@ def _points(connection: Connection, stretch: Stretch) -> list[Point]:
     given = {"benchmark": stretch.benchmark_id, "series": stretch.series_id or 0}
     given["last"] = stretch.last or LARGEST_ID
     given["until"] = LARGEST_ID if stretch.until is None else stretch.until
-    points = map(Point._make, connection.execute(_POINTS, given).all())
-    return [point for point in points if point.value is not None or Status(point.status).failed]
+    # The last results are found in an index alone, and most often each of them is a point.
+    last = list(map(Point._make, connection.execute(_LAST_RESULTS, given).all()))
+    points = [point for point in last if point.value is not None or Status(point.status).failed]
+    if len(points) < len(last) == stretch.last:
+        return list(map(Point._make, connection.execute(_LAST_POINTS, given).all()))
+    return points
 
 
 def marks(database: Database, series: Series) -> list[Mark]:
