@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from benchsys.devices.registry import known_device
 from benchsys.errors import UsageError
+from benchsys.spec.forge import ForgeKind
 
 _Strings = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -58,6 +59,8 @@ class Settings(BaseModel):
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.02
     accept_label: str = "accept-slowdown"
     dashboard: Annotated[str, Field(pattern=r"^https?://[^\s<>()|]+$")] | None = None
+    repository: Annotated[str, Field(pattern=r"^https?://[^\s@?#]+$")] | None = None
+    forge: ForgeKind | None = None
     confirm_minutes: Annotated[float, Field(ge=0)] = 30.0
     bisect_minutes: Annotated[float, Field(ge=0)] = 60.0
     screen_minutes: Annotated[float, Field(ge=0)] = 15.0

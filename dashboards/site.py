@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote, urlsplit
 
 from flask import (
     Response,
@@ -73,10 +72,8 @@ def here(**changes: Any) -> str:
 
 
 def commit_link(sha: str | None) -> str | None:
-    repository = g.project.repository or ""
-    if not sha or urlsplit(repository).scheme not in ("http", "https"):
-        return None
-    return f"{repository.rstrip('/')}/commit/{quote(sha, safe='')}"
+    project: projects.Project = g.project
+    return project.forge.commit(sha) if sha else None
 
 
 def wants_json() -> bool:

@@ -62,8 +62,10 @@ def alerts(
       reopen  undo any of these
       note    only add the note
     """
+    from benchsys.report import alerts as words
     from benchsys.spec.alert import State
     from benchsys.store import alerts as store
+    from benchsys.store import scans
 
     if action != "list" and not ids:
         raise UsageError(f"name the alerts, as in `benchsys alerts {action} 3`")
@@ -82,4 +84,11 @@ def alerts(
             database, name, states=wanted or [s for s in State if s.live or everything]
         )
     none = "no alert" if everything or states else "no open alert; --all lists the closed ones"
-    print_alerts(found, as_json, none, in_full=action == "show")
+    if action != "list":
+        print_alerts(found, as_json, none, in_full=action == "show")
+        return
+    unscanned = scans.unscanned(database, name)
+    notice = f"not scanned yet: {words.unscanned(unscanned)}; run `benchsys detect`"
+    print_alerts(found, as_json, notice if unscanned else none, **words.scan_fields(unscanned))
+    if unscanned and found and not as_json:
+        click.echo(notice)

@@ -27,7 +27,7 @@ def init(ci: str | None, requirement: str | None, **extras: bool) -> None:
     project = project_here()
     repository = Repository(project.root)
     top = repository.top
-    on_gitlab = (top / GITLAB_CI).exists() or "gitlab" in (repository.web_address() or "")
+    on_gitlab = (top / GITLAB_CI).exists() or "gitlab" in repository.origin()
     ci = ci or ("gitlab" if on_gitlab else "github")
     requirement = requirement or own_requirement()
     chosen = sorted(name for name, wanted in extras.items() if wanted)

@@ -24,6 +24,8 @@ def _alert(alert: Alert, in_full: bool) -> Iterator[Text]:
     where, *rest = words.cause(alert)
     state = Text(words.state_word(alert), _STYLES.get(alert.state, "dim"))
     yield Text.assemble(Text(f"alert {alert.id}", "bold"), "  ", state, "  ", text(where, "bold"))
+    if link := words.commits_link(alert):
+        yield text(link, "cyan", _INDENT)
     yield from (text(line, indent=_INDENT) for line in rest)
     changes = alert.ranked if in_full else alert.live_changes or alert.ranked
     profiled = alert.profiled

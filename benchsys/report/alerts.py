@@ -10,6 +10,7 @@ from benchsys.spec.alert import Alert, Change, Standing, State
 from benchsys.spec.compilation import NOUNS
 from benchsys.spec.phrases import listed
 from benchsys.spec.result import Commit
+from benchsys.store.scans import Unscanned
 
 _FIRST = (*wording.LIBRARIES, "python", "linux", "glibc")
 _VERSIONS_SHOWN = 4
@@ -65,7 +66,31 @@ def commits(alert: Alert) -> str:
         return "no commit is known"
     if good.sha == bad.sha:
         return f"at the same commit, {good.short}"
-    return f"in {good.short}..{bad.short}"
+    if alert.commit_count == 1:
+        return f"in one commit, {commit_text(bad)}"
+    return f"somewhere in {range_name(alert)}, {good.short}..{bad.short}"
+
+
+def range_name(alert: Alert) -> str:
+    return f"a range of {f'{alert.commit_count:,} ' if alert.commit_count else ''}commits"
+
+
+def commits_link(alert: Alert) -> str | None:
+    """To the one commit that is left, or else to the range."""
+    good, bad = alert.last_good, alert.culprit or alert.first_bad
+    if bad and (alert.culprit or alert.commit_count == 1 or (good and good.sha == bad.sha)):
+        return alert.forge.commit(bad.sha)
+    return alert.forge.range(good.sha, bad.sha) if good and bad else None
+
+
+def unscanned(found: Unscanned) -> str:
+    if found.runs:
+        return f"detection has not seen {numbers.plural(found.runs, 'run')} of the history"
+    return f"{numbers.plural(found.removed, 'run')} left the history since the last detection"
+
+
+def scan_fields(found: Unscanned) -> dict[str, Any]:
+    return {"scanned": not found, "unscanned_runs": found.runs}
 
 
 def versions(alert: Alert, limit: int | None = _VERSIONS_SHOWN) -> str:
@@ -127,6 +152,8 @@ def fields(alert: Alert) -> dict[str, Any]:
         "summary": f"{subject(alert.ranked[0])}: {what(alert.ranked[0])}",
         **{name: commit and commit.sha for name, commit in named.items()},
         "culprit_subject": alert.culprit and alert.culprit.subject,
+        "commit_count": alert.commit_count,
+        "commits_url": commits_link(alert),
         "versions": alert.versions,
         "skipped_commits": alert.skipped,
         "comparison": alert.comparison_id,

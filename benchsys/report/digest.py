@@ -34,7 +34,7 @@ def digest(
         rows = (
             f"| {_name(alert, settings)} | {_size(alert.ranked[0], markdown.cell)} "
             f"| {markdown.cell(alert.ranked[0].benchmark.case.label)} "
-            f"| {markdown.cell(words.commits(alert))} |"
+            f"| {_linked(markdown.cell(words.commits(alert)), alert)} |"
             for alert in standing
         )
         header = ["| Alert | Change | Case | Cause |", "|---|--:|---|---|"]
@@ -54,11 +54,16 @@ def _size(change: Change, quoted: Callable[[str], str]) -> str:
     return f"{quoted(verdicts.metric_name(change.metric))} {words.size(change)}"
 
 
+def _linked(text: str, alert: Alert) -> str:
+    return f"[{text}]({link})" if (link := words.commits_link(alert)) else text
+
+
 def _alert(alert: Alert, settings: Settings) -> Iterator[str]:
     changes = alert.live_changes
     size = _size(changes[0], markdown.code)
     yield f"## {_name(alert, settings)}: {size}, {words.state_word(alert)}"
-    lines = [f"- {markdown.code(line)}" for line in words.cause(alert)]
+    where, *rest = map(markdown.code, words.cause(alert))
+    lines = [f"- {line}" for line in (_linked(where, alert), *rest)]
     lines += [
         f"- {markdown.code(words.subject(change))}: {markdown.code(words.what(change))}"
         for change in changes[:_CHANGES_SHOWN]

@@ -9,10 +9,11 @@ from benchsys.report import numbers
 
 
 def show(lines: Iterable[Text]) -> None:
-    """Only commands run past the margin, so that they can be copied whole."""
+    """Only commands and links run past the margin, so that they can be copied whole."""
     console = Console(highlight=False, soft_wrap=True)
     for line in lines:
-        wrap = len(line) > console.width and not line.plain.lstrip().startswith("benchsys ")
+        whole = line.plain.lstrip().startswith(("benchsys ", "https://", "http://"))
+        wrap = len(line) > console.width and not whole
         console.print(_wrapped(line, console) if wrap else line)
 
 

@@ -33,6 +33,11 @@ def _code(text: str) -> str:
     return f"`{html.escape(cut, quote=False)}`"
 
 
+def _commits(alert: Alert) -> list[str]:
+    link = words.commits_link(alert)
+    return [f"<{html.escape(link, quote=False)}|see what changed>"] if link else []
+
+
 def _profile(alert: Alert) -> list[str]:
     if (change := alert.profiled) is None or (found := change.explanation) is None:
         return []
@@ -56,7 +61,7 @@ def message(settings: Settings, alerts: Sequence[Alert]) -> str:
         lines = [
             f"*{name}*: {words.size(lead)}, {words.state_word(alert)}{again}",
             f"{_code(lead.benchmark.case.label)} {_code(words.what(lead))}{more}",
-            " ".join(map(_code, words.cause(alert))),
+            " ".join([*map(_code, words.cause(alert)), *_commits(alert)]),
         ]
         entries.append("\n".join(lines))
         profiles.append(_profile(alert))

@@ -189,17 +189,9 @@ class Repository:
     def contains(self, descendant: str, ancestor: str) -> bool:
         return self.ask("merge-base", descendant, ancestor) == ancestor
 
-    def web_address(self) -> str | None:
-        """Where origin's pages are, without any credentials that its URL holds."""
-        url = self.ask("remote", "get-url", "origin").removesuffix(".git")
-        scheme, separator, rest = url.partition("://")
-        place = (rest if separator else url).rpartition("@")[2]
-        if scheme in ("http", "https"):
-            return f"{scheme}://{place}"
-        if scheme == "ssh":
-            host, _, path = place.partition("/")
-            return f"https://{host.partition(':')[0]}/{path}"
-        return f"https://{place.replace(':', '/', 1)}" if ":" in place and not separator else None
+    def origin(self) -> str:
+        """Its URL, which may hold credentials."""
+        return self.ask("remote", "get-url", "origin")
 
 
 def _refusal(arguments: tuple[str, ...], done: "subprocess.CompletedProcess[bytes]") -> str:

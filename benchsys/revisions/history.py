@@ -8,6 +8,7 @@ from benchsys.revisions.git import Repository
 from benchsys.revisions.positions import View, positioned
 from benchsys.revisions.provenance import current_branch
 from benchsys.settings import Project
+from benchsys.spec.forge import Forge, web_address
 from benchsys.store import ordering
 from benchsys.store.database import Database
 from benchsys.store.ordering import StoredCommit, StoredRun
@@ -60,7 +61,9 @@ def arrange(project: Project, database: Database) -> None:
     history = _in_order([run for run in runs if run.eligible and belongs(run)], commits)
     places = {run.id: place for place, run in enumerate(history)}
     changed = {run.id: places.get(run.id) for run in runs if places.get(run.id) != run.ordinal}
-    ordering.save(database, name, commits, changed, repository.web_address())
+    kind = project.settings.forge
+    address = project.settings.repository or web_address(repository.origin(), kind)
+    ordering.save(database, name, commits, changed, Forge(address, kind))
 
 
 def _in_order(

@@ -9,6 +9,7 @@ from typing import Literal
 from benchsys.spec.case import Case
 from benchsys.spec.causes import Explanation
 from benchsys.spec.comparison import Row
+from benchsys.spec.forge import Forge
 from benchsys.spec.result import Commit
 
 
@@ -168,6 +169,9 @@ class Alert:
     last_good: Commit | None = None
     first_bad: Commit | None = None
     """Bisection narrows the two, night after night."""
+    commit_count: int | None = None
+    """Those after the last good one, up to the first bad one. The store works it out."""
+    forge: Forge = field(default_factory=Forge)
     culprit: Commit | None = None
     versions: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
     """The packages and drivers that differ between the two runs."""

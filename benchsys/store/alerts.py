@@ -13,7 +13,7 @@ from benchsys.kinds.registry import KINDS
 from benchsys.spec.alert import Alert, Benchmark, Change, Event, Reason, Standing, State
 from benchsys.spec.case import IDENTITY, Case
 from benchsys.spec.result import Commit
-from benchsys.store import profiles, tables
+from benchsys.store import profiles, ranges, tables
 from benchsys.store.database import Database
 from benchsys.store.reading import LARGEST_ID, commit_of
 from benchsys.store.writing import commit_id
@@ -86,7 +86,8 @@ class AlertEditor:
         )
         for event in alert.events[len(before.events) if before else 0 :]:
             self.connection.execute(insert(tables.AlertEvent), vars(event) | {"alert_id": number})
-        self.alerts[number] = replace(alert, id=number, changes=changes)
+        ends = ranges.of_alerts(self.connection, [tables.Alert.id == number])[number]
+        self.alerts[number] = replace(alert, id=number, changes=changes, **ends)
         return self.alerts[number]
 
     def remove(self, alert: Alert) -> None:
@@ -173,6 +174,7 @@ def alerts_where(
         named = select(getattr(tables.Alert, f"{name}_commit_id")).where(*wanted)
         rows = connection.execute(select(tables.Commit).where(tables.Commit.id.in_(named)))
         commits |= {row.id: commit_of(row) for row in rows}
+    ends = ranges.of_alerts(connection, wanted)
 
     def alert(row: Any) -> Alert:
         given: dict[str, Any] = {name: getattr(row, name) for name in _COLUMNS}
@@ -181,6 +183,7 @@ def alerts_where(
         given |= {name: row.details[name] for name in _PLAIN if name in row.details}
         return Alert(
             **given,
+            **ends.get(row.id, {}),
             id=row.id,
             state=State(row.state),
             changes=tuple(changes[row.id]),

@@ -13,7 +13,7 @@ from benchsys.spec.case import fingerprint
 from benchsys.spec.imported import ImportedRun, Machine, Quantity, Reading, Subject
 from benchsys.spec.metrics import Direction
 from benchsys.spec.result import Result, Status
-from benchsys.store import bulk, tables
+from benchsys.store import bulk, scans, tables
 from benchsys.store.earlier_imports import QUALIFIERS, READING
 from benchsys.store.renames import current_names
 from benchsys.store.rows import ensure, find, in_parts
@@ -255,6 +255,8 @@ class Importer:
             .filter_by(project=self.project, kind="imported")
         )
         named = imported.where((series.metric == name) | (job + ":" + series.metric == name))
+        if self._connection.scalar(named.where(series.direction != direction.value).limit(1)):
+            scans.save(self._connection, self.project, [])
         chosen = update(series).where(series.id.in_(named.correlate(None)))
         return self._connection.execute(chosen.values(direction=direction.value)).rowcount
 

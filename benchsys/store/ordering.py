@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select, update
 
+from benchsys.spec.forge import Forge
 from benchsys.store.database import Database
 from benchsys.store.rows import ensure
 from benchsys.store.tables import Commit, Project, Run
@@ -51,9 +52,8 @@ def save(
     project: str,
     commits: Mapping[int | None, StoredCommit],
     ordinals: Mapping[int, int | None],
-    address: str | None,
+    forge: Forge,
 ) -> None:
-    """`address` is where the repository's pages are, if that is known."""
     with database.transaction(write=True) as connection:
         before = _commits(connection, project)
         moved = [c._asdict() | {"key": key} for key, c in commits.items() if c != before.get(key)]
@@ -62,5 +62,6 @@ def save(
             if rows:
                 connection.execute(update(table).where(table.id == bindparam("key")), rows)
         (number,) = ensure(connection, Project, ["name"], [{"name": project}])
-        if address:
-            connection.execute(update(Project).filter_by(id=number).values(repository=address))
+        if forge.address:
+            row = {"repository": forge.address, "forge": forge.kind}
+            connection.execute(update(Project).filter_by(id=number), row)

@@ -72,6 +72,10 @@ class Project(Base):
     repository: Mapped[str | None]
     """The web address of its repository."""
     detected_at: Mapped[datetime | None]
+    forge: Mapped[str | None]
+    """The kind of its code host, if the settings name it."""
+    scanned: Mapped[list[Any] | None]
+    """A mark for each run that the last detection saw."""
 
 
 class Commit(Base):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from benchsys.errors import UsageError, raise_if_machine_fault
+from benchsys.revisions.history import arrange
 from benchsys.spec.alert import Alert, Change, Standing, State
 from benchsys.spec.culprit import Bracket, Finding, Suspect
 from benchsys.spec.delivery import DIGEST, WEBHOOK
@@ -23,7 +24,7 @@ def bisect_alerts(
 ) -> list[Alert]:
     """The alerts that it worked on. Each step is stored, so the next night goes on from there."""
     deadline, name = time.monotonic() + 60 * minutes, remeasurer.project.settings.project
-    timeline, touched = timeline_of(remeasurer), dict[int | None, Alert]()
+    timeline, touched = timeline_of(remeasurer), set[int | None]()
     waiting = [
         a
         for a in alerts.load(remeasurer.database, name, ids)
@@ -35,10 +36,13 @@ def bisect_alerts(
         changes = [c for c in _pending(alert, timeline) if remeasurer.has(c.benchmark)]
         if changes and alert.state.live:
             results = _bisect(remeasurer, timeline, alert, changes, deadline)
-            touched |= {result.id: result for result in results}
+            touched |= {result.id for result in results}
             waiting += [r for r in results if r.id != alert.id and _pending(r, timeline)]
             waiting = list({alert.id: alert for alert in waiting}.values())
-    return sorted(touched.values(), key=lambda alert: alert.severity, reverse=True)
+    if not touched:
+        return []
+    arrange(remeasurer.project, remeasurer.database)  # places the narrowed ranges' ends
+    return [alert for alert in alerts.load(remeasurer.database, name) if alert.id in touched]
 
 
 def _pending(alert: Alert, timeline: Timeline) -> list[Change]:

@@ -9,7 +9,7 @@ from benchsys.revisions.history import arrange
 from benchsys.settings import Project
 from benchsys.spec.alert import Alert, Change, Standing, State
 from benchsys.spec.metrics import CONTROL, Direction
-from benchsys.store import alerts, bulk, histories
+from benchsys.store import alerts, bulk, histories, scans
 from benchsys.store.database import Database
 from benchsys.tracking import grouping, matching, statuses
 from benchsys.tracking.timeline import Timeline
@@ -41,6 +41,7 @@ def detect(project: Project, database: Database) -> Detected:
     watching = {c.benchmark.id for alert in live for c in alert.changes if c.series_id is None}
     with bulk.snapshot(database) as connection:
         timeline = Timeline(histories.runs(connection, name))
+        scanned = scans.marks(connection, name)
         benchmarks = histories.benchmarks(connection, name)
         every = histories.series(connection, name, benchmarks)
         controls = {s.benchmark.id: s.series_id for s in every if s.metric == CONTROL}
@@ -78,6 +79,7 @@ def detect(project: Project, database: Database) -> Detected:
         detections += _relapses(known, detections, trends, timeline)
         new = grouping.add(editor, timeline, matching.refresh(editor, timeline, detections, over))
         histories.save_change_points(editor.connection, name, marks)
+        scans.save(editor.connection, name, scanned)
     now = (editor.alerts.get(alert.id or 0) for alert in live)
     fixed = [alert for alert in now if alert and alert.state is State.FIXED]
     return Detected(

@@ -8,7 +8,7 @@ from flask import Response, g
 
 from benchsys.report import alerts as words
 from benchsys.spec.alert import Change, State
-from benchsys.store import reading
+from benchsys.store import reading, scans
 from benchsys.store.browse import alerts, runs, series
 from benchsys.store.browse.series import Point, Stretch
 
@@ -71,18 +71,20 @@ def home() -> Response:
     states = alerts.counts(database, project)
     sweep = runs.latest_sweep(database, project)
     counts = reading.counts(database, [sweep.id])[sweep.id] if sweep else {}
-    detected = g.project.detected_at
+    detected, unscanned = g.project.detected_at, scans.unscanned(database, project)
     return site.respond(
         "home.html",
         lambda: {
             "projects": list(g.projects),
             "last_sweep": sweep and progress_fields(sweep, counts),
             "detected": detected and detected.isoformat(),
+            **words.scan_fields(unscanned),
             "counts": states,
             **site.paging_fields(page),
             "alerts": [_fields(*card) for card in cards],
         },
         sweep=sweep,
+        unscanned=unscanned,
         counts=counts,
         page=page,
         cards=cards,

@@ -77,6 +77,11 @@ def fill(database, project="default", first_day=0):
             add(tables.AlertEvent, alert_id=alert, at=START, state=None, note=NASTY)
         add(tables.Calibration, node=project, hardware="cpu A", at=START, details={"cv": 0.01})
         if not first_day:
-            add(tables.Project, name=project, repository="https://example.invalid/r")
+            known = {
+                "repository": "https://example.invalid/r",
+                "forge": "gitlab",
+                "scanned": ["0f"],
+            }
+            add(tables.Project, name=project, **known)
             file = {"digest": "d", "file_name": "a.csv", "format": "csv", "imported_at": START}
             add(tables.Import, project=project, **file)
