@@ -55,7 +55,7 @@ class Values:
     @property
     def noisy(self) -> bool:
         """Whether it needs a range, and can have one."""
-        return not self.counted and min(self.both) > 0
+        return not self.counted and (min(self.both) > 0 or max(self.both) < 0)
 
 
 def rows_for(
@@ -101,7 +101,8 @@ def _pair(one: Values, control: float | None, histories: Histories) -> Pair:
     def side(result: Result) -> Side:
         controls = [time**sign for time in histories.get((result.id, CONTROL), ()) if time > 0]
         own = result.samples.get(name, ()), result.intervals.get(name)
-        return Side(result.metrics[name], *own, histories.get((result.id, name), ()), controls)
+        found = Side(result.metrics[name], *own, histories.get((result.id, name), ()), controls)
+        return found if found.value > 0 else found.negated()
 
     score = spec.aggregation is Aggregation.MEAN or spec.unit == "fraction"
     return Pair(side(one.base), side(one.head), not score, control and sign * control)
@@ -109,12 +110,12 @@ def _pair(one: Values, control: float | None, histories: Histories) -> Pair:
 
 def _row(one: Values, found: Range | None) -> DiffRow:
     (old, new), direction = one.both, one.spec.direction
-    ratio = new / old if old > 0 and 0 <= new / old < math.inf else None
+    ratio = new / old if old and 0 <= new / old < math.inf else None
     least = min(one.least_change / abs(old), 1e9) if old else None
     row = DiffRow(one.base, one.head, Verdict.INCONCLUSIVE, one.metric, ratio, threshold=least)
     if found:
         row = replace(row, low=found.low, high=found.high, evidence=found.evidence)
-    if one.leading and ratio:
+    if one.leading and ratio and old > 0:
         figures = [figure for figure in (ratio, row.low, row.high) if figure]
         value, *ends = figures if direction is Direction.HIGHER else [1 / x for x in figures]
         row = replace(row, speedup=(value, *sorted(ends)))
@@ -126,7 +127,7 @@ def _row(one: Values, found: Range | None) -> DiffRow:
     elif one.noisy:
         return replace(row, message=_SINGLE)
     elif old != new:
-        return replace(row, message="a value of 0 or less has no ratio to judge")
+        return replace(row, message="a change from, to or through 0 has no range to judge it by")
     else:
         sure, same = False, True
     if same:

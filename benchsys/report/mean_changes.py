@@ -64,10 +64,12 @@ def worth_showing(comparison: Comparison) -> list[tuple[str, str]]:
     """What was averaged, which may hold users' text, and the figures, which hold none."""
     found = mean_changes(comparison)
     several = len({(mean.hardware, mean.device) for mean in found}) > 1
+    least = min((row.threshold for row in comparison.rows if row.threshold and row.low), default=0)
     shown = []
     for mean in (mean for mean in found if mean.cases > 1):
         where = f" on {mean.device}, {mean.hardware}" if several else ""
-        way = changes.way_beyond(mean.low, mean.high, Direction.LOWER)
+        large = abs(mean.ratio - 1) >= least
+        way = changes.way_beyond(mean.low, mean.high, Direction.LOWER) if large else ""
         figures = changes.worded(way=way, ratio=mean.ratio, low=mean.low, high=mean.high)
         count = summary_lines.counted(mean.cases, mean.left_out)
         shown.append((verdicts.metric_name(mean.metric) + where, f"{figures}, over {count}"))

@@ -38,6 +38,12 @@ class Side:
     controls: Sequence[float] = ()
     """The control workload's in the same runs: as rates, if the values are rates."""
 
+    def negated(self) -> "Side":
+        """Two negative values have the same ratio as their sizes."""
+        interval = self.interval and (-self.interval[1], -self.interval[0])
+        samples, history = ([-value for value in own] for own in (self.samples, self.history))
+        return Side(-self.value, samples, interval, history, self.controls)
+
 
 @dataclass(frozen=True)
 class Pair:

@@ -1,9 +1,11 @@
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from benchsys.spec.metrics import Direction, plain_spec
 from benchsys.spec.result import Status
 
 from support import unpaired
@@ -70,6 +72,24 @@ def test_a_machine_that_slowed_its_control_too_is_not_blamed_on_the_code(diff):
     )
     assert verdicts(done) == {"busy": "inconclusive", "real": "slower"}
     assert "moved by +40%" in done.one(job="busy")["message"]
+
+
+def test_negative_scores_are_judged_like_positive_ones(diff, store_project):
+    def run(**scores):
+        specs = {"reward": plain_spec("", Direction.HIGHER)}
+        return [
+            replace(
+                timed(1, job=job), metrics={"reward": score}, specs=specs, samples={}, intervals={}
+            )
+            for job, score in scores.items()
+        ]
+
+    usual = [run(down=-100 + n % 2, up=-100 - n % 2, over=-1) for n in range(11)]
+    done = diff(*usual, run(down=-120, up=-80, over=1))
+    assert verdicts(done) == {"down": "slower", "up": "faster", "over": "inconclusive"}
+    out = store_project.cli("diff", 11, 12).out
+    assert re.search(r"-100 to -120, -20.0% \(-2[\d.]+% to -1[\d.]+%\), worse", out)
+    assert re.search(r"-100 to -80, \+20.0% .*, better", out) and "-1 to 1, up through 0" in out
 
 
 def test_single_values_need_a_history(diff):

@@ -6,7 +6,7 @@ import pytest
 from benchsys.report import comparison as views
 from benchsys.report import summary_lines
 from benchsys.report.comment import comment
-from benchsys.report.mean_changes import mean_changes
+from benchsys.report.mean_changes import mean_changes, worth_showing
 from benchsys.report.summaries import summaries
 from benchsys.spec.comparison import Row, Verdict
 from benchsys.spec.result import Status
@@ -115,6 +115,12 @@ def test_a_stored_run_shows_its_summary_before_and_after_pruning(store_project):
     store_project.ok("db", "prune", "--older-than", 0)
     before, after = whole["means"][-1], store_project.json("show").document["means"][-1]
     assert after["low"] < before["low"] < after["speedup"] == before["speedup"] < after["high"]
+
+
+def test_a_mean_below_the_threshold_is_not_called_worse():
+    rows = [replace(timed(job, "same", 1.01), threshold=0.02) for job in "ab"]
+    ((_, figures),) = worth_showing(comparison(*rows))
+    assert figures == "+1.0% (+0.6% to +1.4%), over 2 cases"
 
 
 def test_a_comparison_averages_every_time_and_nothing_else(store_project):
