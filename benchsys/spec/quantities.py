@@ -11,7 +11,7 @@ _UNITLESS = ("", "count", "ratio")
 _ATTACHED = {"": "", "%": "%", "x": "x", "×": "×", "1/s": "/s"}
 _SMALL, _LARGE = 1e-3, 1e15  # beyond them, a number has an exponent
 _SHORT = {"M": 1e6, "G": 1e9, "T": 1e12}
-_MOST_DIGITS = 9
+_MOST_DIGITS = 12
 
 
 class Scale(NamedTuple):
