@@ -17,6 +17,7 @@ from . import site
 from .series_view import View
 
 _MARK_LENGTH = 28
+_SIGNS = {changes.WORSE: "✕", changes.BETTER: "✓"}
 
 
 class Line(NamedTuple):
@@ -98,7 +99,7 @@ def _changes(document: Mapping[str, Any], places: Mapping[int, int]) -> list[dic
         return {
             "place": places[change["run"]],
             "style": f"dashed {'plain' if change['kind'] == 'node' else worded.way or 'warn'}",
-            "sign": "▲" if levels[1] > levels[0] else "▼",
+            "sign": ("▲" if levels[1] > levels[0] else "▼") + _SIGNS.get(worded.way, ""),
             "text": worded.brief + kind,
             "detail": f"{worded}{kind}",
         }

@@ -43,5 +43,6 @@ def test_only_the_two_formatters_round_what_people_read():
     files = [path for name in SHOWN for path in (REPOSITORY / "benchsys" / name).rglob("*.py")]
     files += [p for end in ("py", "html", "js") for p in REPOSITORY.glob(f"dashboards/**/*.{end}")]
     rounding = {path.name for path in files if ROUNDING.search(path.read_text())}
-    # JUnit's `time` is for programs, and a plot's variables are parameters, written in full.
-    assert rounding == {"changes.py", "junit.py", "variables.py"}
+    # JUnit's `time` is for programs, and a plot's variables are parameters, written in full. So
+    # are the round ticks of the history's axis, which a zoom changes without asking the server.
+    assert rounding == {"changes.py", "junit.py", "variables.py", "history_drawing.js"}
