@@ -1,33 +1,26 @@
 """A series' chart in headless Chromium."""
 
-import contextlib
 import re
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import Visitor, serving
+from support.browser import served, visiting
 from support.exchange import StoreProject
 from support.series import RUNS, STOPPED, fill
 
-expect.set_options(timeout=20_000)
-
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory, browser):
+def site(tmp_path_factory, browser):
     project = StoreProject(tmp_path_factory.mktemp("chart") / "project")
-    with project.store() as database:
-        paths = fill(database)
-    with serving(project) as address:
-        visitor = Visitor(browser, address, viewport={"width": 1100, "height": 900})
-        with contextlib.closing(visitor.context):
-            yield visitor, paths
+    with project.store() as database, served(database) as url, visiting(browser, url) as visitor:
+        yield visitor, fill(database)
 
 
 @pytest.fixture
-def chart(served):
-    visitor, paths = served
+def chart(site):
+    visitor, paths = site
     yield lambda query="", metric="seconds", job="steps", impl="mine": visitor.open(
         f"{paths[job, impl, metric]}?{query}"
     )

@@ -21,9 +21,17 @@ from support.browser import chromium, serving
 
 SERIES, POINTS = 10_000, 500
 REPEATS = 5
-_DRAWN_AT = """async () => {
+_INTERACTIVE_AT = """async () => {
   const frame = () => new Promise(requestAnimationFrame);
   while (document.querySelector("[data-chart]:not([data-drawn])")) await frame();
+  const history = document.querySelector("[data-chart=history]");
+  if (history) {
+    await frame();
+    const before = history.querySelector(".selected").textContent;
+    const key = new KeyboardEvent("keydown", { key: "ArrowLeft", bubbles: true });
+    history.querySelector(".plot").dispatchEvent(key);
+    if (history.querySelector(".selected").textContent === before) throw Error("it ignores keys");
+  }
   await frame();
   await frame();
   return performance.now();
@@ -82,11 +90,12 @@ def _answers(url):
 
 
 def _draws(browser, url):
-    """From the start of navigation until the frame after the last chart: new, and visited again."""
+    """From the start of navigation until every chart is drawn, and a series' chart has drawn its
+    answer to a key: new, and visited again."""
     with contextlib.closing(browser.new_context()) as context:
         page, times = context.new_page(), []
         for _ in range(2):
             page.goto("about:blank")
             page.goto(url)
-            times.append(page.evaluate(_DRAWN_AT))
+            times.append(page.evaluate(_INTERACTIVE_AT))
     return times
