@@ -66,7 +66,7 @@ def _select(view: View, run: int | None, ordinals: Mapping[int, int]) -> None:
     """For want of the run, the series' last one before it."""
     shown = [stop.ordinal for stop in view.stops]
     own = [point.ordinal for point in view.histories[0]] or shown
-    wanted = ordinals[run] if run in ordinals else own[-1]
+    wanted = ordinals.get(run, own[-1]) if run else own[-1]
     nearest = wanted if wanted in shown else own[max(bisect.bisect(own, wanted) - 1, 0)]
     view.selected = shown.index(nearest)
     if run and run not in (point.run_id for point in view.histories[0]):

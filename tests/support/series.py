@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from benchsys.spec.forge import Forge
 from benchsys.spec.metrics import Direction, MetricSpec
 from benchsys.spec.result import Result, Status
 from benchsys.store import ordering
@@ -38,7 +39,7 @@ def fill(database):
     """Gives the path of each series, by job, implementation and metric."""
     with database.atomic():
         runs = [record(database, list(_night(run)), NODES).id for run in range(1, RUNS + 1)]
-        ordering.save(database, "default", {}, {run: run - 1 for run in runs}, None)
+        ordering.save(database, "default", {}, {run: run - 1 for run in runs}, Forge())
         record(database, list(_night(1)), NODES, dirty=True)
     listed = client_for(database).get("/api/series?metric=*").json["series"]
     return {(one["job"], one["impl"], one["metric"]): f"/series/{one['id']}" for one in listed}

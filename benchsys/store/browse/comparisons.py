@@ -150,12 +150,11 @@ def rows(
 
 def _matching(database: Database, number: int, text: str) -> list[ColumnElement[bool]]:
     table, metric = tables.Comparison, tables.Verdict.metric
-    named = select(metric).filter_by(comparison_id=number).where(metric.is_not(None)).distinct()
+    sides = select(table.base_run_id, table.head_run_id).filter_by(id=number)
+    named = select(metric).filter_by(comparison_id=number).distinct()
     with database.transaction() as connection:
-        sides = connection.execute(
-            select(table.base_run_id, table.head_run_id).filter_by(id=number)
-        )
-        among, metrics = in_runs(sides.one()), connection.scalars(named).all()
+        among = in_runs(connection.execute(sides).one())
+        metrics = list(filter(None, connection.scalars(named)))
     return matching(database, text, among, metric=metric, metrics=metrics, state=_word())
 
 

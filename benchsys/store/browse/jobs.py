@@ -16,8 +16,8 @@ def batches(
 ) -> Iterator[list[Result]]:
     """The results that match the text. With `only`, just the jobs of those result ids."""
     result, benchmark = tables.Result, tables.Benchmark
-    query = runs.searched(database, run, text).where(~benchmark.drawn)
-    query = query.with_only_columns(benchmark.job, result.id)
+    found = runs.searched(database, run, text).where(~benchmark.drawn)
+    query = found.with_only_columns(benchmark.job, result.id)
     jobs = defaultdict(list)
     with database.transaction() as connection:
         for job, number in connection.execute(query.order_by(result.id)):

@@ -80,9 +80,9 @@ def ordinals(database: Database, ids: Collection[int]) -> dict[int, int | None]:
 def in_history(database: Database, project: str, ids: Collection[int]) -> dict[int, int]:
     """The ordinals of those among the runs that are in this project's history."""
     run = tables.Run
-    query = select(run.id, run.ordinal).where(run.id.in_(ids), run.ordinal.is_not(None))
+    query = select(run.id, run.ordinal).where(run.id.in_(ids), run.project == project)
     with database.transaction() as connection:
-        return {number: at for number, at in connection.execute(query.filter_by(project=project))}
+        return {number: at for number, at in connection.execute(query) if at is not None}
 
 
 def results(database: Database, ids: Sequence[int]) -> list[Result]:

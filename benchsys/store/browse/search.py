@@ -73,9 +73,9 @@ def _labels(database: Database, among: ColumnElement[bool]) -> dict[int, str]:
         }
 
 
-def _among(column: Any, values: Collection[int]) -> ColumnElement[bool]:
+def _with_ids(ids: list[int]) -> ColumnElement[bool]:
     """Written into the statement, since there may be more than it can have parameters."""
-    return column.in_(bindparam(None, list(values), expanding=True, literal_execute=True))
+    return Benchmark.id.in_(bindparam(None, ids, expanding=True, literal_execute=True))
 
 
 def in_runs(runs: Collection[int | None]) -> ColumnElement[bool]:
@@ -101,7 +101,7 @@ def matching(
 
     def holds(word: _Word) -> ColumnElement[bool]:
         occurs = word.pattern.search
-        places = [_among(Benchmark.id, [n for n, label in labels.items() if occurs(label)])]
+        places = [_with_ids([n for n, label in labels.items() if occurs(label)])]
         if _CASE_ID.fullmatch(word.text):
             owners = select(Result.benchmark_id).filter_by(case_id=word.text)
             places.append(Benchmark.id.in_(owners.correlate(None)))
