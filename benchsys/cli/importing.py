@@ -34,6 +34,13 @@ def _units(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -
     return {column: unit for column, _, unit in (text.rpartition("=") for text in given)}
 
 
+def _fixed(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> Any:
+    pairs = {name.strip(): value.strip() for name, _, value in (t.partition("=") for t in given)}
+    if not all((*pairs, *pairs.values())):
+        raise click.BadParameter("write NAME=VALUE")
+    return pairs
+
+
 def _not_empty(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
     if text is not None and not text.strip():  # a CI variable that was not set
         raise click.BadParameter("it is empty")
@@ -67,6 +74,14 @@ def _not_empty(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     help="For a table's values that name none.",
 )
 @click.option("--param", "params", multiple=True, metavar="COLUMN", help="It holds a parameter.")
+@click.option(
+    "--set",
+    "fixed",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_fixed,
+    help="A parameter that the files do not state.",
+)
 @click.option(
     "--ignore",
     "ignored",

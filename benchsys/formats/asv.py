@@ -32,6 +32,10 @@ class Definition(Part):
     param_names: list[str] | None = None
 
 
+class _Stats(Part):
+    ci_99: tuple[float | None, float | None] | None = None
+
+
 class _Entry(Part):
     result: _Each[float] = Field([None])
     params: list[list[str]] | None = None
@@ -39,7 +43,7 @@ class _Entry(Part):
     started_at: float | None = None
     stats_ci_99_a: _Each[float] = Field([])
     stats_ci_99_b: _Each[float] = Field([])
-    stats: _Each[dict[str, Any]] = Field([])
+    stats: _Each[_Stats] = Field([])
     samples: list[list[float] | float | None] | None = None
 
 
@@ -134,9 +138,8 @@ def _readings(subject: Subject, entry: _Entry, definition: Definition) -> Iterat
 
 
 def _interval(entry: _Entry, place: int) -> list[float | None]:
-    match _at(entry.stats, place):
-        case {"ci_99": [int() | float() as low, int() | float() as high]}:
-            return [low, high]
+    if (stats := _at(entry.stats, place)) and stats.ci_99:
+        return list(stats.ci_99)
     return [_at(entry.stats_ci_99_a, place), _at(entry.stats_ci_99_b, place)]
 
 
@@ -163,8 +166,14 @@ def _quantity(name: str, definition: Definition) -> tuple[Quantity, units.Unit]:
         return quantities.SECONDS, units.unit("s")
     if kind in ("peakmem", "peakmemory", "mem", "memory"):
         return quantities.PEAK_MEMORY if kind.startswith("peak") else _MEMORY, units.unit("B")
-    unit = units.unit("" if definition.unit in (None, "unit") else definition.unit or "")
+    text = "" if definition.unit == "unit" else definition.unit or ""
+    unit, earlier = units.unit(text), units.earlier_unit(text)
+    former = (_tracked(name, earlier), earlier.convert(1) / unit.convert(1))
+    return _tracked(name, unit)._replace(former=None if earlier == unit else former), unit
+
+
+def _tracked(name: str, unit: units.Unit) -> Quantity:
     what = quantities.quantity(f"{name.rpartition('.')[2]} {unit.name}", unit)
     metric = {"s": "seconds", "B": "bytes"}.get(unit.name, "value")
     direction = Direction.LOWER if what.direction is Direction.NONE else what.direction
-    return what._replace(metric=metric, direction=direction), unit
+    return what._replace(metric=metric, direction=direction)

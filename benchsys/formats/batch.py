@@ -2,15 +2,15 @@
 
 import contextlib
 import hashlib
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from functools import cache, lru_cache
 from pathlib import Path
 
 from benchsys.errors import UsageError
-from benchsys.formats import files, namesakes
+from benchsys.formats import files, measures, namesakes
 from benchsys.formats.recognition import Content
 from benchsys.formats.source import FormatError, Hints
 from benchsys.revisions.git import Repository
@@ -43,7 +43,7 @@ class Imported:
 def file_digest(content: str, hints: Hints) -> str:
     """With the options that make the same content another run."""
     stated = (hints.commit, str(hints.time), hints.branch, hints.machine, hints.job, hints.clean)
-    return fingerprint(content, *stated, hints.params)
+    return fingerprint(content, *stated, hints.params, *sorted(hints.fixed.items()))
 
 
 class Batch:
@@ -145,10 +145,21 @@ def _as_told(run: ImportedRun, hints: Hints) -> ImportedRun:
         branch=hints.branch or origin.branch,
         dirty=origin.dirty and not hints.clean,
     )
-    if hardware := hints.machine:
-        moved = cache(lambda s: s._replace(machine=s.machine._replace(hardware=hardware)))
+    if hints.machine or hints.fixed:
+        moved = cache(lambda subject: _subject_as_told(subject, hints))
         readings = [reading._replace(subject=moved(reading.subject)) for reading in readings]
     return replace(run, origin=origin, readings=readings)
+
+
+def _subject_as_told(subject: Subject, hints: Hints) -> Subject:
+    if hints.fixed:
+        params = json.loads(subject.params)
+        if taken := hints.fixed.keys() & {*params, *(each.name for each in subject.qualifiers)}:
+            raise FormatError(f"--set {min(taken)}: the file has that parameter itself")
+        params |= {name: measures.typed(value) for name, value in hints.fixed.items()}
+        subject = subject._replace(params=json.dumps(params))
+    hardware = hints.machine or subject.machine.hardware
+    return subject._replace(machine=subject.machine._replace(hardware=hardware))
 
 
 def _same_commit(one: str, other: str) -> bool:
@@ -179,7 +190,7 @@ def _completed(
     commits = {run.origin.commit or "" for run in runs.values()}
     short = [text for text in commits if re.fullmatch(r"[0-9a-fA-F]{7,39}", text)]
     full = repository.find_all(short) if short else {}
-    written = datetime.fromtimestamp(file.stat().st_mtime, UTC)
+    written = files.time(file)
 
     def completed(origin: Origin) -> Origin:
         time = origin.time or origin.committed_at or written

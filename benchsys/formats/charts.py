@@ -12,6 +12,7 @@ from benchsys.spec.result import Status
 
 Row = Mapping[str, Any]
 _CASE = "job impl dtype params device threads hardware version kind timer shapes".split()
+_BENCHER_NAME_BYTES, _BENCHER_MEASURE_BYTES = 1024, 64
 
 
 class Chart(NamedTuple):
@@ -169,7 +170,14 @@ def _bencher(rows: Sequence[Row], name: Callable[[Row], str], wanted: Mapping[st
         unit = units.unit(wanted[row["unit"]]) if row["unit"] in wanted else unit
         numbers = {"value": row["value"], "lower_value": row["low"], "upper_value": row["high"]}
         measure = {key: _shown(value, unit) for key, value in numbers.items() if value is not None}
-        if document.setdefault(name(row), {}).setdefault(slug, measure) is not measure:
+        benchmark = name(row).strip()
+        for text, limit in ((benchmark, _BENCHER_NAME_BYTES), (slug, _BENCHER_MEASURE_BYTES)):
+            if not 0 < len(text.encode()) <= limit:
+                raise UsageError(
+                    f"Bencher takes names of 1 to {limit:,} bytes, and not {text[:80]!r}: "
+                    "--job or --metric leaves it out"
+                )
+        if document.setdefault(benchmark, {}).setdefault(slug, measure) is not measure:
             raise UsageError(f"two metrics of {row['job']} are {slug!r} in Bencher: give --metric")
     return _chart(document, len(rows))
 

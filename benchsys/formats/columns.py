@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from benchsys.formats import dates, decimals, quantities, units
 from benchsys.formats.source import FormatError, Hints
+from benchsys.spec.result import Status
 
 _NAMES = {
     "time": "timestamp datetime date_time started_at created_at run_date date time",
@@ -22,16 +23,23 @@ _NAMES = {
     "unit": "unit units time_unit metric_unit value_unit result_unit uom unit_of_measure",
     "status": "status",
     "message": "message error_message",
-    **{name: name for name in ("dtype", "device", "threads", "dirty", "pull_request", "direction")},
+    "direction": "direction higher_is_better bigger_is_better greater_is_better lower_is_better",
+    **{name: name for name in ("dtype", "device", "threads", "dirty", "pull_request")},
 }
 _ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
+FAILURES = {
+    **dict.fromkeys(("error", "fail", "failed", "failure", "oom", "out_of_memory"), Status.ERROR),
+    **dict.fromkeys(("skip", "skipped", "unsupported"), Status.SKIPPED),
+    "timeout": Status.TIMEOUT,
+}
+"""What people write in place of a number."""
 PARAMETER = re.compile(r"^param(?:eter)?_")
 _OURS = ("run_uid", "case_id", "kind", "version", "shapes", "timer", "known", "low", "high")
 _UNUSED_OF_OURS = ("project", "run", "result", "ordinal")
-_COUNTERS = ("", "id", "index", "run", "run_id", "build", "build_id", "build_number", "unnamed_0")
+_COUNTERS = {"", "id", "index", "run", "run_id", "build", "build_id", "build_number", "unnamed_0"}
+_COUNTERS |= {"trial", "rep", "repeat", "repetition", "attempt"}
+"""They are left out, unless they hold text."""
 _NOT_REPETITIONS = ("id", "build", "build_id", "build_number")
-_LABELS = ("", "id", "index", "unnamed_0")
-"""Counters, unless they hold text."""
 _DESCRIBES = re.compile(
     r"(\w+_)?(model|kernel|op|operator|operation|module|case|backend|provider|framework|mode"
     r"|config|configuration|scenario|workload|dataset|suite|family|group|algorithm|algo|method"
@@ -40,14 +48,23 @@ _DESCRIBES = re.compile(
     r"|impl|implementation|quantization)(_name|_type)?|name"
 )
 _SIZES = re.compile(
-    r"(\w+_)?((batch|block|hidden|input|tile|vocab|world|problem|matrix|image|kernel|chunk)_?size"
-    r"|(seq|sequence|context|ctx|input|prompt)_?len(gth)?|head_dim|hidden_dim)"
-    r"|(n|num)_?(threads|workers|gpus|layers|heads|procs|nodes)|batch|bs|concurrency|x_value"
+    r"(\w+_)?((batch|block|hidden|input|tile|vocab|world|problem|matrix|image|img|kernel|chunk"
+    r"|group|grid|message|msg|parallel)_?size|head_?dim|hidden_dim"
+    r"|(seq|sequence|context|ctx|input|prompt)_?len(gth)?)"
+    r"|(n|num)_?(threads|workers|gpus|layers|heads|procs|nodes|warps|stages|batch|prompt|gen|ctx)"
+    r"|batch|bs|concurrency|x_value|tp|pp|dp|gpus|heads|(config|args)_\w+"
 )
+_DIMENSIONS = ({"m", "n", "k"}, {"b", "h", "d"})
+"""Sizes if they stand together. Alone, `n` may be the number of samples."""
+_IDENTIFIERS = ("_commit", "_sha", "_hash", "_version")
+_BETTER = re.compile(r"low|high|none|small|big|less|more|min|max|-?1$", re.I)
+_SETTINGS = re.compile(r"(\w+_)?(delay|timeout|interval|budget|limit)")
+_AMOUNTS = re.compile(r"(\w+_)?(size|bytes)")
+_MEMORY = re.compile(r"(^|_)(mem|v?ram|rss|peak|alloc|heap)")
 _REMARKS = re.compile(
     r"(\w+_)?(author|committer|email|user|comments?|notes?|remarks?|description|subject|title|msg"
     r"|message|url|link|log|uuid|date|time|timestamp|at|sha|hash|commit|version|pr|status|unit)"
-    r"|(run|build|job|workflow|pipeline)_(id|name|number)"
+    r"|(run|build|job|workflow|pipeline)_(id|name|number)|run|build|trial|rep(eat|etition)?|attempt"
 )
 
 
@@ -102,31 +119,34 @@ def layout(header: Sequence[str], sample: Sequence[Sequence[str]], hints: Hints)
     if missing := params - set(names):
         raise FormatError(f"--param {missing.pop()}: the columns are {', '.join(written)}")
     params |= set(filter(PARAMETER.match, names)) - ignored
-    ours = {"run_uid", "case_id"} <= set(names)
+    ours = is_export(header)
 
     def cells(column: int) -> list[str]:
         found = (row[column].strip() for row in sample if column < len(row))
         return [cell for cell in found if cell.lower() not in decimals.MISSING]
 
     labels = {
-        name for n, name in enumerate(names) if name in _LABELS and not _holds_numbers(cells(n))
+        name for n, name in enumerate(names) if name in _COUNTERS and not _holds_numbers(cells(n))
     }
     counting = set(_NOT_REPETITIONS) - labels - params - ignored
     counters = [n for n, name in enumerate(names) if name in counting]
-    ignored |= set(_UNUSED_OF_OURS) if ours else set(_COUNTERS) - labels
+    ignored |= set(_UNUSED_OF_OURS) if ours else _COUNTERS - labels
     free = {name: n for n, name in reversed(list(enumerate(names))) if name not in params | ignored}
     roles = {name: free[name] for name in _OURS if ours and name in free}
     for name, role in _ROLES.items():
-        if name in free and role not in roles and not _is_duration(name, cells(free[name])):
+        if name in free and role not in roles and not _means_else(name, cells(free[name])):
             roles[role] = free[name]
     rest = [n for n, name in enumerate(names) if name in free and n not in roles.values()]
     clock = next((n for n in rest if names[n] == "time" and ":" in "".join(cells(n))), None)
     rest = [n for n in rest if n != clock]
-    numeric = [n for n in rest if _holds_numbers(cells(n))]
+    numeric = [n for n in rest if _holds_numbers(cells(n)) and not names[n].endswith(_IDENTIFIERS)]
+    letters = {name for group in _DIMENSIONS if group <= set(names) for name in group}
     sizes = [
         n
         for n in numeric
-        if _SIZES.fullmatch(names[n]) and cells(n) and not _measures(header[n], hints)
+        if (_SIZES.fullmatch(names[n]) or names[n] in letters)
+        and cells(n)
+        and not _measures(header[n], cells(n), hints)
     ]
     sizes = sizes if "value" in roles or sizes != numeric else []
     words = [n for n in rest if n not in numeric]
@@ -145,12 +165,7 @@ def layout(header: Sequence[str], sample: Sequence[Sequence[str]], hints: Hints)
     numbers = [
         n
         for n in numeric
-        if measures != [n]
-        and cells(n)
-        and not _measures(header[n], hints)
-        and not any(
-            units.is_unit(part[1]) for part in map(decimals.split, cells(n)) if part and part[1]
-        )
+        if measures != [n] and cells(n) and not _measures(header[n], cells(n), hints)
     ]
     chosen = [n for n, name in enumerate(names) if name in params]
     return Layout(
@@ -170,15 +185,20 @@ def layout(header: Sequence[str], sample: Sequence[Sequence[str]], hints: Hints)
     )
 
 
-def _measures(heading: str, hints: Hints) -> bool:
-    """Whether its name or an option says that a column of numbers is a metric."""
-    stem, unit = units.split_unit(heading.strip())
+def _measures(heading: str, cells: Sequence[str], hints: Hints) -> bool:
+    """Whether its name, its unit or an option says that a column of numbers is a metric."""
+    stem, written = units.split_unit(heading.strip())
     name = plain(stem)
-    told = {plain(key.rpartition(":")[2]) for key in (*hints.units, *hints.directions)}
-    if unit or name in told:
+    if name in {plain(key.rpartition(":")[2]) for key in (*hints.units, *hints.directions)}:
         return True
-    if _SIZES.fullmatch(name) or name == "size":
+    if _SETTINGS.fullmatch(name):
         return False
+    suffixes = (part[1] for part in map(decimals.split, cells) if part)
+    unit = units.unit(written or next(filter(units.is_unit, suffixes), "")).name
+    if unit not in ("", "B"):
+        return True
+    if unit or _SIZES.fullmatch(name) or _AMOUNTS.fullmatch(name):
+        return bool(_MEMORY.search(name))  # other sizes may be the input's
     return (
         name in ("mean", "median", "avg", "average")
         or not quantities.quantity(name, units.Unit("")).assumed
@@ -191,7 +211,7 @@ def _refuse_data(header: Sequence[str], sample: Sequence[Sequence[str]]) -> None
         (cell.strip(), part)
         for cell in header
         if (part := decimals.split(cell))
-        and re.search(r"\d", part[0])
+        and re.search(r"\d|nan", part[0], re.I)
         and (not part[1] or (part[1] != "%" and units.is_unit(part[1])))
     ]
     sizes = [int(part[0]) for _, part in found if part[0].isdecimal() and len(part[0]) < 19]
@@ -206,8 +226,10 @@ def _refuse_data(header: Sequence[str], sample: Sequence[Sequence[str]]) -> None
         )
 
 
-def _is_duration(name: str, cells: Sequence[str]) -> bool:
-    """`time` is when a benchmark ran, or how long it took."""
+def _means_else(name: str, cells: Sequence[str]) -> bool:
+    """`time` may be how long a benchmark took, and `direction` that of its pass or its copy."""
+    if name == "direction":
+        return bool(cells) and not any(_BETTER.match(cell) for cell in cells)
     if name != "time" or not cells or not _holds_numbers(cells):
         return False
     whole = (re.fullmatch(r"(\d+)([.,]\d+)?", cell) for cell in cells)
@@ -223,10 +245,15 @@ def _holds_numbers(cells: Sequence[str]) -> bool:
     numbers = [
         digits
         for digits, unit in parts
-        if (not unit or units.is_unit(unit)) and decimals.is_written_well(digits)
+        if (not unit or units.may_follow_a_number(unit)) and decimals.is_written_well(digits)
     ]
-    return 2 * len(numbers) >= len(cells)
+    failed = sum(plain(cell) in FAILURES for cell in cells) if numbers else 0
+    return 2 * len(numbers) >= len(cells) - failed
 
 
 def has_role(heading: str) -> bool:
     return plain(heading) in _ROLES
+
+
+def is_export(header: Sequence[str]) -> bool:
+    return {"run_uid", "case_id"} <= set(map(plain, header))

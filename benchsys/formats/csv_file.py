@@ -36,6 +36,7 @@ def table(
         for delimiter in _DELIMITERS
         for number, line in enumerate(top)
         if len(line) < 1 << 20 and (cells := _cells(line, delimiter))
+        if len(cells) > 1 or delimiter == ","
     ]
     score, above, _, delimiter, header = max(candidates, default=(0, 0, 0, ",", []))
     if not score:
@@ -55,23 +56,26 @@ def _rows(
     path: Path, above: int, delimiter: str, header: list[str]
 ) -> Iterator[tuple[int, Sequence[str]]]:
     width = len(header)
+    blank = " \t-:" if delimiter == "|" else None  # Markdown has a rule below the header
     with source.text(path) as file:
         lines = itertools.islice(file, above, None)
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
             for row in reader:
                 line = above + reader.line_num
-                if not "".join(row).strip() or row[:width] == header:
+                usual = len(row) == width and row[0] != header[0] and row[0].strip(blank)
+                if not usual and (not "".join(row).strip(blank) or row[:width] == header):
                     continue
                 if len(row) != width:
-                    if row[0].startswith("#"):
+                    if row[0].startswith(("#", "```")):
                         continue
                     if len(row) < width or "".join(row[width:]).strip():
                         cause = "it is cut short" if len(row) < width else "a cell needs quotes"
                         raise FormatError(
                             f"line {line} has {len(row)} cells, and the header {width}: {cause}"
                         )
-                yield line, (*row, "")
+                row.append("")
+                yield line, row
         except csv.Error as error:
             raise FormatError(f"line {above + reader.line_num}: {error}") from None
 

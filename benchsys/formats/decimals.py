@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 
 from benchsys.formats.source import FormatError
@@ -9,7 +10,9 @@ from benchsys.formats.source import FormatError
 MISSING = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "null", "none", "nil"})
 _NOT_COMPUTED = ("#DIV/0!", "#NUM!", "#VALUE!")
 _NUMBER = re.compile(r"([-+]?(?:[\d.,][\d.,]*(?:e[-+]?\d+)?|nan|inf|infinity))\s*(\D.*)?", re.I)
-_SPACING = re.compile(r"(?<=\d)[ \u00a0\u202f\u2009'\u2019](?=\d{3}(?!\d))")
+_SPACING = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
+_MARGIN = re.compile(r"(?<=\d) ?(±|\+/-) ?[\d.,]+(?![\d.,]| ?%)|(?<=\w) ?\(?(±|\+/-).*")
+"""The unit stays, from `12 ± 1 ms` as from `12 ms ± 30 us`."""
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _WRITTEN = {
     mark: re.compile(
@@ -22,7 +25,8 @@ _WRITTEN = {
 
 def split(cell: str) -> tuple[str, str] | None:
     """The number and what follows it, as in `1 234,5 ms`; None if the cell starts with none."""
-    found = _NUMBER.fullmatch(_SPACING.sub("", cell.strip().replace("−", "-")))
+    text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
+    found = _NUMBER.fullmatch(_MARGIN.sub("", _SPACING.sub("", text)))
     if not found or not re.search(r"\d|n", found[1], re.I):
         return None
     return None if found[1][-1].isalpha() and found[2] else (found[1], found[2] or "")

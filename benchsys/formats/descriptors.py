@@ -1,5 +1,7 @@
 """Which columns tell a table's benchmarks apart, where their names do not say."""
 
+import functools
+import operator
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -50,7 +52,7 @@ def options(names: Sequence[str]) -> str:
 def totals(layout: Layout, sample: Sequence[Row]) -> Callable[[Row], bool] | None:
     """It tells a row that is called `Total` and lacks all other text that the first row has."""
     named = (n for role, n in layout.roles.items() if role in ("job", "metric", "unit", "impl"))
-    places = sorted({*named, *layout.describing, *layout.texts, *layout.params})
+    places = sorted({*named, *layout.describing, *layout.texts, *layout.params} - {*layout.sizes})
     filled = [place for place in places if sample and sample[0][place].strip()]
     if layout.ours or len(filled) < 2:
         return None
@@ -116,12 +118,17 @@ def _may_describe(column: _Column, count: int, runs: int) -> bool:
         return True
     if not all(map(_WHOLE.fullmatch, column.values)):
         return False
-    return 4 * column.in_a_run >= count or _goes_round(column, count)
-
-
-def _goes_round(column: _Column, count: int) -> bool:
-    """Measurements do not step through the same far-apart values again and again."""
     sizes = [int(value.partition(".")[0] or 0) for value in column.values]
+    doubles = len(sizes) > 2 and all(size.bit_count() == 1 for size in sizes)
+    return (
+        4 * column.in_a_run >= count
+        or (doubles and 2 * column.changes > count)
+        or _goes_round(column, sizes, count)
+    )
+
+
+def _goes_round(column: _Column, sizes: Sequence[int], count: int) -> bool:
+    """Measurements do not step through the same far-apart values again and again."""
     recurs = 2 * len(sizes) <= count and 2 * column.changes > count
     return (
         recurs
@@ -140,14 +147,16 @@ def _scan(
     columns = [_Column(place) for place in places]
     if not columns:
         return [], 0, 0
+    cells_of = operator.itemgetter(*places, -1)
+    stripped = functools.lru_cache(_STEPS_KEPT)(lambda cells: tuple(map(str.strip, cells[:-1])))
     origins: set[int] = set()
     first: dict[int, tuple[str, ...]] = {}
     before: dict[tuple[str, ...], tuple[str, ...]] = {}
     count = 0
     for line, row in rows():
-        name, origin, cells = name_of(row), origin_of(row), tuple(row[p].strip() for p in places)
+        name, origin, cells = name_of(row), hash(origin_of(row)), stripped(cells_of(row))
         count += 1
-        origins.add(hash(origin))
+        origins.add(origin)
         beside = first.setdefault(hash((name, origin)), cells)
         if cells == beside == before.get(name):
             continue

@@ -15,6 +15,7 @@ from benchsys.spec.imported import UNKNOWN_HARDWARE, Machine, Qualifier, Splits,
 
 # C++ streams write -NaN, -nan and inf, which Python's JSON does not know.
 _NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*"|(-?nan(?:\(ind\))?|\binf\b)', re.IGNORECASE)
+_UNION_MEMBER = re.compile(r"(list|dict)\[.*\]")
 
 
 class Part(BaseModel):
@@ -46,6 +47,16 @@ def decoded(text: str) -> Any:
         raise FormatError(f"the JSON cannot be read: {error}") from None
 
 
+def decoded_lines(text: str) -> list[Any]:
+    records = []
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+        try:
+            records += [decoded(line)] if line.strip() else []
+        except FormatError as error:
+            raise FormatError(f"line {number}, {str(error).removeprefix('line 1, ')}") from None
+    return records
+
+
 def _respelt(found: re.Match[str]) -> str:
     return found[0] if not found[1] else "Infinity" if found[1].lower() == "inf" else "NaN"
 
@@ -55,7 +66,8 @@ def parsed(model: type[P], data: Any, *within: str) -> P:
         return model.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(map(str, (*within, *first["loc"])))
+        keys = (key for key in map(str, first["loc"]) if not _UNION_MEMBER.fullmatch(key))
+        place = ".".join((*within, *keys))
         raise FormatError(f"at {place or 'the top'}: {first['msg'].lower()}") from None
 
 

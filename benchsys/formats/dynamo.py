@@ -9,7 +9,7 @@ from benchsys.formats.measures import Found
 from benchsys.formats.source import FormatError, Hints
 from benchsys.formats.table import Table, at
 from benchsys.formats.units import Unit
-from benchsys.spec.imported import ImportedRun, Origin, Quantity, Reading, Subject
+from benchsys.spec.imported import Origin, Quantity, Reading, Subject
 from benchsys.spec.metrics import Direction
 from benchsys.spec.result import Status
 
@@ -27,6 +27,7 @@ _COLUMNS = {
 _ZERO_IS_ABSENT = _COLUMNS.keys() - {"graph_breaks"}  # the writer fills short rows with zeros
 PASSED = quantities.secondary("accuracy_passed")
 _OWN = {"speedup", "abs_latency", "accuracy", "pct_ops", "total_aot_graphs"}
+_NO_VALUES = ("", "unnamed_0", "dev", "name", "accuracy")
 _ADDED = {
     "time": ("date", "timestamp", "datetime"),
     "commit": ("commit", "commit_sha", "commit_hash", "git_commit", "git_sha", "sha", "head_sha"),
@@ -59,17 +60,9 @@ def is_compilation_metrics(stem: str) -> bool:
 def read(table: Table, stem: str, hints: Hints) -> Found:
     rows = tool_tables.read(table, [plain(cell) for cell in table.header], hints)
     added = {r: next((n for n in names if n in rows.names), "") for r, names in _ADDED.items()}
-    taken = {
-        "",
-        "unnamed_0",
-        "dev",
-        "name",
-        "accuracy",
-        *added.values(),
-        *map(plain, hints.ignored),
-    }
-    remarks = set(filter(measures.REMARK.search, rows.names)) - set(map(plain, hints.params))
-    rest = [name for name in rows.names if name not in taken | remarks]
+    taken = {*_NO_VALUES, *added.values(), *map(plain, hints.ignored)}
+    remarks = measures.remarks(rows.names, hints)
+    rest = [name for name in rows.names if name not in {*taken, *remarks}]
     described = [
         name
         for name in rest
@@ -88,13 +81,12 @@ def read(table: Table, stem: str, hints: Hints) -> Found:
             subject = _subject(row, {name: rows.parameter(row, name) for name in described}, suite)
             values = {name: rows.number(row, name) for name in rest if name not in described}
             runs.setdefault(origin, []).extend(readings(subject, values, row.get("accuracy")))
-    merged = {origin: measures.merged(found) for origin, found in runs.items()}
-    notes = measures.repetition_notes(sum(count for _, count in merged.values()))
-    notes += [f"left out the column {name!r}; --param takes it" for name in sorted(remarks - taken)]
+    merged, notes = measures.runs(runs)
+    notes += measures.left_out(remarks)
     if not hints.job:
         taken_as = f"are taken from its name, as suite={suite}" if suite else "are not in the file"
         notes.append(f"the backend, mode and precision {taken_as}; --job NAME names the suite")
-    return Found([ImportedRun(origin, found) for origin, (found, _) in merged.items()], notes)
+    return Found(merged, notes)
 
 
 def _holds_text(cells: Sequence[str]) -> bool:

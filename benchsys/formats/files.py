@@ -1,13 +1,20 @@
 """Which files an import names, and what their names say."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 from benchsys.formats import asv, documents, source
 from benchsys.formats.source import FormatError
 
 _ENDINGS = (".json", ".jsonl", ".csv", ".parquet", "data.js")
+_DATE = re.compile(
+    r"[-_. ]?(?<![^\W_])(20\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)"
+    r"(?:[-_T ]?([0-2]\d)[-_:.]?([0-5]\d)[-_:.]?([0-5]\d)Z?)?(?![^\W_])"
+)
+_HASH = re.compile(r"(^|[-_.])(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,}(?![0-9a-z])")
 Definitions = Callable[[Path], Mapping[str, asv.Definition]]
 
 
@@ -58,3 +65,23 @@ def asv_definitions(files: Sequence[Path]) -> Definitions:
 
 def stem(path: Path) -> str:
     return Path(path.name.removesuffix(".gz")).stem
+
+
+def job(path: Path) -> str:
+    """Each night's file may have a name of its own."""
+    return without_stamps(stem(path)) or "results"
+
+
+def without_stamps(name: str) -> str:
+    """Without dates and hashes."""
+    bare = _HASH.sub("", _DATE.sub("", name))
+    return name if bare == name else bare.strip("-_. ")
+
+
+def time(path: Path) -> datetime:
+    """The date in its name, which copying does not change, or else when it was written."""
+    if found := _DATE.search(path.name):
+        year, month, day, hour, minute, second = map(int, found.groups("0"))
+        with contextlib.suppress(ValueError):
+            return datetime(year, month, day, hour, minute, second, tzinfo=UTC)
+    return datetime.fromtimestamp(path.stat().st_mtime, UTC)

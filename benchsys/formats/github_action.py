@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from benchsys.formats import dates, google_benchmark, measures, units
+from benchsys.formats import columns, dates, google_benchmark, measures, units
 from benchsys.formats.documents import Part, parsed
 from benchsys.formats.measures import Found
 from benchsys.formats.source import FormatError, Hints
@@ -19,6 +19,7 @@ CUSTOM_TOOLS = {Direction.LOWER: "customSmallerIsBetter", Direction.HIGHER: "cus
 BIGGER = " (bigger is better)"
 """Ends the name of an exported suite's second half, since a suite has one direction."""
 _STATED = {tool: direction for direction, tool in CUSTOM_TOOLS.items()}
+_NEEDED = {"name", "value", "unit"}
 _REPEATING = ("go", "googlecpp")
 _RANGE = re.compile(r"(?:±|\+/?-)\s*(\d+(?:\.\d+)?(?:e[-+]?\d+)?)\s*(%?)")
 _THREADS = re.compile(r"^(\d{1,6}) procs$|^threads: (\d{1,6})$", re.MULTILINE)
@@ -53,19 +54,22 @@ def recognises(document: Any) -> bool:
     if isinstance(document, dict):
         return {"entries", "lastUpdate"} <= document.keys()
     first = document[0] if isinstance(document, list) and document else None
-    return isinstance(first, dict) and {"name", "value", "unit"} <= first.keys()
+    if not (isinstance(first, dict) and first.keys() >= _NEEDED):
+        return False
+    return not any(map(columns.has_role, first.keys() - _NEEDED))  # with a date, it is a table
 
 
 def read(document: Any, stem: str, hints: Hints) -> Found:
     if isinstance(document, list):
         benches = [parsed(_Bench, each, str(n)) for n, each in enumerate(document)]
         keys = {key for bench in benches for key in bench.model_extra or ()}
-        if unknown := sorted(keys - {*hints.params, *hints.ignored}):
+        remarks = measures.remarks(sorted(keys), hints)
+        if unknown := sorted(keys - {*hints.params, *hints.ignored, *remarks}):
             raise FormatError(
                 f"the action reads no key {unknown[0]!r}: give --param or --ignore for it"
             )
         readings = list(_readings(benches, hints.job or DEFAULT_SUITE, "", hints))
-        return Found([ImportedRun(Origin(), readings)])
+        return Found([ImportedRun(Origin(), readings)], measures.left_out(remarks))
     runs = []
     for suite, entries in parsed(_History, document).entries.items():
         for entry in entries:

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import PureWindowsPath
 from typing import Any, Literal
 
-from benchsys.formats import quantities, units
+from benchsys.formats import files, quantities, units
 from benchsys.formats.dates import instant
 from benchsys.formats.documents import Part, first_of, machine, numbered, parsed, qualifiers
 from benchsys.formats.source import FormatError, Hints
@@ -24,7 +24,6 @@ from benchsys.spec.imported import (
 from benchsys.spec.result import Status
 
 AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
-_BUILD_ID = re.compile(r"[-_.](?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,}(?![0-9a-z])|[-_.]\d{8}\b")
 _CPU_TIME = quantities.secondary("cpu_seconds", "s")
 _COUNTERS = {
     "bytes_per_second": quantities.secondary("bytes_per_second", "B/s"),
@@ -113,7 +112,7 @@ def _executable(written: str | None) -> tuple[Qualifier, ...]:
         return ()
     path = PureWindowsPath(written)  # it takes both kinds of slash
     return (
-        Qualifier("executable", _BUILD_ID.sub("", path.name.removesuffix(".exe"))),
+        Qualifier("executable", files.without_stamps(path.name.removesuffix(".exe"))),
         Qualifier("folder", path.parent.as_posix(), Splits.IN_ONE_IMPORT),
     )
 

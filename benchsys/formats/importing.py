@@ -31,9 +31,7 @@ def import_files(
         batch = Batch(connection, importer, repository, hints)
         for file in named:
             with storing(connection, file):
-                content = recognition.read(file, hints, definitions)
-                if content.format in recognition.CSV_TOOLS:
-                    content = _as_before(connection, name, file, content.format, hints) or content
+                content = _read(connection, name, file, hints, definitions)
                 if content.dump is None:
                     batch.add(file, content)
             if content.dump is not None or batch.is_full:
@@ -60,6 +58,23 @@ def import_files(
             f"this folder's project is {name!r}; the runs belong to {listed(sorted(grown))}"
         )
     return imported, notes
+
+
+def _read(
+    connection: earlier_imports.Connection,
+    project: str,
+    file: Path,
+    hints: Hints,
+    definitions: files.Definitions,
+) -> recognition.Content:
+    """In the way that continues the stored series."""
+    stem = files.stem(file)
+    if stem != files.job(file) and earlier_imports.metrics(connection, project, {stem}):
+        hints = replace(hints, whole_name=True)
+    content = recognition.read(file, hints, definitions)
+    if content.format in recognition.CSV_TOOLS:
+        return _as_before(connection, project, file, content.format, hints) or content
+    return content
 
 
 def _as_before(
@@ -120,6 +135,8 @@ def _guesses(importer: Importer, hints: Hints) -> Iterator[str]:
 def _remarks(database: Database, project: str, imported: Sequence[Imported]) -> list[str]:
     with database.transaction() as connection:
         outside = outside_history(connection, project)
+        new = [run for file in imported for run in file.runs]
+        apart = earlier_imports.far_apart(connection, project, min(new)) if new else []
     counts = Counter(outside[run] for file in imported for run in file.runs if run in outside)
     remarks = []
     if dirty := counts[True]:
@@ -129,4 +146,9 @@ def _remarks(database: Database, project: str, imported: Sequence[Imported]) -> 
         )
     if aside := counts[False]:
         remarks.append(f"outside the history, as not on the tracked branch: {aside:,} of the runs")
+    if apart:
+        remarks.append(
+            f"{listed(apart)}: two files give one series values that are far apart, at one commit. "
+            "If they are different benchmarks, undo the import, and give each --set NAME=VALUE"
+        )
     return remarks

@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 
 from benchsys.formats import manifest, source
 from benchsys.formats.source import FormatError
-from benchsys.formats.table import Table, cell_text
+from benchsys.formats.table import Table, of_records
 from benchsys.spec.dump import Dump, Rows
 
 _BATCH = 10_000
@@ -83,10 +83,4 @@ def _column(batch: list[tuple[int, dict[str, Any]]], name: str, kind: str) -> Se
 
 
 def table(path: Path) -> Table:
-    header = list({name: None for _, row in itertools.islice(_objects(path), 1000) for name in row})
-
-    def rows() -> Iterator[tuple[int, Sequence[str]]]:
-        for line, row in _objects(path):
-            yield line, (*map(cell_text, map(row.get, header)), "")
-
-    return Table(header, rows)
+    return of_records(lambda: _objects(path))

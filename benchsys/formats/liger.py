@@ -12,7 +12,7 @@ from benchsys.formats.documents import machine
 from benchsys.formats.measures import Found
 from benchsys.formats.source import FormatError, Hints
 from benchsys.formats.table import Table, at
-from benchsys.spec.imported import ImportedRun, Origin, Quantity, Reading, Subject
+from benchsys.spec.imported import Origin, Quantity, Reading, Subject
 
 _NEEDED = {"kernel_name", "kernel_provider", "metric_name", "metric_unit", "x_name", "x_value"}
 _NEEDED |= {"y_value_50"}
@@ -28,7 +28,8 @@ def recognises(header: Sequence[str]) -> bool:
 
 def read(table: Table, stem: str, hints: Hints) -> Found:
     rows = tool_tables.read(table, [plain(cell) for cell in table.header], hints)
-    unknown = set(rows.names) - _NEEDED - _OPTIONAL - set(map(plain, hints.ignored))
+    remarks = measures.remarks(rows.names, hints)
+    unknown = set(rows.names) - {*_NEEDED, *_OPTIONAL, *remarks, *map(plain, hints.ignored)}
     if undecided := sorted(unknown - set(map(plain, hints.params))):
         raise FormatError(
             f"Liger writes no column {undecided[0]!r}: give --param or --ignore for it"
@@ -45,9 +46,8 @@ def read(table: Table, stem: str, hints: Hints) -> Found:
             numbers = (rows.number(row, f"y_value_{quantile}") for quantile in (50, 20, 80))
             value, low, high = (unit.convert(math.nan if n is None else n) for n in numbers)
             runs.setdefault(origin, []).append(measures.bounded(subject, what, value, low, high))
-    merged = {origin: measures.merged(found) for origin, found in runs.items()}
-    notes = measures.repetition_notes(sum(count for _, count in merged.values()))
-    return Found([ImportedRun(origin, found) for origin, (found, _) in merged.items()], notes)
+    merged, notes = measures.runs(runs)
+    return Found(merged, [*notes, *measures.left_out(remarks)])
 
 
 def _quantity(name: str, unit_text: str, hints: Hints) -> tuple[Quantity, units.Unit]:
@@ -59,8 +59,8 @@ def _quantity(name: str, unit_text: str, hints: Hints) -> tuple[Quantity, units.
 
 
 def _subject(row: dict[str, str], x: float | str, more: dict[str, float | str]) -> Subject:
-    if not row["kernel_name"]:
-        raise FormatError("it names no kernel")
+    if empty := [name for name in ("kernel_name", "metric_name") if not row[name]]:
+        raise FormatError(f"it is no kernel's row, since its {empty[0]!r} is empty")
     config = _config(row.get("extra_benchmark_config_str", ""))
     dtype = str(config.pop("dtype", None) or "").removeprefix("torch.")
     swept = row["x_name"] or "x"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from benchsys.formats import quantities, units
 from benchsys.formats.columns import plain
 from benchsys.formats.source import Hints
-from benchsys.spec.imported import ImportedRun, Quantity, Reading, Subject
+from benchsys.spec.imported import ImportedRun, Origin, Quantity, Reading, Subject
 from benchsys.spec.metrics import Direction
 
 UNKNOWN_DEVICE = "unknown"
@@ -49,7 +49,7 @@ def quantity(name: str, unit_text: str, hints: Hints) -> tuple[Quantity, units.U
     given = {plain(key): text for key, text in hints.units.items()}
     own = given.get(plain(name)) if name else None
     text = own or unit_text or written or given.get("", "")
-    unit = units.unit(re.sub(r"(?i)^(?=(kilo|mega|giga|tera)bytes?\b)(.)\w+", r"\2B", text))
+    unit = units.unit(text)
     metric = quantities.metric_name(plain(stem), unit) if stem else usual_metric(unit.name)
     what = quantities.quantity(metric or usual_metric(unit.name), unit)
     if what.assumed and unit.name:
@@ -108,9 +108,22 @@ def merged(readings: Iterable[Reading]) -> tuple[list[Reading], int]:
     return found, len(repeated)
 
 
-def repetition_notes(cases: int) -> list[str]:
+def left_out(columns: Iterable[str]) -> list[str]:
+    return [f"left out the column {name!r}; --param takes it as a parameter" for name in columns]
+
+
+def remarks(names: Iterable[str], hints: Hints) -> list[str]:
+    """Those that hold someone's notes, and that no option names."""
+    told = set(map(plain, (*hints.params, *hints.ignored)))
+    return [name for name in names if REMARK.search(plain(name)) and plain(name) not in told]
+
+
+def runs(found: Mapping[Origin, Iterable[Reading]]) -> tuple[list[ImportedRun], list[str]]:
+    """With repetitions merged, and a note if there were some."""
+    each = [(origin, *merged(readings)) for origin, readings in found.items()]
+    cases = sum(count for _, _, count in each)
     note = f"measured more than once in a run, and stored as the median: {cases:,} of the cases"
-    return [note] if cases else []
+    return [ImportedRun(origin, readings) for origin, readings, _ in each], [note] if cases else []
 
 
 def one_statistic_watched(readings: Sequence[Reading]) -> list[Reading]:

@@ -12,12 +12,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from benchsys.spec.imported import ImportedRun, Qualifier, Splits, Subject
+from benchsys.spec.phrases import listed
 from benchsys.store import earlier_imports
 from benchsys.store.earlier_imports import IDENTITY, Connection, StoredBenchmark
 from benchsys.store.renames import current_names
 
 Traits = tuple[tuple[str, Any], ...]
 """The qualifiers that count, sorted by name."""
+_CHANGING = {"node", "folder", "command"}
+"""These are known to change by themselves in CI."""
 
 
 @dataclass(slots=True)
@@ -52,26 +55,43 @@ def placed(
         stored[each.job, each.identity, plain].append(
             each._replace(qualifiers=each.qualifiers | added)
         )
+    telling = _telling(seen)
     found: dict[Subject, Subject] = {}
     apart: dict[str, set[str]] = defaultdict(set)
-    mixed = []
+    mixed, of_runs = [], set[str]()
     for key, members in groups.items():
         group = _Group(connection, members, stored.get(key, []), ignored)
-        found |= {old: new for old, new in group.placed() if old != new}
+        found |= {old: new for old, new in group.placed(telling) if old != new}
         for name in group.added:
             apart[name].add(key[0])
         mixed += [key[0]] * group.was_mixed
-    notes = [f"kept apart by {name}: {_jobs(jobs)}" for name, jobs in apart.items()]
+        of_runs |= group.of_runs - _CHANGING
+    by_jobs = defaultdict(list)
+    for name, jobs in sorted(apart.items()):
+        by_jobs[listed(sorted(jobs), 1)].append(name)
+    notes = [f"kept apart by {', '.join(names)}: {jobs}" for jobs, names in by_jobs.items()]
+    notes += [
+        f"{name} differs from file to file, and is taken to describe the run; if it describes the "
+        f"benchmark, undo the import and give --param {name}"
+        for name in sorted(of_runs - {*ignored})
+    ]
     if mixed:
         notes.append(
-            f"the stored series of {_jobs(set(mixed))} mix several benchmarks, and end here; "
-            "`import --undo` and a second import of their files would separate them"
+            f"the stored series of {listed(sorted(set(mixed)), 1)} mix several benchmarks, and "
+            "end here; `import --undo` and a second import of their files would separate them"
         )
     return found, notes
 
 
-def _jobs(jobs: Collection[str]) -> str:
-    return min(jobs) + (f" and {len(jobs) - 1:,} more" if len(jobs) > 1 else "")
+def _sure(subject: Subject) -> tuple[Qualifier, ...]:
+    return tuple(each for each in subject.qualifiers if each.splits <= Splits.IN_THIS_FILE)
+
+
+def _telling(subjects: Collection[Subject]) -> set[tuple[str, str]]:
+    """Each job with the qualifiers that differ in it, even if its cases differ in more."""
+    pairs = {(s.job, s.machine.hardware, *q[:2]) for s in subjects for q in _sure(s)}
+    counts = Counter(pair[:3] for pair in pairs)
+    return {(job, name) for (job, _, name), count in counts.items() if count > 1}
 
 
 def _seen(runs: Sequence[ImportedRun]) -> dict[Subject, _Seen]:
@@ -100,19 +120,30 @@ class _Group:
         ignored: Collection[str],
     ) -> None:
         self._connection, self._members, self._stored = connection, members, stored
+        self._ignored = ignored
         kinds = {q[::2] for subject in members for q in subject.qualifiers if q.name not in ignored}
         self._counting = {name for name, splits in kinds if self._counts(name, Splits(splits))}
         self.added: set[str] = set()
         """The qualifiers that became parameters of new series."""
+        self.of_runs: set[str] = set()
+        """Those that differ within a series."""
         self.was_mixed = False
 
     def _counts(self, name: str, splits: Splits) -> bool:
         if splits <= Splits.IN_THIS_FILE or any(name in each.params for each in self._stored):
             return True
+        # What is already told apart needs nothing more, and this one may change with each run.
+        alike: dict[object, list[Subject]] = defaultdict(list)
+        for subject in self._members:
+            key = (q for q in _sure(subject) if q.name not in self._ignored)
+            alike[tuple(key) if splits is Splits.IN_ONE_IMPORT else ()].append(subject)
+        return any(self._differ(subjects, name, splits) for subjects in alike.values())
+
+    def _differ(self, subjects: Sequence[Subject], name: str, splits: Splits) -> bool:
         at: dict[object, set[object]] = defaultdict(set)
-        for subject, about in self._members.items():
+        for subject in subjects:
             for each in subject.qualifiers:
-                for point in about.points if each.name == name else ():
+                for point in self._members[subject].points if each.name == name else ():
                     at[point].add(each.value)
         for other in self._stored if splits is Splits.AT_ONE_COMMIT else ():
             if other.commit in at and name in other.qualifiers:
@@ -124,7 +155,7 @@ class _Group:
     def _traits(self, qualifiers: Mapping[str, Any]) -> Traits:
         return tuple(sorted(item for item in qualifiers.items() if item[0] in self._counting))
 
-    def placed(self) -> Iterator[tuple[Subject, Subject]]:
+    def placed(self, telling: Collection[tuple[str, str]]) -> Iterator[tuple[Subject, Subject]]:
         traits = {s: self._traits({q.name: q.value for q in s.qualifiers}) for s in self._members}
         fuller = _fuller(set(traits.values()))
         values: dict[Traits, dict[str, float]] = {}
@@ -135,12 +166,17 @@ class _Group:
         continued = self._continued(values, theirs)
         counts = Counter(name for name, _ in {pair for each in (*values, *theirs) for pair in each})
         alone = len(values) == 1 and not theirs
+        first = {own: dict(each.qualifiers) for own, each in continued.items()}
         for subject, own in traits.items():
+            for name, value, _ in subject.qualifiers:
+                if first.setdefault(own, {}).setdefault(name, value) != value:
+                    self.of_runs.add(name)
             params = json.loads(subject.params)
             if own in continued:
                 params = continued[own].params
-            elif not alone:
-                shown = {name: value for name, value in own if counts[name] > 1} or dict(own)
+            else:
+                shown = {k: v for k, v in own if counts[k] > 1 or (subject.job, k) in telling}
+                shown = shown if shown or alone else dict(own)
                 self.added |= shown.keys()
                 params |= shown
             stated = {each.name for each in subject.qualifiers}
@@ -218,10 +254,10 @@ def _fuller(traits: Collection[Traits]) -> dict[Traits, Traits]:
     """A file that says less, as an older tool's does, is of the only benchmark that fits it."""
     if len(set(map(len, traits))) < 2:
         return {}
-    listed, fits = list(traits), defaultdict(list)
-    for own, place, shared in _agreeing(listed, listed):
-        if shared == len(own) < len(listed[place]):
-            fits[own].append(listed[place])
+    every, fits = list(traits), defaultdict(list)
+    for own, place, shared in _agreeing(every, every):
+        if shared == len(own) < len(every[place]):
+            fits[own].append(every[place])
     longest = {own: max(several, key=len) for own, several in fits.items()}
     return {
         own: full

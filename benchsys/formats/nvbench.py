@@ -25,9 +25,10 @@ _KNOWN = {
 _BEFORE_TAGS = {
     "Average GPU Time (Cold)": "nv/cold/time/gpu/mean",
     "Average CPU Time (Cold)": "nv/cold/time/cpu/mean",
-    "Average GPU Time (Batch)": "nv/batch/time/gpu/mean",
+    "Average GPU Time (Hot)": "nv/batch/time/gpu/mean",
 }
 _UNITS = {"duration": "s", "bytes": "B", "byte_rate": "B/s", "item_rate": "1/s", "frequency": "1/s"}
+_NUMERIC = {*_UNITS, "percentage", "sample_size"}
 
 
 class _Named(Part):
@@ -96,9 +97,8 @@ def read(document: Any, stem: str, hints: Hints) -> Found:
             subject = Subject(benchmark.name)
             if state.device in used:
                 name = names[state.device]
-                params["gpu_index"] = [n for n in used if names[n] == name].index(
-                    state.device
-                ) or None
+                alike = [number for number in used if names[number] == name]
+                params["gpu_index"] = alike.index(state.device) or None
                 where = machine(name, None, {"cpu": None, "gpu": name}, {})
                 subject = subject._replace(machine=where, device="cuda")
             elif state.device is not None and state.device >= 0:
@@ -142,12 +142,14 @@ def _readings(subject: Subject, state: _State) -> Iterator[Reading]:
         yield Reading(subject, status=Status.ERROR, message="it has no time")
         return
     for tag, (summary, value) in summaries.items():
+        if summary.hint in _NUMERIC and "value" not in _by_name(summary.data):
+            raise FormatError(f"{tag} of {subject.job} has no entry called 'value'")
         try:
             number = math.nan if value is None else float(value)
         except (ValueError, TypeError):
-            if tag == main:
-                raise FormatError(f"the time of {subject.job}, {value!r}, is no number") from None
-            continue
+            if tag == main or summary.hint in _NUMERIC:
+                raise FormatError(f"{tag} of {subject.job}, {value!r}, is no number") from None
+            continue  # a benchmark may add summaries of text
         if tag == main:
             what = quantities.SECONDS._replace(metric=_MAIN_METRICS[_MAIN.index(tag)])
             yield quantities.reading(subject, what, number)

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from datetime import datetime
 from typing import Any
 
 from benchsys.formats import dates, dynamo, measures, quantities, vllm
@@ -11,7 +10,7 @@ from benchsys.formats.columns import plain
 from benchsys.formats.documents import Part, first_of, machine, parsed
 from benchsys.formats.measures import Found
 from benchsys.formats.source import FormatError, Hints
-from benchsys.spec.imported import ImportedRun, Origin, Reading, Subject
+from benchsys.spec.imported import Origin, Reading, Subject
 from benchsys.spec.result import Status
 
 _OF_THE_RUN = re.compile(
@@ -90,22 +89,18 @@ def read(document: Any, stem: str, hints: Hints) -> Found:
                 f"apart: give --param or --ignore for {', '.join(map(repr, differing))}"
             )
         runs.setdefault(run, {}).setdefault(subject, []).append(record)
-    found, repeated = [], 0
+    found: dict[Origin, list[Reading]] = {}
     for (commit, branch, _), subjects in runs.items():
-        readings, count = measures.merged(
-            reading
-            for subject, records in subjects.items()
-            for reading in _readings(subject, records, hints)
-        )
         stamps = {record.timestamp for records in subjects.values() for record in records}
-        times: list[datetime] = [
-            dates.instant(s, hints.day_first) for s in stamps if s and s != "0"
-        ]
+        times = (dates.instant(s, hints.day_first) for s in stamps if s and s != "0")
         origin = Origin(min(times, default=None), commit or None)
         origin = origin._replace(branch=(branch or "").removeprefix("refs/heads/") or None)
-        found.append(ImportedRun(origin, measures.one_statistic_watched(readings)))
-        repeated += count
-    return Found(found, measures.repetition_notes(repeated))
+        while origin in found:  # another attempt, with no time of its own
+            origin = origin._replace(repeat=origin.repeat + 1)
+        found[origin] = measures.one_statistic_watched(
+            [each for pair in subjects.items() for each in _readings(*pair, hints)]
+        )
+    return Found(*measures.runs(found))
 
 
 def _pairs(values: Mapping[str, Any] | None, prefix: str = "") -> Iterator[tuple[str, Any]]:

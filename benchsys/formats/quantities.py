@@ -26,8 +26,22 @@ _SPREAD = COUNTS | {"stddev", "stdev", "std", "sd", "stderr", "variance", "cv", 
 _SPREAD |= {"min", "max", "q1", "q3", "ci"}
 _HIGHER = {"throughput", "bandwidth", "speed", "speedup", "score", "accuracy", "precision"}
 _HIGHER |= {"recall", "f1", "auc", "ops", "qps", "rps", "tps", "fps", "flops", "gflops", "tflops"}
+_HIGHER |= {"acc", "top1", "top5", "bleu", "rouge", "psnr", "ssim", "iou", "miou", "tops", "gbps"}
+_HIGHER |= {
+    "mfu",
+    "hfu",
+    "utilization",
+    "utilisation",
+    "efficiency",
+    "occupancy",
+    "goodput",
+    "mbps",
+}
 _LOWER = {"time", "latency", "duration", "elapsed", "runtime", "memory", "rss", "size", "loss"}
-_LOWER |= {"error", "errors", "cycles", "instructions", "allocations", "misses"}
+_LOWER |= {"error", "errors", "cycles", "instructions", "allocations", "misses", "err"}
+_LOWER |= {"ttft", "tpot", "perplexity", "ppl", "wer", "failures"}
+_RATE_OF_EACH = re.compile(r"(/|(^|_)per_)(s|sec|second)(/|_per_)|/[jw]$", re.I)
+"""Like tokens/s/GPU and tokens/J."""
 
 
 def metric_name(stem: str, found: Unit) -> str:
@@ -49,7 +63,7 @@ def quantity(metric: str, found: Unit) -> Quantity:
         direction = Direction.HIGHER
     elif found.name in ("s", "B") or units.is_cost_of_each(found.name):
         direction = Direction.LOWER
-    elif units.FLOPS.fullmatch(found.name):
+    elif units.FLOPS.fullmatch(found.name) or _RATE_OF_EACH.search(found.name or metric):
         direction = Direction.HIGHER
     elif words & (_LOWER | _HIGHER) or direction is not Direction.NONE:
         direction = Direction.HIGHER if words & _HIGHER else direction

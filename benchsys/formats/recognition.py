@@ -10,6 +10,7 @@ from typing import Any
 from benchsys.formats import (
     asv,
     bencher,
+    columns,
     csv_file,
     documents,
     dynamo,
@@ -87,7 +88,7 @@ def read(path: Path, hints: Hints, definitions: files.Definitions) -> Content:
         source.scan(path, source.STORE_BYTES, by_line=True)
         return Content("store", dump=jsonl_file.read_store(path))
     named_json = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl"))
-    is_row = not isinstance(first.get("value", {}), dict | list)
+    is_row = _is_row(first, more=bool(re.search(r"[\r\n]\s*\{", head)))
     if not is_row and (named_json or re.match(r'\{|\[\s*[\[\]{"\d]|window\.BENCHMARK_', head)):
         digest, _ = source.scan(path, source.DOCUMENT_BYTES)
         return _document(path, digest, _loaded(path), hints, definitions)
@@ -111,25 +112,29 @@ def _first_line(head: str) -> dict[str, Any]:
     return {}
 
 
+def _is_row(first: dict[str, Any], more: bool) -> bool:
+    """Whether a file's first line is a table's row. `more` says that other objects follow."""
+    nested = {key for key, value in first.items() if isinstance(value, dict | list)}
+    if "value" in first.keys() - nested:
+        return True
+    tools = (asv, *_TOOLS.values(), *_REPORTS.values())
+    if any(tool.recognises(first) for tool in tools) or asv.describes_machine(first):
+        return False
+    return bool(first) and (more or (not nested and columns.familiarity(list(first)) > 0))
+
+
 def _loaded(path: Path) -> Any:
     """The JSON of a document, of `data.js`, or of records that were appended one after another."""
     with source.text(path) as file:
         text = file.read()
     if script := re.match(r"\s*window\.BENCHMARK_DATA\s*=", text):
         return documents.decoded(" " * script.end() + text[script.end() :].rstrip().rstrip(";"))
-    line, _, rest = text.lstrip().partition("\n")
+    line, rest = re.split(r"[\r\n]|$", text.lstrip(), maxsplit=1)
     first = None
     with contextlib.suppress(ValueError, RecursionError):
         first = json.loads(line) if rest.strip() else None
-    if not any(tool.recognises(first) for tool in _LISTS.values()):
-        return documents.decoded(text)
-    records = []
-    for number, line in enumerate(text.split("\n"), 1):
-        try:
-            records += [documents.decoded(line)] if line.strip() else []
-        except FormatError as error:
-            raise FormatError(f"line {number}, {str(error).removeprefix('line 1, ')}") from None
-    return records
+    appended = any(tool.recognises(first) for tool in _LISTS.values())
+    return documents.decoded_lines(text) if appended else documents.decoded(text)
 
 
 def _found(path: Path, name: str, digest: str, found: Found) -> Content:
@@ -154,7 +159,7 @@ def _tool_table(
         return None
     found = generic or csv_file.table(path, triton_report.familiarity)
     if found and triton_report.recognises(found, familiar=generic is not None):
-        return _found(path, "triton", digest, triton_report.read(found, files.stem(path), hints))
+        return _found(path, "triton", digest, triton_report.read(found, _job(path, hints), hints))
     return None
 
 
@@ -167,11 +172,12 @@ def _parquet(path: Path, hints: Hints) -> Content:
 
 
 def _table(path: Path, name: str, digest: str, found: table.Table, hints: Hints) -> Content:
-    runs, unused = table_runs.read(found, hints, hints.job or files.stem(path))
-    notes = [
-        f"left out the column {column!r}; --param takes it as a parameter" for column in unused
-    ]
-    return Content(name, digest, runs, notes=notes)
+    runs, notes = table_runs.read(found, hints, _job(path, hints))
+    return Content(name, digest, runs, notes=list(notes))
+
+
+def _job(path: Path, hints: Hints) -> str:
+    return hints.job or (files.stem(path) if hints.whole_name else files.job(path))
 
 
 def _document(
@@ -194,6 +200,11 @@ def _document(
             return Content("asv", notes=[note], companion=True)
         if asv.describes_machine(document):
             return Content("asv", companion=True)
+    records = document if isinstance(document, list) else []
+    if all(isinstance(each, dict) for each in records):
+        found = table.of_records(lambda: enumerate(records, 1))
+        if columns.familiarity(found.header):
+            return _table(path, "json", digest, found, hints)
     top = ", ".join(list(document)[:5]) if isinstance(document, dict) else ""
     top = "a list" if isinstance(document, list) else top
     raise FormatError(f"its format is unknown: at its top is {top[:100] or 'no name'}. {_KNOWN}")

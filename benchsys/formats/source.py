@@ -44,6 +44,10 @@ class Hints:
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     as_table: bool = False
+    fixed: Mapping[str, str] = field(default_factory=dict)
+    """Parameters for all of a file's results."""
+    whole_name: bool = False
+    """Whether a job that is named after its file keeps that name's date, as stored ones do."""
 
 
 @contextlib.contextmanager

@@ -2,9 +2,10 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from benchsys.formats.source import FormatError
 
@@ -26,6 +27,31 @@ def cell_text(value: object) -> str:
     if isinstance(value, timedelta):
         return f"{value.total_seconds()} s"
     return "" if value is None else str(value)
+
+
+def of_records(records: Callable[[], Iterator[tuple[int, Mapping[str, Any]]]]) -> Table:
+    """A column for each key that any record has."""
+    names: dict[str, Any] = {}
+    for _, record in records():
+        names |= _flat(record)
+    header = list(names)
+
+    def rows() -> Iterator[tuple[int, Sequence[str]]]:
+        for line, record in records():
+            yield line, (*map(cell_text, map(_flat(record).get, header)), "")
+
+    return Table(header, rows)
+
+
+def _flat(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """An object's keys are columns of their own, except that `params` is one cell."""
+    flat: dict[str, Any] = {}
+    for key, value in record.items():
+        if isinstance(value, dict) and (prefix or key.lower() not in ("params", "parameters")):
+            flat |= _flat(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
+    return flat
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import functools
 import json
 import operator
+import re
 import unicodedata
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -14,7 +15,7 @@ from benchsys.formats import (
     quantities,
     units,
 )
-from benchsys.formats.cells import restored
+from benchsys.formats.cells import restored, truth
 from benchsys.formats.source import FormatError, Hints
 from benchsys.formats.table import Table
 from benchsys.spec.imported import (
@@ -30,22 +31,16 @@ from benchsys.spec.result import Status
 Cells = tuple[str, ...]
 _PLAIN = ("impl", "version", "dtype", "device", "kind", "timer")
 SUBJECT = ("job", "hardware", "node", "params", "shapes", "threads", "case_id", "known", *_PLAIN)
+_WHOLE = re.compile(r"([1-9]\d{0,2}(?:[, ']\d{3}|\.(?!000)\d{3})+|\d+)(?:[.,]0+)?")
 _STATUSES = {status.value: status for status in Status} | {
     **dict.fromkeys(("", "ok", "passed", "success", "succeeded"), Status.PASS),
-    **dict.fromkeys(("fail", "failed", "failure"), Status.ERROR),
-    "skip": Status.SKIPPED,
+    **columns.FAILURES,
 }
 
 
 def picker(places: Sequence[int | None]) -> Callable[[Sequence[str]], Cells]:
     """A row's extra cell stands for every column that the table lacks."""
     return operator.itemgetter(*(-1 if place is None else place for place in places))
-
-
-def truth(cell: str) -> bool:
-    if cell.lower() not in ("", "0", "false", "no", "1", "true", "yes"):
-        raise FormatError(f"{cell!r} is neither true nor false")
-    return cell.lower() in ("1", "true", "yes")
 
 
 class Interpreter:
@@ -89,7 +84,11 @@ class Interpreter:
                 what, unit = self._quantity(place, about, number[1])
                 ends = (self._end(low, unit), self._end(high, unit)) if low else (None, None)
             except FormatError as error:
-                raise FormatError(f"column {self._table.header[place]!r}: {error}") from None
+                heading, cell = self._table.header[place], row[place].strip()
+                if (failed := columns.FAILURES.get(columns.plain(cell))) is None:
+                    raise FormatError(f"column {heading!r}: {error}") from None
+                readings.append(Reading(subject, status=failed, message=f"{heading}: {cell}"))
+                continue
             readings.append(quantities.reading(subject, what, unit.convert(number[0]), None, *ends))
         if status is not Status.PASS or (message and (readings or self._messages_are_errors)):
             readings.append(Reading(subject, status=status, message=self.text(message)))
@@ -114,7 +113,7 @@ class Interpreter:
         for place, text in zip(places, texts[len(SUBJECT) :], strict=True):
             name = columns.PARAMETER.sub("", columns.plain(self._table.header[place]))
             if place in self._qualifying:
-                value = _typed(text.removesuffix(".0") if text[:-2].isdecimal() else text)
+                value = self._qualifier(place, text)
                 name = f"{name}_column" if name in params or not name else name
                 qualifiers.append(Qualifier(name.lstrip("_"), value, self._qualifying[place]))
             else:
@@ -143,6 +142,11 @@ class Interpreter:
             qualifiers=tuple(qualifiers),
             **plain,
         )
+
+    def _qualifier(self, place: int, text: str) -> int | str:
+        """A size is the same however a spreadsheet wrote it. It has no thousandths."""
+        whole = _WHOLE.fullmatch(text) if place in self._layout.sizes else None
+        return _typed(re.sub(r"\D", "", whole[1]) if whole else text)
 
     def _new_quantity(self, place: int, about: Cells, suffix: str) -> tuple[Quantity, units.Unit]:
         return headings.quantity(self._layout, self._hints, place, [*map(self.text, about)], suffix)

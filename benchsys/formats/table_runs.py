@@ -4,9 +4,11 @@ import itertools
 from collections.abc import Hashable, Sequence
 
 from benchsys.formats import columns, dates, descriptors, measures, source
+from benchsys.formats.cells import truth
+from benchsys.formats.measures import Found
 from benchsys.formats.source import FormatError, Hints
 from benchsys.formats.table import Table, at
-from benchsys.formats.table_rows import SUBJECT, Cells, Interpreter, picker, truth
+from benchsys.formats.table_rows import SUBJECT, Cells, Interpreter, picker
 from benchsys.spec.imported import (
     ImportedRun,
     Origin,
@@ -17,9 +19,9 @@ _SAMPLE_ROWS = 200
 _ORIGIN = ("time", "commit", "committed_at", "branch", "dirty", "pull_request", "run_uid")
 
 
-def read(table: Table, hints: Hints, job: str) -> tuple[list[ImportedRun], list[str]]:
-    """The runs, and the columns that were left out. `job` is for rows that name none."""
-    sample = [row for _, row in itertools.islice(table.rows(), _SAMPLE_ROWS)]
+def read(table: Table, hints: Hints, job: str) -> Found:
+    """`job` is for rows that name none."""
+    sample = _sample(table)
     layout = columns.layout(table.header, sample, hints)
     totals = descriptors.totals(layout, sample)
     origin_of = picker([*map(layout.roles.get, _ORIGIN), layout.clock])
@@ -65,7 +67,24 @@ def read(table: Table, hints: Hints, job: str) -> tuple[list[ImportedRun], list[
             found.append(ImportedRun(origin, measures.merged(readings)[0], [note], doubts))
         else:
             found.append(ImportedRun(origin, readings, (), doubts))
-    return found, [*layout.unused, *survey.left_out]
+    notes = measures.left_out([*layout.unused, *survey.left_out])
+    if "job" not in layout.roles and not hints.job:
+        notes.append(f"the job {job!r} is named after the file; --job NAME names it")
+    return Found(found, notes)
+
+
+def _sample(table: Table) -> list[Sequence[str]]:
+    """The first rows, and the first to fill each column that those leave empty."""
+    rows = (row for _, row in table.rows())
+    sample = list(itertools.islice(rows, _SAMPLE_ROWS))
+    unknown = [] if columns.is_export(table.header) else enumerate(table.header)
+    places = (place for place, heading in unknown if not columns.has_role(heading))
+    empty = {place for place in places if not any(row[place] for row in sample)}
+    while empty and (row := next(rows, None)):
+        if filled := {place for place in empty if row[place]}:
+            sample.append(row)
+            empty -= filled
+    return sample
 
 
 def _origin(cells: Sequence[str], repeat: int, day_first: bool | None) -> Origin:

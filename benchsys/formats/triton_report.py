@@ -57,9 +57,11 @@ def _is_metric(name: str) -> bool:
     return told and not name.endswith(("-min", "-max")) and "size" not in name.lower()
 
 
-def read(table: Table, stem: str, hints: Hints) -> Found:
+def read(table: Table, job: str, hints: Hints) -> Found:
     rows = tool_tables.read(table, [" ".join(cell.split()) for cell in table.header], hints)
-    names = [n for n in rows.names if plain(n) not in ("", "diff", *map(plain, hints.ignored))]
+    remarks = measures.remarks(rows.names, hints)
+    unused = {"", "diff", *map(plain, (*hints.ignored, *remarks))}
+    names = [name for name in rows.names if plain(name) not in unused]
     sizes, guessed = _sizes(rows, names, hints)
     lines = {name: _split(name) for name in names if name not in sizes}
     if not lines:
@@ -83,7 +85,7 @@ def read(table: Table, stem: str, hints: Hints) -> Found:
             if empty := [size for size in sizes if row[size] in ("", "-")]:
                 raise FormatError(f"it has no {empty[0]}")
             params_text = measures.params_text({size: rows.parameter(row, size) for size in sizes})
-            subject = Subject(hints.job or stem, params=params_text, device=measures.UNKNOWN_DEVICE)
+            subject = Subject(job, params=params_text, device=measures.UNKNOWN_DEVICE)
             readings += _readings(rows, row, subject, lines)
     found, repeated = measures.merged(readings)
     if repeated:
@@ -94,7 +96,8 @@ def read(table: Table, stem: str, hints: Hints) -> Found:
         f"taken as parameters: {', '.join(sizes)}; as implementations: {', '.join(lines)}; "
         "--param COLUMN names the parameters"
     )
-    return Found([ImportedRun(Origin(), found)], [note] if guessed else [])
+    notes = [*([note] if guessed else []), *measures.left_out(remarks)]
+    return Found([ImportedRun(Origin(), found)], notes)
 
 
 def _split(heading: str) -> tuple[str, str]:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from benchsys.formats import dates, measures, quantities, units
+from benchsys.formats import dates, decimals, measures, quantities, units
 from benchsys.formats.columns import plain
 from benchsys.formats.documents import Part, first_of, machine, parsed
 from benchsys.formats.measures import Found
-from benchsys.formats.source import Hints
+from benchsys.formats.source import FormatError, Hints
 from benchsys.spec.imported import ImportedRun, Origin, Reading, Subject
 from benchsys.spec.metrics import Direction
 from benchsys.spec.result import Status
@@ -89,6 +89,9 @@ def _run(result: _Result, suite: str, hints: Hints) -> ImportedRun:
     if result.completed:
         numbers = result.model_dump(exclude={"num_prompts", *described, *_SETTINGS, *hints.ignored})
         numbers |= {n: measures.typed(v) for n, v in numbers.items() if _is_measured(n)}
+        for name in filter(_is_measured, numbers):
+            if isinstance(text := numbers[name], str) and text.lower() not in decimals.MISSING:
+                raise FormatError(f"{name}, {text[:60]!r}, is no number")
         readings += values(subject, {n: v for n, v in numbers.items() if type(v) in (int, float)})
     if (lost := (result.num_prompts or 0) - result.completed) > 0 or not result.completed:
         cause = next(filter(None, result.errors or ()), "").strip().rpartition("\n")[2]

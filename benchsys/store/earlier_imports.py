@@ -1,13 +1,14 @@
 """What the store holds of earlier imports, which a new one must continue and not repeat."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection as Connection
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from benchsys.spec.imported import ImportedRun, Reading, python_release
+from benchsys.spec.metrics import Direction
 from benchsys.store.renames import current_names
 from benchsys.store.rows import in_parts
 from benchsys.store.tables import (
@@ -27,6 +28,7 @@ READING = "content"
 """The key of a run's options that holds its file's digest. Releases without qualifiers lack it."""
 IDENTITY = ("kind", "version", "impl", "dtype", "device", "threads", "timer")
 _RECENT = 8
+_FAR = 1.5
 
 
 class StoredBenchmark(NamedTuple):
@@ -91,6 +93,30 @@ def metrics(connection: Connection, project: str, jobs: Collection[str]) -> set[
     return {(job, metric) for part in parts for job, metric in connection.execute(part)}
 
 
+def far_apart(connection: Connection, project: str, first_run: int) -> list[str]:
+    """The jobs for which two files, one of them new, disagree too much to be repetitions."""
+    several = func.count(Run.import_id.distinct()) > 1
+    commits = (
+        select(Run.commit_id)
+        .filter_by(project=project, kind="import", dirty=False)
+        .group_by(Run.commit_id)
+        .having(several, func.max(Run.id) >= first_run)
+    )
+    least = func.min(Measurement.value)
+    query = (
+        select(Benchmark.job)
+        .join_from(Run, Result)
+        .join(Measurement, Measurement.result_id == Result.id)
+        .join(Series, Series.id == Measurement.series_id)
+        .join(Benchmark, Benchmark.id == Series.benchmark_id)
+        .where(Run.commit_id.in_(commits), ~Run.dirty, Series.direction != Direction.NONE.value)
+        .group_by(Benchmark.job, Series.id, Run.commit_id)
+        .having(several, func.max(Run.id) >= first_run)
+        .having(least > 0, func.max(Measurement.value) > _FAR * least)
+    )
+    return sorted(set(connection.scalars(query)))
+
+
 def has_any(connection: Connection, uids: Collection[str]) -> bool:
     """Whether a release without qualifiers stored one of these runs."""
     query = select(Run.id).where(Run.options[READING].as_string().is_(None)).limit(1)
@@ -119,30 +145,40 @@ def held(
         stored[None, *place].append(number)
     names = current_names(connection, project) if stored else {}
     values = (
-        select(Benchmark.job, Result.hardware, Measurement.value)
+        select(Benchmark.job, Result.hardware, Measurement.value, Series.metric)
         .join_from(Result, Benchmark)
         .join(Measurement, Measurement.result_id == Result.id)
+        .join(Series, Series.id == Measurement.series_id)
     )
     found = set()
     for uid, run in runs.items():
         origin = run.origin
         when = None if uid in untimed else origin.time
         if numbers := stored.get((when, origin.commit, origin.branch, origin.dirty)):
-            there = {
-                (job, hardware, f"{value:.12g}")
+            rows = [
+                row
                 for part in in_parts(numbers)
-                for job, hardware, value in connection.execute(
-                    values.where(Result.run_id.in_(part))
-                )
-            }
-            measured = [reading for reading in run.readings if reading.quantity]
-            if measured and all(there & _as_stored(reading, names) for reading in measured):
+                for row in connection.execute(values.where(Result.run_id.in_(part)))
+            ]
+            if _holds(rows, run.readings, names):
                 found.add(uid)
     return found
 
 
-def _as_stored(reading: Reading, names: Mapping[str, str]) -> set[tuple[str, str, str]]:
-    subject, former = reading.subject, reading.quantity and reading.quantity.former
-    job, value = names.get(subject.job, subject.job), reading.value or 0.0
-    factors = (1, former[1]) if former else (1,)
-    return {(job, subject.machine.hardware, f"{value * factor:.12g}") for factor in factors}
+def _holds(rows: Sequence[Any], readings: Sequence[Reading], names: Mapping[str, str]) -> bool:
+    """Whether the rows have every value, but for a job's metrics that they lack altogether."""
+    there = {(job, hardware, f"{value:.12g}") for job, hardware, value, _ in rows}
+    metrics_of = defaultdict(set)
+    for job, _, _, metric in rows:
+        metrics_of[job].add(metric)
+    found = False
+    for subject, what, value, *_ in readings:
+        if what is None or value is None:
+            continue
+        job, hardware = names.get(subject.job, subject.job), subject.machine.hardware
+        former, factor = what.former or (what, 1)
+        if there & {(job, hardware, f"{each:.12g}") for each in (value, value * factor)}:
+            found = True
+        elif job not in metrics_of or metrics_of[job] & {what.metric, former.metric}:
+            return False
+    return found

@@ -152,10 +152,10 @@ class Importer:
             if number := ids.get(key):
                 stored.series[what], self._factors[number, what] = number, factor
                 self.as_before[former.metric] = what
-                if former.direction != what.direction and not what.assumed:
-                    guessed = update(tables.Series).filter_by(
-                        id=number, direction=former.direction.value
-                    )
+                if not what.assumed:
+                    guesses = (former.direction.value, Direction.LOWER.value)
+                    guessed = update(tables.Series).filter_by(id=number)
+                    guessed = guessed.where(tables.Series.direction.in_(guesses))
                     self._connection.execute(guessed.values(direction=what.direction.value))
 
     def _add_subjects(self, subjects: Sequence[Subject]) -> None:

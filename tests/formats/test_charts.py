@@ -153,3 +153,8 @@ c2,2025-01-03,bad,B,1,1,wrong
     assert store_project.cli("export", "-o", "data.js", "--job", "bad").refused("no value")
     assert not (store_project.root / "data.js").exists()
     assert store_project.cli("export", "--format", "bencher", "--unit", "MB").refused("--unit MB")
+
+
+def test_a_name_that_bencher_would_reject_is_refused(store_project):
+    store_project.take(f"job,metric,value\na,{'m' * 65},1\n")
+    assert store_project.cli("export", "--format", "bencher").refused("1 to 64 bytes")

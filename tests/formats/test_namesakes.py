@@ -99,6 +99,17 @@ def test_asv_machines_and_parameters_that_look_alike(store_project):
             "commit,host,seconds\na,p,1\na,q,2\nb,p,1\nb,q,2\n",
             [({"node": "p"}, 2), ({"node": "q"}, 2)],
         ),
+        (
+            'batch_size,seconds\n8.0,1\n"1,024",2\n',
+            [({"batch_size": 8}, 1), ({"batch_size": 1024}, 1)],
+        ),
+        ("M,N,K,seconds\n8,4,2,1\n8,4,6,2\n", [({"k": 2}, 1), ({"k": 6}, 1)]),
+        (
+            "direction,seconds\nfwd,1\nbwd,2\n",
+            [({"direction": "fwd"}, 1), ({"direction": "bwd"}, 1)],
+        ),
+        ("model,dtype,seconds\na,x,1\nb,y,2\n", [({"model": "a"}, 1), ({"model": "b"}, 1)]),
+        ("model,label,seconds\na,x,1\nb,y,2\n", [({"model": "a"}, 1), ({"model": "b"}, 1)]),
         ("commit,host,author,model,seconds\na,p,Ann,m,1\nb,q,Bo,m,2\n", [({}, 2)]),
     ],
 )
@@ -111,6 +122,10 @@ def test_a_tables_describing_columns(store_project, table, expected):
     ("table", "option"),
     [
         ("M,N,seconds\n1,2,5\n1,4,6\n", "--param N"),
+        ("size,seconds\n4KB,1\n1MB,9\n", "--param size"),
+        ("commit,size_bytes,seconds\na,10,1\na,500,9\n", "--param size_bytes"),
+        ("commit,delay_ms,seconds\na,10,1\na,500,9\n", "--param delay_ms"),
+        ("commit,build,seconds\na,debug,9\na,release,1\n", "--param build"),
         ("id,seconds\n1,5\n2,600\n", "--param id"),
         ("commit,tint,seconds\na,red,1\nb,tan,9\nc,red,1\n", "--param tint"),
         ("commit,k,seconds\n" + "".join(f"c{n},{n % 2},1.{n}\n" for n in range(6)), "--param k"),
@@ -126,6 +141,44 @@ def test_whole_numbers_that_scatter_are_a_metric(store_project):
     rows = "".join(f"c{n},{100 + n % 3},1.{n}\n" for n in range(9))
     store_project.take(f"commit,widgets,seconds\n{rows}")
     assert series(store_project) == [({}, 9), ({}, 9)]
+
+
+def test_powers_of_two_may_describe_even_if_each_row_has_its_own_time(store_project):
+    rows = "".join(f"2025-01-01 10:0{n},{16 << n},1.{n}\n" for n in range(3))
+    assert store_project.refuses(f"date,tile,seconds\n{rows}", "--param tile")
+
+
+def test_each_nights_file_continues_the_series_at_the_date_in_its_name(store_project):
+    store_project.take("seconds\n2\n", name="ops_20250102_030000_9f3a61c.csv")
+    rows = store_project.take("seconds\n1\n", name="ops-2025-01-01.csv")
+    assert pick(rows, "job", "time", "ordinal") == [
+        ("ops", "2025-01-01T00:00:00+00:00", "0"),
+        ("ops", "2025-01-02T03:00:00+00:00", "1"),
+    ]
+
+
+def test_a_job_that_was_stored_with_a_date_in_its_name_continues(store_project):
+    store_project.take("seconds\n1\n", "--job", "since-2025-01-01")
+    store_project.take("seconds\n2\n", name="since-2025-01-01.csv")
+    assert series(store_project) == [({}, 2)]
+
+
+def test_files_that_differ_only_in_their_names_get_a_note_and_an_option(store_project):
+    half, again, full = (
+        store_project.file(f"{n}.csv", f"job,seconds\nmm,{n}\n") for n in (5, 6, 9)
+    )
+    assert "far apart" not in store_project.ok("import", half, again, "--commit", "a").out
+    assert "mm: two files" in store_project.ok("import", full, "--commit", "a").out
+    store_project.ok("import", "--undo")
+    store_project.ok("import", full, "--commit", "a", "--set", "bits=32")
+    assert series(store_project) == [({}, 2), ({"bits": 32}, 1)]
+
+
+def test_text_that_differs_only_between_files_gets_a_note(store_project):
+    store_project.take("job,card,seconds\nmm,old,9\n")
+    file = store_project.file("b.csv", "job,card,seconds\nmm,new,4\n")
+    assert "give --param card" in store_project.ok("import", file).out
+    assert store_project.cli("import", file, "--set", "card=x").refused("--set card")
 
 
 @pytest.fixture
@@ -179,3 +232,16 @@ def test_a_mixed_series_is_separated_by_undoing_and_importing_again(earlier):
         ({"executable": "json_bench"}, 4),
         ({"executable": "xml_bench"}, 4),
     ]
+
+
+def test_a_column_that_an_earlier_release_left_out_repeats_no_run(earlier):
+    header, *rows = earlier_imports.tables(5)["plain.csv"].splitlines()
+    earlier.take("\n".join([f"{header},speedup", *(f"{row},1.5x" for row in rows)]))
+    counts = {row[2]: row[4] for row in earlier.query(SERIES) if row[0] == "plain"}
+    assert counts == {"seconds": 5, "speedup": 1}
+
+
+def test_bits_that_were_stored_as_bytes_keep_their_scale(store_project):
+    store_project.take("commit,link (GB/s)\na,8\n")
+    rows = store_project.take("commit,link (Gb/s)\nb,8\n")
+    assert pick(rows, "metric", "value") == [("link", 8e9), ("link", 8e9)]

@@ -284,9 +284,20 @@ def test_nvbench_skips_failures_and_files_without_tags(tmp_path):
         ("base", "skipped"),
         ("base", "error"),
     ]
-    for fields in ({"values": [{"name": "value", "value": 0.5}]}, {"value": {"value": "0.5"}}):
-        old = {"device": 0, "summaries": {"Average GPU Time (Cold)": fields}}
+    for kind, fields in (
+        ("Cold", {"values": [{"name": "value", "value": 0.5}]}),
+        ("Hot", {"value": {"value": "0.5"}}),
+    ):
+        old = {"device": 0, "summaries": {f"Average GPU Time ({kind})": fields}}
         assert watched(read(tmp_path / "a.json", nvbench(old)))[0][2] == 0.5
+
+
+@pytest.mark.parametrize("entry", [{"name": "value", "value": "9 or so"}, {"name": "valve"}])
+def test_a_damaged_statistic_of_nvbench_is_refused(tmp_path, entry):
+    damaged = state(0, 1)
+    damaged["summaries"][1]["data"] = [entry]
+    with pytest.raises(FormatError, match="nv/cold/time/cpu/mean of base"):
+        read(tmp_path / "a.json", nvbench(damaged))
 
 
 SERVED = {
@@ -327,3 +338,8 @@ def test_appended_vllm_results_are_runs_and_each_load_has_its_series(tmp_path):
     content = read(tmp_path / "a.json", SERVED | {"completed": 0, "errors": ["Traceback\nRefused"]})
     (reading,) = content.runs[0].readings
     assert (reading.status, reading.message) == ("error", "10 of 10 requests failed: Refused")
+
+
+def test_a_damaged_statistic_of_vllm_is_refused(tmp_path):
+    with pytest.raises(FormatError, match="median_ttft_ms, 'slow', is no number"):
+        read(tmp_path / "a.json", SERVED | {"median_ttft_ms": "slow"})

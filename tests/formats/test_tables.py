@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import tempfile
 import time
 from datetime import UTC, datetime
@@ -16,7 +17,7 @@ from benchsys.formats import csv_file, dates, decimals, quantities, source, unit
 from benchsys.formats.cells import as_text, restored
 from benchsys.spec.dump import Rows
 
-from support.exchange import pick
+from support.exchange import pick, read, watched
 
 CLEAN = "date,commit,job,value,unit\n2024-01-02,a1,load,1234.5,ms\n2024-01-15,b2,load,2,s\n"
 EXPECTED = [
@@ -38,6 +39,10 @@ SAVED = {
     "serial days": CLEAN.replace("2024-01-02", "45293").replace("2024-01-15", "45306"),
     "units in the cells": CLEAN.replace(",unit", "").replace(",ms", " ms").replace(",s", "s"),
     "an index": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
+    "Markdown": "".join(f"| {line.replace(',', ' | ')} |\n" for line in CLEAN.splitlines()).replace(
+        "\n", "\n|-|-|-|--:|:-|\n", 1
+    ),
+    "margins and full-width letters": CLEAN.replace("1234.5,ms", "1234.5 ± 3,\uff4d\uff53"),
     "two files joined": CLEAN.replace("ms\n", "ms\ndate,commit,job,value,unit\n"),
 }
 
@@ -163,6 +168,7 @@ def test_what_is_ambiguous_takes_an_option(store_project, content, words, option
         (CLEAN.replace("load", "café").encode("cp1252"), ["UTF-8"]),
         ("Dear all,\nsee you on Monday.\n", ["unknown"]),
         ("", ["empty"]),
+        ("model,mode,batch_size,seconds\na,x,8,1\nTotal,,8,1\n", ["line 3", "total of"]),
         ("job,value,unit\na,1,s\nb,2,s\nTotal,3,\n", ["line 4", "a total"]),
     ],
     ids=lambda value: value[-1] if isinstance(value, list) else "",
@@ -195,6 +201,12 @@ def test_files_past_the_limits_are_refused_quickly(store_project):
         ("ns/op", "s", 1e-9),
         ("MiB", "B", 2**20),
         ("GB/s", "B/s", 1e9),
+        ("gb/s", "B/s", 1e9),
+        ("GBps", "B/s", 1e9),
+        ("Gb/s", "bit/s", 1e9),
+        ("Mbps", "bit/s", 1e6),
+        ("kbit/s", "bit/s", 1e3),
+        ("Megabytes", "B", 1e6),
         ("ops/ms", "1/s", 1000),
         ("tokens per second", "tokens/s", 1),
         ("apples", "apples", 1),
@@ -243,6 +255,11 @@ def test_exported_text_is_no_formula_and_comes_back(texts):
         ("latency (ms) p50", "s", 1e-3, "lower"),
         ("speed [p50, ms]", "s", 1e-3, "lower"),
         ("speed (ms/token)", "ms/token", 1, "lower"),
+        ("latency_ms_p50", "s", 1e-3, "lower"),
+        ("ms_per_token", "ms/token", 1, "lower"),
+        ("copy_gb_per_s", "B/s", 1e9, "higher"),
+        ("net_Mbps", "bit/s", 1e6, "higher"),
+        ("tokens/s/GPU", "tokens/s/GPU", 1, "higher"),
         ("matmul (TFLOPS)", "TFLOPS", 1, "higher"),
     ],
 )
@@ -263,6 +280,42 @@ def test_a_unit_column_wins_over_the_name_and_a_guess_is_printed(store_project):
     ]
 
 
-@pytest.mark.parametrize("row", ["parse,total_time,{},0.5", "2024-01-0{},test,12 ms"])
+@pytest.mark.parametrize(
+    "row", ["parse,total_time,{},0.5", "2024-01-0{},test,12 ms", "a{},time,nan"]
+)
 def test_a_file_without_a_header_is_refused(store_project, row):
     assert store_project.refuses("\n".join(map(row.format, (1, 2))), "no header")
+
+
+@pytest.mark.parametrize("lines", [True, False])
+def test_json_records_with_a_key_for_each_metric(tmp_path, lines):
+    records = [{"name": "mm", "config": {"m": m}, "took": {"cpu_ms": m / 4}} for m in (4, 8)]
+    content = read(tmp_path / "t.json", "\n".join(map(json.dumps, records)) if lines else records)
+    assert watched(content) == [("mm", "took_cpu_seconds", s, "s", "lower") for s in (1e-3, 2e-3)]
+
+
+def test_a_column_that_is_first_filled_far_down_counts(tmp_path):
+    records = [{"commit": n, "value": 1} for n in range(1100)] + [{"value": 9, "backend": "x"}]
+    content = read(tmp_path / "t.jsonl", "\n".join(map(json.dumps, records)))
+    assert content.runs[-1].readings[0].subject.qualifiers[0][:2] == ("backend", "x")
+
+
+@pytest.mark.parametrize(
+    ("table", "expected"),
+    [
+        ("job,gain\na,2.10x\n", [("gain", 2.1, "x", "lower")]),
+        ("job,perf\na,3.5 TFLOPS\n", [("perf", 3.5, "TFLOPS", "higher")]),
+        ("job,trial,seconds\na,1,3\na,2,5\n", [("seconds", 4, "s", "lower")]),
+        ("job,value,higher_is_better\na,4,true\n", [("value", 4, "", "higher")]),
+        ("job,value,lower_is_better\na,4,false\n", [("value", 4, "", "higher")]),
+        ("job,Score,Score Error (99.9%),Unit\na,9,1,ops/s\n", [("score", 9, "1/s", "higher")]),
+        ("job,cuda_version,seconds\na,12.4,3\n", [("seconds", 3, "s", "lower")]),
+    ],
+)
+def test_what_is_watched_in_peoples_own_tables(tmp_path, table, expected):
+    assert [each[1:] for each in watched(read(tmp_path / "t.csv", table))] == expected
+
+
+def test_a_word_in_place_of_a_number_is_a_status(store_project):
+    rows = store_project.take("job,seconds\na,1\nb,OOM\nc,skipped\nd,timeout\n")
+    assert [row["status"] for row in rows] == ["pass", "error", "skipped", "timeout"]
