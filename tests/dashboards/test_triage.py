@@ -57,7 +57,7 @@ def test_a_card_keeps_its_place_confirms_and_can_be_undone(database, client):
     answer = Tab(client, path="/").send("ignore", "intended")
     assert cards(answer.location) == before and "1" in before and "1" not in cards("/")
     confirmed = Tab(client, path=answer.location)
-    assert "Alert 1 is now ignored." in confirmed.card and "Undo" in confirmed.card
+    assert re.search(r"(?s)Alert 1 is now ignored\.\s+Your note is stored.*Undo", confirmed.card)
     assert [confirmed.send("undo").status_code for _ in range(2)] == [303, 303]
     assert stored(database) == ("acknowledged", ["intended"])
     assert "Undo" not in client.get(answer.location).text
