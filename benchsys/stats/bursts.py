@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from benchsys.stats.cuts import CONTEXT
 from benchsys.stats.series import Floats, Series, middle
@@ -16,14 +17,19 @@ from benchsys.stats.steps import ENOUGH, Shift
 
 # Set on the plateaus of JVM timings, against reverted slowdowns in NumPy's and Django's.
 _LONGEST = 40  # points; a level that holds for longer is a lasting one
-_ENOUGH = 7.0  # standard errors: start and length are both free, and outliers come in runs
+_BRIEF = 7  # points, for which outliers often run on
+_ENOUGH = 5.5  # standard errors: more than for a step, as start and length are both free
+_ENOUGH_IF_BRIEF = 7.0
 _LONG_HISTORY = 200  # points, from which that holds in full
-_STRAYS = 0.6  # points seen at the same level elsewhere, for each point of a burst
+_STRAYS = 0.6  # points seen at the same level elsewhere, for each point of a brief burst
+_STRAY_PAIRS = 0.2  # and for a longer one, pairs of such points beyond what chance gives
 _RAGGED = 3.0  # times the point-to-point noise around it
 _BAND = 2.0  # two excursions within this factor of each other in height are of one sort
 _REACH = 0.6  # of an excursion's height, from where an outlier counts as reaching it
 _AT_LEVEL = 0.8  # of the way to a new level, from where an earlier point counts as being there
 _PAIRS_IN_RUNS = 4  # of neighbours: two or three outliers in a row are common in any series
+_TRIAL = 9  # points, until which half as many pairs cast doubt on a new level
+_LONGEST_TOOTH = 60  # points, for which a drift may be the first rise of a sawtooth
 _ERA = 1000  # points to each side in which lasting changes show that the code is often changed
 
 
@@ -59,7 +65,7 @@ def find_bursts(series: Series, steps: list[Shift]) -> list[Excursion]:
     onward = [it.start for it in excursions if not it.returns and it.start > 0 and it.stop < size]
     changes = np.sort([stretch.start for stretch in lasting[1:]] + onward)
     # A short history has fewer places for a burst, and cannot show a level to be as rare.
-    enough = max(_ENOUGH * math.sqrt(min(math.log(size, _LONG_HISTORY), 1)), ENOUGH)
+    scale = math.sqrt(min(math.log(size, _LONG_HISTORY), 1))
     by_start = {step.start: step for step in steps}
 
     def is_burst(it: Excursion) -> bool:
@@ -72,8 +78,9 @@ def find_bursts(series: Series, steps: list[Shift]) -> list[Excursion]:
         # Where lasting changes are common, so are short-lived ones; two prove nothing.
         first, last = changes.searchsorted([it.start - _ERA, it.start + _ERA])
         trust = max(1.0, (int(last - first) / 2) ** 2)
-        if np.count_nonzero(strays) >= _STRAYS * len(it) * trust:
+        if _recurrence(strays, len(it)) >= trust:
             return True
+        enough = max(scale * (_ENOUGH_IF_BRIEF if len(it) <= _BRIEF else _ENOUGH), ENOUGH)
         if it.returns or (it.start == 0 and len(it) <= _LONGEST / 5):
             ends = [by_start[at] for at in (it.start, it.stop) if at in by_start]
             if min(end.evidence for end in ends) < ENOUGH + (enough - ENOUGH) / trust:
@@ -85,14 +92,26 @@ def find_bursts(series: Series, steps: list[Shift]) -> list[Excursion]:
     return [excursion for excursion in excursions if is_burst(excursion)]
 
 
+def _recurrence(strays: NDArray[np.bool_], length: int) -> float:
+    """From 1 up, the level is too common elsewhere. Lone outliers cannot explain a long stay."""
+    count = int(np.count_nonzero(strays))
+    if length <= _BRIEF:
+        return count / (_STRAYS * length)
+    pairs = int(np.count_nonzero(strays[1:] & strays[:-1])) - count**2 / len(strays)
+    return pairs / (_STRAY_PAIRS * length)
+
+
 def may_be_a_burst(series: Series, shift: Shift, since: int, stop: int) -> bool:
     """Of a level that is still short: it is ragged, or runs of noise have reached it before."""
+    if shift.end > shift.start and stop - shift.start <= _LONGEST_TOOTH:
+        return True
     if stop - shift.end > _LONGEST:
         return False
     earlier = series.scaled[max(since, shift.start - CONTEXT) : shift.start]
     height = shift.after - shift.before
     strays = (earlier - shift.before) / height > _AT_LEVEL
-    if np.count_nonzero(strays[1:] & strays[:-1]) >= _PAIRS_IN_RUNS:
+    pairs = np.count_nonzero(strays[1:] & strays[:-1])
+    if pairs >= _PAIRS_IN_RUNS / (2 if stop - shift.end <= _TRIAL else 1):
         return True
     inside = series.scaled[shift.end : stop]
     level = Excursion(shift.end, stop, shift.after, height, returns=False)

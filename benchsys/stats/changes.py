@@ -12,6 +12,7 @@ from benchsys.stats.bursts import Excursion, find_bursts, flatten, may_be_a_burs
 from benchsys.stats.cuts import SHORTEST, find_cuts, subdivide
 from benchsys.stats.drifts import Drift, find_drifts, teeth, without
 from benchsys.stats.series import Series, as_floats, prepare
+from benchsys.stats.shapes import refined
 from benchsys.stats.steps import FRESH, Judge, Shift
 
 MIN_EFFECT = 0.01
@@ -78,7 +79,7 @@ def detect_changes(
 def _shifts(series: Series, min_effect: float) -> list[Shift]:
     cuts = find_cuts(series)
     if not cuts:
-        return []
+        return refined(series, [], min_effect)
     drifts = find_drifts(series, cuts, min_effect)
     cycle = teeth(series, drifts)
     drifts = [drift for drift in drifts if drift not in cycle]
@@ -118,7 +119,9 @@ def _steps(series: Series, cuts: list[int], min_effect: float) -> list[Shift]:
         latest = latest.revised(flat)
         steps = latest.steps(subdivide(flat, [step.start for step in steps]))
     # Flattening shows where a step is, but would overstate the evidence for it.
-    return judge.steps([step.start for step in steps], move=False) if bursts else steps
+    if bursts:
+        steps = judge.steps([step.start for step in steps], move=False)
+    return refined(series, steps, min_effect)
 
 
 def _cautious(shift: Shift, count: int) -> float:

@@ -103,9 +103,14 @@ def relocate(series: Series, cuts: list[int]) -> list[int]:
         # A point near either level has one vote at most, and one far from both has none.
         votes = np.minimum(np.maximum(off, -reach), reach) * (np.abs(off) <= 2 * reach)
         cost = votes.cumsum()[SHORTEST - 1 : -SHORTEST] * ((after - before) / noise**2)
-        belief = np.exp(np.maximum(cost.min() - cost, -50)).cumsum()
-        edges[i] = low + SHORTEST + int(belief.searchsorted(belief[-1] / 2))
+        edges[i] = low + likeliest(cost)
     return edges[1:-1]
+
+
+def likeliest(cost: Floats) -> int:
+    """The median position, from minus the log likelihood of each from `SHORTEST` on."""
+    belief = np.exp(np.maximum(cost.min() - cost, -50)).cumsum()
+    return SHORTEST + int(belief.searchsorted(belief[-1] / 2))
 
 
 def _window_peaks(sums: Floats) -> list[int]:

@@ -11,10 +11,10 @@ from benchsys.stats.series import Floats, Series, middle
 from benchsys.stats.steps import Shift, inflation
 
 _SHORTEST = 20  # points; a quicker ramp is reported as steps
-_ENOUGH = 6.0  # standard errors; more than a step needs, as slow noise looks like drift
+_ENOUGH = 8.0  # standard errors; more than a step needs, as slow noise looks like drift
 _TREAD = 8  # points in a stair: more than a burst lasts
 _SHARP = 5.0  # standard errors, by which the jump at a cut must exceed what a slope explains
-_CUT_COST = 12.0  # variances that two more parameters must save: 2 ln n, for 400 points
+_CUT_COST = 20.0  # variances that two more parameters must save: over 2 ln n, as levels sway
 _MANY = 6  # this many stairs with no sharp edge are a drift even when it is not straight
 _GRID = np.linspace(0, 1, 17)
 

@@ -59,7 +59,7 @@ class Judge:
         if move:
             kept = prune(relocate(self._series, kept), self._size, self._margin)
         edges = [0, *kept, self._size]
-        return [self._shift(*edges[i : i + 3]) for i in range(len(kept))]
+        return [self.shift(*edges[i : i + 3]) for i in range(len(kept))]
 
     def revised(self, series: Series) -> "Judge":
         """A judge of the same series with some values changed, who knows all that still holds."""
@@ -70,7 +70,7 @@ class Judge:
         return judge
 
     def _margin(self, low: int, cut: int, high: int) -> float:
-        series, shift, needed = self._series, self._shift(low, cut, high), ENOUGH
+        series, shift, needed = self._series, self.shift(low, cut, high), ENOUGH
         if high == self._size and high - cut <= FRESH:
             last = float(series.scaled[-1])
             over = abs(last - shift.before) < abs(last - shift.after)
@@ -83,7 +83,7 @@ class Judge:
             return -0.01 / (1 + abs(shift.after - shift.before))  # the smallest goes first
         return margin
 
-    def _shift(self, low: int, cut: int, high: int) -> Shift:
+    def shift(self, low: int, cut: int, high: int) -> Shift:
         key = low, cut, high = max(low, cut - CONTEXT), cut, min(high, cut + CONTEXT)
         if key not in self._shifts:
             left, right = self._side(low, cut), self._side(cut, high)

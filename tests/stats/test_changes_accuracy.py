@@ -89,3 +89,42 @@ def test_a_level_that_looks_like_a_burst_is_strong_only_once_it_lasts():
     restless = np.concatenate([calm[:30], [1.3] * 3, calm[30:60], [1.3] * 4, calm[60:]])
     assert not strong([*restless, *(1.3 * calm[:8])])
     assert strong([*restless, *(1.3 * calm[:50])])
+
+
+def among_outliers(seed, length=200, share=0.25):
+    """A narrow core, as on a shared machine where every fourth run is disturbed."""
+    rng = np.random.default_rng(seed)
+    disturbed = (rng.random(length) < share) * rng.uniform(0.03, 0.4, length)
+    return np.exp(rng.normal(0, 0.004, length) + disturbed)
+
+
+def test_a_small_step_among_many_large_outliers_is_found_and_placed():
+    cases = []
+    for seed in range(40):
+        at = 20 + 4 * seed
+        cases += [(among_outliers(seed) * np.where(np.arange(200) < at, 1, 1.025), [at])]
+        cases += [(among_outliers(seed + 40), [])]
+    assert f1(positions, cases, margin=3) >= 0.9
+
+
+def test_a_busy_spell_that_only_makes_a_slow_mode_more_common_is_seldom_a_step():
+    def flickering(seed):
+        rng = np.random.default_rng(seed)
+        slow = rng.random(200) < np.where(np.arange(200) < 100, 0.3, 0.7)
+        return rng.normal(1, 0.003, 200) * np.where(slow, 1.1, 1)
+
+    assert sum(bool(positions(flickering(seed))) for seed in range(40)) <= 2
+
+
+def test_lone_outliers_elsewhere_do_not_hide_a_reverted_slowdown():
+    for seed in range(10):
+        values = np.random.default_rng(seed).normal(1, 0.003, 200)
+        values[5::17] *= 1.05
+        values[108:120] = values[:4].mean() * np.random.default_rng(seed).normal(1.05, 0.003, 12)
+        assert f1(positions, [(values, [108, 120])], margin=1) == 1
+
+
+def test_the_first_rise_of_a_sawtooth_is_not_strong_and_a_long_drift_is():
+    rise = np.random.default_rng(0).normal(1, 0.002, 90) * np.linspace(1, 1.2, 90)
+    assert [change.strong(100) for change in detect_changes(rise[:40])] == [False]
+    assert [change.strong(100) for change in detect_changes(rise)] == [True]
