@@ -6,7 +6,7 @@ from typing import Any
 
 from benchsys.kinds.registry import KINDS
 from benchsys.report import causes, changes, numbers, verdicts, wording
-from benchsys.spec.alert import Alert, Change, Standing, State
+from benchsys.spec.alert import Alert, Change, Extent, Standing, State
 from benchsys.spec.compilation import NOUNS
 from benchsys.spec.phrases import listed
 from benchsys.spec.result import Commit
@@ -47,6 +47,7 @@ def what(change: Change) -> str:
     figures = replace(worded(change), size="") if change.metric in NOUNS else worded(change)
     text = f"{verdicts.metric_name(change.metric)}: {figures}"
     text += ", as a slow drift" if change.kind == "drift" else ""
+    text += ", on average over related cases" if change.extent is Extent.RELATED else ""
     return "; ".join([text, *change.message.splitlines()[:1]])
 
 
@@ -63,6 +64,8 @@ def commits(alert: Alert) -> str:
     if alert.culprit:
         return f"caused by {commit_text(alert.culprit)}"
     if good is None or bad is None:
+        if alert.ranked[0].of_the_node:
+            return "all of its machine's cases slowed down alike: suspect the machine, not a commit"
         return "no commit is known"
     if good.sha == bad.sha:
         return f"at the same commit, {good.short}"
@@ -127,7 +130,18 @@ def command(alert: Alert) -> str:
 
 def change_fields(change: Change) -> dict[str, Any]:
     case = change.benchmark.case
-    own = ("kind", "series_id", "metric", "unit", "before", "after", "low", "high", "strong")
+    own = (
+        "kind",
+        "extent",
+        "series_id",
+        "metric",
+        "unit",
+        "before",
+        "after",
+        "low",
+        "high",
+        "strong",
+    )
     return {
         "case_id": case.id,
         **{name: getattr(case, name) for name in ("job", "impl", "dtype", "params", "device")},

@@ -61,6 +61,16 @@ class Reason(StrEnum):
     WITHDRAWN = "later points do not bear it out"
 
 
+class Extent(StrEnum):
+    """Which series a change was seen in."""
+
+    OWN = "own"
+    RELATED = "related"
+    """Only in those of related cases, taken together."""
+    NODE = "node"
+    """In all of its machine's alike, where no control could clear the machine."""
+
+
 COSTS = "s", "1/s", "B", "count"
 """The units of time, speed, memory and graph breaks."""
 
@@ -91,6 +101,7 @@ class Change:
     before: float | None = None
     after: float | None = None
     standing: Standing = Standing.OPEN
+    extent: Extent = Extent.OWN
     status: str = ""
     """What the benchmark turned into."""
     message: str = ""
@@ -122,6 +133,11 @@ class Change:
         if (found.explained, bool(found.causes)) < (known.explained, bool(known.causes)):
             return self
         return replace(self, explanation=replace(found, traces={}), verdict_id=row.id)
+
+    @property
+    def of_the_node(self) -> bool:
+        """Whether the machine is its likely cause. Only paired rounds can blame the code then."""
+        return self.extent is Extent.NODE and self.ratio is None
 
     @property
     def effect(self) -> float | None:

@@ -29,6 +29,8 @@ class Suspect:
     """For a case that fails, its status and cause; without this or a metric, it has vanished."""
     timed: bool = False
     """Whether it takes timing to measure the metric."""
+    shared: bool = False
+    """Whether its change shows only in the pool of related cases."""
 
 
 @dataclass(frozen=True)

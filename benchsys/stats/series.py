@@ -90,6 +90,11 @@ def middle(values: Floats) -> float:
     return low if low == high else low / 2 + high / 2
 
 
+def difference_noise(values: Floats) -> float:
+    """A robust standard deviation from differences, which a step disturbs only once."""
+    return middle(np.abs(np.diff(values))) * 1.048 if len(values) > 1 else 0.0
+
+
 def _local_noise(scaled: Floats) -> Floats:
     """From differences, which a step disturbs only once, and block by block, as noise changes."""
     gaps = np.abs(scaled[1:] - scaled[:-1])

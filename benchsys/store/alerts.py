@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
 from benchsys.errors import NotStoredError, UsageError
 from benchsys.kinds.registry import KINDS
-from benchsys.spec.alert import Alert, Benchmark, Change, Event, Reason, Standing, State
+from benchsys.spec.alert import Alert, Benchmark, Change, Event, Extent, Reason, Standing, State
 from benchsys.spec.case import IDENTITY, Case
 from benchsys.spec.result import Commit
 from benchsys.store import profiles, ranges, tables
@@ -21,7 +21,9 @@ from benchsys.store.writing import commit_id
 MAX_NOTE = 10_000
 _COMMITS = ("last_good", "first_bad", "culprit")
 _CHANGE_COLUMNS = ("series_id", "kind", "before", "after", "verdict_id")
-_CHANGE_DETAILS = "status message cause suite strong ratio low high remark reason told".split()
+_CHANGE_DETAILS = (
+    "status message cause suite strong ratio low high remark reason told extent".split()
+)
 _COLUMNS = ("cause", "opened_at", "comparison_id", "notified_at")
 _PLAIN = ("lead", "posting", "may_repeat")
 _LISTS = ("skipped", "delivered", "failed")
@@ -136,6 +138,7 @@ def _details(stored: Mapping[str, Any]) -> dict[str, Any]:
     """A change that was stored without a reason has the same value as its remark."""
     reason = stored.get("reason", stored.get("remark"))
     known = {name: stored[name] for name in _CHANGE_DETAILS if name in stored}
+    known["extent"] = Extent(stored.get("extent", Extent.OWN))
     return known | {"reason": Reason(reason) if reason in list(Reason) else None}
 
 

@@ -11,9 +11,10 @@ from benchsys.spec.comparison import Comparison, Verdict
 from benchsys.spec.culprit import Bracket, Finding, Suspect
 from benchsys.spec.result import Commit
 from benchsys.tracking.remeasuring import Remeasurer
-from benchsys.tracking.suspects import Answer, answer, questions, takes_timing
+from benchsys.tracking.suspects import Answer, answers, questions, takes_timing
 
 _WORDS = {Answer.PRESENT: "bad", Answer.ABSENT: "good"}
+_POOLED = 50  # cases at each step: their mean is then seven times as precise as one of them
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,17 @@ class Bisector:
             raise UsageError(f"{good[:10]} is no ancestor of {bad[:10]}{hint}")
         return repository.log("--first-parent", f"{good}..{bad}")[:-1]
 
-    def steps(self, origin: Commit, bracket: Bracket, lead: Suspect) -> Iterator[Bracket]:
-        """Each commit is held against `origin`, the first good one: small steps then add up."""
+    def steps(
+        self, origin: Commit, bracket: Bracket, suspects: Sequence[Suspect]
+    ) -> Iterator[Bracket]:
+        """Each commit is held against `origin`, the first good one: small steps then add up.
+
+        It follows the first suspect, with some of those that share its change if it needs them.
+        """
+        lead = suspects[0]
+        pool = [s for s in suspects if s.shared and s.metric == lead.metric][:_POOLED]
         while middle := _next(self.between(bracket), bracket.skipped):
-            found = self._ask(origin, middle, lead)
+            found = self._ask(origin, middle, pool if lead.shared else [lead])
             if found is Answer.PRESENT:
                 bracket = replace(bracket, bad=middle)
             elif found is Answer.ABSENT:
@@ -48,12 +56,11 @@ class Bisector:
         """
         lead, ends = suspects[0], (bracket.good, bracket.bad)
         comparison = self._compare(*ends, suspects, explains=True)
-        rows = self.remeasurer.rows(comparison)
-        answers = {s: answer(s, rows.get(s.key, []), True) for s in suspects}
-        explained = {s: row for s, (found, row) in answers.items() if found is Answer.PRESENT}
+        judged = answers(suspects, self.remeasurer.rows(comparison), True)
+        explained = {s: row for s, (found, row) in judged.items() if found is Answer.PRESENT}
         if lead not in explained:
             remark = "no single commit accounts for half of it"
-            unmeasured = answers[lead][0] is Answer.UNKNOWN
+            unmeasured = judged[lead][0] is Answer.UNKNOWN
             return Finding(
                 whole,
                 None,
@@ -66,13 +73,13 @@ class Bisector:
             return Finding(bracket, None, explained, remark, comparison.id)
         return Finding(bracket, bracket.bad, explained, comparison_id=comparison.id)
 
-    def _ask(self, origin: Commit, commit: Commit, lead: Suspect) -> Answer:
+    def _ask(self, origin: Commit, commit: Commit, suspects: Sequence[Suspect]) -> Answer:
         try:
-            comparison = self._compare(origin, commit, [lead])
+            comparison = self._compare(origin, commit, suspects)
         except UsageError as error:  # its job files or its settings are broken
             raise_if_machine_fault(error)
             return Answer.UNKNOWN
-        return answer(lead, self.remeasurer.rows(comparison).get(lead.key, []), True)[0]
+        return answers(suspects, self.remeasurer.rows(comparison), True)[suspects[0]][0]
 
     def _compare(
         self, good: Commit, bad: Commit, suspects: Sequence[Suspect], explains: bool = False
@@ -84,7 +91,7 @@ class Bisector:
     def all_causes(self, whole: Bracket, suspects: Sequence[Suspect]) -> Iterator[Finding]:
         """The suspects that one culprit does not explain are bisected in turn."""
         while suspects:
-            bracket = [whole, *self.steps(whole.good, whole, suspects[0])][-1]
+            bracket = [whole, *self.steps(whole.good, whole, suspects)][-1]
             yield (finding := self.conclude(whole, bracket, suspects))
             suspects = [suspect for suspect in suspects if suspect not in finding.explained]
 

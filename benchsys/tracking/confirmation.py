@@ -12,7 +12,7 @@ from benchsys.spec.metrics import COMPILATION
 from benchsys.spec.result import Commit, Status
 from benchsys.store import alerts, histories
 from benchsys.tracking.remeasuring import Remeasurer
-from benchsys.tracking.suspects import Answer, answer, questions, suspect_of
+from benchsys.tracking.suspects import Answer, answers, questions, suspect_of
 from benchsys.tracking.timeline import Timeline
 
 _WIDER = 3  # commits on each side, for a step that noise has misplaced
@@ -153,8 +153,9 @@ class _Attempt:
             remeasurer.rows(comparison),
             comparison.head.state != "finished" and not unbuilt,
         )
+        found = answers(suspects, rows, False)
         return [
-            self._judged(change, *answer(suspect, rows.get(suspect.key, []), False), comparison)
+            self._judged(change, *found[suspect], comparison)
             for change, suspect in zip(changes, suspects, strict=True)
             if suspect.key in rows or not cut_short
         ], comparison

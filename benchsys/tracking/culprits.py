@@ -74,7 +74,7 @@ def _bisect(
     bisector = Bisector(remeasurer, remeasurer.options_like(lead.after_run))
     remeasurer.observer.note(f"bisecting alert {alert.id}: {lead.benchmark.case.label}")
     try:
-        for narrowed in bisector.steps(whole.good, bracket, suspects[lead.id]):
+        for narrowed in bisector.steps(whole.good, bracket, list(suspects.values())):
             bracket = narrowed
             with alerts.editing(remeasurer.database, name, [alert.id or 0]) as editor:
                 alert = editor.put(

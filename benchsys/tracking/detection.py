@@ -7,11 +7,11 @@ from typing import Any
 
 from benchsys.revisions.history import arrange
 from benchsys.settings import Project
-from benchsys.spec.alert import Alert, Change, Standing, State
+from benchsys.spec.alert import Alert, Change, Extent, Standing, State
 from benchsys.spec.metrics import CONTROL, Direction
 from benchsys.store import alerts, bulk, histories, scans
 from benchsys.store.database import Database
-from benchsys.tracking import grouping, matching, statuses
+from benchsys.tracking import grouping, matching, node_events, related, statuses
 from benchsys.tracking.timeline import Timeline
 from benchsys.tracking.trends import DetectedChange, Trend
 
@@ -66,7 +66,8 @@ def detect(project: Project, database: Database) -> Detected:
         for series in watched
         if series.series_id in points
     }
-    marks, slow_nodes = _scan(list(trends.values()), timeline, detections)
+    in_series, marks, slow_nodes = _scan(list(trends.values()), timeline)
+    detections += in_series
 
     def over(change: Change) -> bool:
         if change.series_id is None:
@@ -115,20 +116,32 @@ def _status_over(
 
 
 def _scan(
-    trends: list[Trend], timeline: Timeline, detections: list[DetectedChange]
+    trends: list[Trend], timeline: Timeline
+) -> tuple[list[DetectedChange], list[dict[str, Any]], Counter[str]]:
+    """Each series alone, then related ones together, then each machine's."""
+    own = [found for trend in trends for _, found in trend.regressions(timeline, len(trends))]
+    shared = related.with_shared_changes(own, trends, timeline)
+    standing, of_nodes = node_events.attribute(shared, trends, timeline)
+    return standing, *_marks(trends, timeline, standing, of_nodes)
+
+
+def _marks(
+    trends: list[Trend], timeline: Timeline, standing: list[DetectedChange], of_nodes: list[Change]
 ) -> tuple[list[dict[str, Any]], Counter[str]]:
-    marks, slow_nodes = [], Counter[str]()
+    """For the charts; and by hardware class, the series in which a slow node is news."""
+    marks: dict[tuple[int | None, int], tuple[str, float | None, float | None]] = {
+        (c.series_id, c.after_run): (c.kind, c.before, c.after)
+        for c in (detected.change for detected in standing)
+        if c.extent is Extent.RELATED
+    }
+    cleared, slow_nodes = {(c.series_id, c.after_run) for c in of_nodes}, Counter[str]()
     for trend in trends:
-        detections += trend.detections(timeline, len(trends))
         for found, of_the_node in trend.marks():
-            run, series = timeline.runs[trend.places[found.index]], trend.series
-            row = {"series_id": series.series_id, "run_id": run.id}
-            kind = "node" if of_the_node else found.kind
-            marks.append(row | {"kind": kind, "before": found.before, "after": found.after})
-            if (
-                of_the_node
-                and found.after > found.before
-                and found.index >= len(trend.raw) - _FRESH
-            ):
-                slow_nodes[series.benchmark.hardware] += 1
-    return marks, slow_nodes
+            key = trend.series.series_id, timeline.runs[trend.places[found.index]].id
+            kind = "node" if of_the_node or key in cleared else found.kind
+            marks[key] = kind, found.before, found.after
+            fresh = found.index >= len(trend.raw) - _FRESH
+            if kind == "node" and fresh and trend.worse(found.before, found.after) > 0:
+                slow_nodes[trend.series.benchmark.hardware] += 1
+    names = "series_id", "run_id", "kind", "before", "after"
+    return [dict(zip(names, key + mark, strict=True)) for key, mark in marks.items()], slow_nodes

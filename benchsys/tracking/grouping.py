@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from benchsys.spec.alert import Alert, Change, State
+from benchsys.spec.alert import Alert, Change, Extent, State
 from benchsys.spec.case import fingerprint
 from benchsys.store import histories
 from benchsys.store.alerts import AlertEditor
@@ -73,6 +73,8 @@ def _weightiest(alert: Alert, timeline: Timeline) -> Change:
 
 def opened(change: Change, timeline: Timeline, versions: Versions) -> Alert:
     good, bad = timeline[change.before_run].commit, timeline[change.after_run].commit
+    if change.of_the_node:
+        good = bad = None
     ends = [commit and commit.sha for commit in (good, bad)]
     cause = fingerprint(ends, versions, None if good and bad else change.after_run)[:16]
     return Alert(cause=cause, changes=(change,), last_good=good, first_bad=bad, versions=versions)
@@ -113,7 +115,7 @@ class _Group:
     def takes(self, detected: DetectedChange, span: Span, versions: Versions, company: int) -> bool:
         """`company` is the number of detections at the same place as this one."""
         change, (start, end) = detected.change, self._span
-        if self._first is None:
+        if self._first is None or not self._has_the_cause_of(change):
             return False
         overlaps = span == self._span or (span[0] < end and start < span[1])
         alike = (change.kind == "drift") == (self._first.kind == "drift")
@@ -121,12 +123,21 @@ class _Group:
             return True
         if change.series_id is None or change.series_id in self._series:
             return False
+        if all(c.extent is Extent.RELATED for c in (change, *self.alert.changes)):
+            return self.distance(span) <= _SLACK  # one of them may have raised it, a little off
         # Among many series that one cause moved, outliers misplace a few, and some by far.
         outnumbered = (len(self.alert.changes) + len(self.added)) / company
         reach = _SLACK * math.log10(10 * outnumbered) if outnumbered >= _STRAYS else None
         if reach and (overlaps or self.distance(span) <= reach) and self._resembles(change):
             return True
         return alike and not detected.sharp and self.distance(span) <= _SLACK
+
+    def _has_the_cause_of(self, change: Change) -> bool:
+        """An event of one machine shares no alert with a commit, or with another machine."""
+        own = self._first or change
+        if own.of_the_node:
+            return change.of_the_node and change.benchmark.hardware == own.benchmark.hardware
+        return not change.of_the_node or own.extent is Extent.NODE
 
     def _stored_since(self, change: Change, span: Span) -> bool:
         """Whether its results were added to the alert's commits afterwards, as a new case's are."""

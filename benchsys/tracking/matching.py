@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from benchsys.spec.alert import Change, Reason, Standing
+from benchsys.spec.alert import Change, Extent, Reason, Standing
 from benchsys.store.alerts import AlertEditor
 from benchsys.tracking.timeline import Timeline
 from benchsys.tracking.trends import DetectedChange
@@ -33,6 +33,7 @@ def refresh(
         for same in (_same_place, _same_step, _rewritten):
             for change in (change for change in changes if change.id not in twins):
                 found = [s for s in seen[subject] if same(change, s.change, timeline)]
+                found = [s for s in found if _same_cause(change, s.change, change.id in quiet)]
                 if found and change.id in quiet:
                     found = [s for s in found if not _outgrows(s.change, change, timeline)]
                     held.add(change.id)
@@ -47,6 +48,8 @@ def refresh(
             return replace(twin, id=change.id, suite=change.suite)
         if not change.standing.live:
             return change
+        if change.extent is Extent.RELATED and twin and not twin.standing.live:
+            return replace(change, standing=Standing.FIXED)
         if over(change):
             return replace(change, standing=Standing.FIXED)
         if change.id in held:
@@ -64,6 +67,13 @@ def _subject(change: Change) -> tuple[int, int | None, bool]:
 
 def _apart(known: Change, seen: Change, timeline: Timeline) -> int:
     return abs(timeline.place.get(known.after_run, len(timeline.runs)) - timeline.span(seen)[1])
+
+
+def _same_cause(known: Change, seen: Change, triaged: bool) -> bool:
+    """More results may show a suspect to be the machine's, or clear the machine."""
+    if known.of_the_node:
+        return seen.of_the_node
+    return not seen.of_the_node or triaged or known.strong or known.ratio is not None
 
 
 def _outgrows(seen: Change, known: Change, timeline: Timeline) -> bool:
@@ -106,7 +116,10 @@ def _revised(known: Change, seen: Change | None, timeline: Timeline) -> Change:
     if known.standing.proven or known.ratio is not None or not timeline.holds(known):
         return known
     if seen:
-        return replace(known, strong=seen.strong, before=seen.before, after=seen.after)
+        extent = known.extent if seen.of_the_node else seen.extent  # its alert may name commits
+        return replace(
+            known, strong=seen.strong, before=seen.before, after=seen.after, extent=extent
+        )
     if known.series_id is None:
         return known
     if len(timeline.runs) - timeline.span(known)[1] <= _PATIENCE:

@@ -1,20 +1,23 @@
 """Whether a comparison shows a given change."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 
 from benchsys.kinds.registry import declared_spec, spec_of
-from benchsys.spec.alert import Change
+from benchsys.spec.alert import Change, Extent
 from benchsys.spec.case import Case
 from benchsys.spec.comparison import Row, Verdict
 from benchsys.spec.culprit import Suspect
 from benchsys.spec.metrics import COLD, WARM, Aggregation, Direction, MetricSpec
 from benchsys.spec.result import Cause, Result, Status
+from benchsys.stats.ratios import estimate
+from benchsys.tracking.related import FEWEST
 from benchsys.tracking.remeasuring import Key, Question, Remeasurer
 
 _SURE = 0.25  # of a slowdown, on a log scale: an estimate this near either end decides
+_RESOLVED = 1.5  # thresholds, from which paired rounds find a change in one case alone
 _WITH_TIMING = Aggregation.ROUNDS, Aggregation.BEFORE_ROUNDS, Aggregation.COMPILATION
 
 
@@ -33,7 +36,9 @@ def suspect_of(remeasurer: Remeasurer, change: Change) -> Suspect:
     case, hardware = change.benchmark.case, change.benchmark.hardware
     failure = (change.status, change.cause) if change.kind == "status" else None
     key, timed = remeasurer.key(case, hardware), takes_timing(case, change.metric)
-    return Suspect(key, case.label, change.metric, change.effect, failure, timed)
+    slight = change.severity[1] < _RESOLVED * remeasurer.project.settings.threshold
+    shared = change.extent is Extent.RELATED and slight
+    return Suspect(key, case.label, change.metric, change.effect, failure, timed, shared)
 
 
 def takes_timing(case: Case, metric: str | None) -> bool:
@@ -52,13 +57,45 @@ def questions(suspects: Sequence[Suspect], halfway: bool) -> dict[Key, Question]
             abs(math.log(suspect.effect)) if (suspect.effect or 0) > 0 and suspect.effect else 9.0
         )
         half = min(size, 1.0) / (-2 if 0 < (suspect.effect or 0) < 1 else 2)
-        threshold = abs(math.expm1(half)) if suspect.timed and halfway else None
+        alone = suspect.timed and not suspect.shared  # a pool has the precision without more rounds
+        threshold = abs(math.expm1(half)) if alone and halfway else None
         question = Question(size, suspect.timed, threshold, suspect.key in compiled)
         asked.append((question, suspect.key))
     return {key: question for question, key in sorted(asked, key=lambda pair: pair[0].timed)}
 
 
-def answer(suspect: Suspect, rows: Sequence[Row], halfway: bool) -> tuple[Answer, Row | None]:
+def answers(
+    suspects: Sequence[Suspect], rows: Mapping[Key, list[Row]], halfway: bool
+) -> dict[Suspect, tuple[Answer, Row | None]]:
+    """Those that share a small change in one metric are judged together."""
+    found = {s: _answer(s, rows.get(s.key, []), halfway) for s in suspects}
+    for metric in {suspect.metric for suspect in suspects if suspect.shared}:
+        own = {s: found[s][1] for s in suspects if s.shared and s.metric == metric}
+        measured = {s: row for s, row in own.items() if row and row.metric == metric and row.ratio}
+        found |= {s: (Answer.UNKNOWN, row) for s, row in own.items()} | _pooled(measured, halfway)
+    return found
+
+
+def _pooled(rows: dict[Suspect, Row], halfway: bool) -> dict[Suspect, tuple[Answer, Row | None]]:
+    if len(rows) < FEWEST:
+        return {}
+    whole = estimate([row.ratio or 1 for row in rows.values()])
+    low, high = whole.interval or (whole.value, whole.value)
+    expected = math.log(estimate([suspect.effect or 1 for suspect in rows]).value)
+    least, share, most = sorted(math.log(ratio) / expected for ratio in (low, whole.value, high))
+    if least > 0 and share >= 1 / 2:
+        found = Answer.PRESENT
+    elif most < 1 / 2 or share < _SURE or (halfway and share < 1 / 2 and most < 1):
+        found = Answer.ABSENT
+    else:
+        found = Answer.UNCLEAR
+    return {
+        suspect: (found, replace(row, ratio=whole.value, low=low, high=high))
+        for suspect, row in rows.items()
+    }
+
+
+def _answer(suspect: Suspect, rows: Sequence[Row], halfway: bool) -> tuple[Answer, Row | None]:
     """From the rows of its benchmark."""
     if not rows:
         return Answer.UNKNOWN, None

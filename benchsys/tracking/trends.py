@@ -8,17 +8,16 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from benchsys.spec.alert import Change, Standing
+from benchsys.spec.alert import Change, Extent, Standing
 from benchsys.spec.metrics import Direction
 from benchsys.stats import changes as detector
+from benchsys.stats.panel import Points
+from benchsys.stats.series import difference_noise
 from benchsys.store.histories import Watched
 from benchsys.tracking.timeline import Timeline
 
-Points = tuple[NDArray[np.int32], NDArray[np.float64]]
-"""Places in the timeline, and values."""
-
-_WINDOW = 10  # points on each side of a change that a level is taken from
-_SHARP = 5.0  # noise units; a smaller step is often placed a point or two off
+WINDOW = 10  # points on each side of a change that a level is taken from
+SHARP = 5.0  # noise units; a smaller step is often placed a point or two off
 _RELAPSE_POINTS = 3  # as for any large step; twice as many are strong evidence
 _BACK = 4.0  # standard errors between the latest points and the worse level
 
@@ -38,6 +37,27 @@ class Trend:
     control: Points | None
     threshold: float
 
+    @property
+    def is_speed(self) -> bool:
+        """Whether it is a time or a rate, which a machine can change, and has a logarithm."""
+        unit = self.series.spec.unit
+        return (unit == "s" or unit.endswith("/s")) and bool(self.raw.min() > 0)
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.series.spec.direction is Direction.LOWER else -1
+
+    @property
+    def logs(self) -> Points:
+        """Of a speed. They rise when it gets worse."""
+        return self.places, self.sign * np.log(self.raw)
+
+    @property
+    def control_logs(self) -> Points | None:
+        if self.control is None or self.steady is None:
+            return None
+        return self.control[0], np.log(self.control[1])
+
     @cached_property
     def steady(self) -> NDArray[np.float64] | None:
         """The values as they would be if the node's speed had never changed."""
@@ -49,7 +69,9 @@ class Trend:
     @cached_property
     def values(self) -> NDArray[np.float64]:
         """The control has noise of its own, so it is divided out only where that helps."""
-        quieter = self.steady is not None and _noise(self.steady) < _noise(self.raw)
+        quieter = self.steady is not None and difference_noise(self.steady) < difference_noise(
+            self.raw
+        )
         return self.steady if quieter and self.steady is not None else self.raw
 
     @cached_property
@@ -70,15 +92,15 @@ class Trend:
 
     def worse(self, before: float, after: float) -> float:
         """By how much, in the series' units; negative for an improvement."""
-        return after - before if self.series.spec.direction is Direction.LOWER else before - after
+        return self.sign * (after - before)
 
     def of_the_node(self, found: detector.Change) -> bool:
         """A kernel's change shows, by half at least, both in its time and beside the control."""
         if self.steady is None or min(found.before, found.after) <= 0:
             return False
         bounds = [0, *(change.index for change in self.changes), len(self.raw)]
-        start = max(found.index - _WINDOW, *(b for b in bounds if b < found.index), 0)
-        stop = min(found.end + _WINDOW, *(b for b in bounds if b > found.end), len(self.raw))
+        start = max(found.index - WINDOW, *(b for b in bounds if b < found.index), 0)
+        stop = min(found.end + WINDOW, *(b for b in bounds if b > found.end), len(self.raw))
         other = self.raw if self.values is self.steady else self.steady
         before, after = (
             np.median(other[start : max(found.index, 1)]),
@@ -86,7 +108,9 @@ class Trend:
         )
         return bool(np.log(after / before) / math.log(found.after / found.before) < 0.5)
 
-    def detections(self, timeline: Timeline, watched: int) -> Iterator[DetectedChange]:
+    def regressions(
+        self, timeline: Timeline, watched: int
+    ) -> Iterator[tuple[detector.Change, DetectedChange]]:
         for found in self.changes:
             if not self._counts(found) or self._undoes(found) or self.of_the_node(found):
                 continue
@@ -105,13 +129,13 @@ class Trend:
                 strong=found.strong(watched),
                 standing=Standing.FIXED if over else Standing.OPEN,
             )
-            yield DetectedChange(change, self._sharp(found))
+            yield found, DetectedChange(change, self._sharp(found))
 
     def _sharp(self, found: detector.Change) -> bool:
         """An outlier beside a step can pass for its first point, and move it."""
         step, edge = abs(found.after - found.before), self.values[found.index - 1 : found.index + 1]
         clean = np.abs(edge - [found.before, found.after]).max() <= max(3 * found.noise, step / 8)
-        return found.kind == "step" and step >= _SHARP * found.noise and bool(clean)
+        return found.kind == "step" and step >= SHARP * found.noise and bool(clean)
 
     def _counts(self, found: detector.Change) -> bool:
         least = self.series.spec.least_change(found.before, self.threshold)
@@ -132,22 +156,26 @@ class Trend:
         if not timeline.holds(change):  # its commits were force-pushed away
             newer = timeline.runs[self.places[-1]].id > change.after_run
             return newer and self.worse(before, self.values[-1]) <= self.worse(before, after) / 3
+        if change.extent is Extent.RELATED:
+            return False  # it is lost in one series' noise: only their pool can tell
         levels = self._in_history(change, timeline)
         return levels is not None and self._recovered(*levels)
 
     def relapse(self, change: Change, timeline: Timeline) -> DetectedChange | None:
         """A fault that comes back within a few runs of its fix is no new step to the detector."""
+        if change.extent is Extent.RELATED:
+            return None
         if not timeline.holds(change) or not (levels := self._in_history(change, timeline)):
             return None
         _, bad, before, after = levels
-        step, noise = self.worse(before, after), _noise(self.values)
+        step, noise = self.worse(before, after), difference_noise(self.values)
         sound = [
             i
             for i in range(bad, len(self.values))
             if self.worse(before, self.values[i]) <= step / 3
         ]
         since = self.values[sound[-1] + 1 :] if sound else self.values[:0]
-        if len(since) < _RELAPSE_POINTS or step < _SHARP * noise:
+        if len(since) < _RELAPSE_POINTS or step < SHARP * noise:
             return None
         if self.worse(before, float(np.median(since))) < 2 * step / 3:
             return None
@@ -184,7 +212,7 @@ class Trend:
         return good, int(np.searchsorted(self.places, end)), before, after
 
     def _level_start(self, index: int) -> int:
-        return max(index + 1 - _WINDOW, 0, *(c.end for c in self.changes if c.end <= index))
+        return max(index + 1 - WINDOW, 0, *(c.end for c in self.changes if c.end <= index))
 
     def _recovered(self, good: int, bad: int, before: float, after: float) -> bool:
         step = self.worse(before, after)
@@ -193,18 +221,13 @@ class Trend:
             improved = self.worse(later.before, later.after) <= -step / 2
             if later.index > bad and back and improved and not self.of_the_node(later):
                 return True
-        if len(self.values) < _WINDOW / 2:
+        if len(self.values) < WINDOW / 2:
             return False  # too short to know its noise
         since, known = self.values[bad + 1 :], good + 1 - self._level_start(good)
-        noise = _noise(self.values)
-        for count in range(1, min(len(since), _WINDOW) + 1):
+        noise = difference_noise(self.values)
+        for count in range(1, min(len(since), WINDOW) + 1):
             level = float(np.median(since[-count:]))
             error = noise * math.sqrt(1 / count + 1 / known) * (2 if count < 3 else 1)
             if self.worse(before, level) <= step / 3 and self.worse(level, after) > _BACK * error:
                 return True
         return False
-
-
-def _noise(values: NDArray[np.float64]) -> float:
-    """A robust standard deviation from differences, which a step disturbs only once."""
-    return float(np.median(np.abs(np.diff(values)))) * 1.048 if len(values) > 1 else 0.0

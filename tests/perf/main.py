@@ -104,6 +104,7 @@ BENCHMARKS = {
     "detect_speed": detector.against_otava,
     "detect_length": detector.linearity,
     "detect_replay": detector.replay,
+    "detect_suites": tracking.related_suites,
     "detect_store": tracking.large_history,
     "detect_nights": tracking.quiet_nights,
     "culprits": tracking.culprits,

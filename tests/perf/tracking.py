@@ -1,16 +1,23 @@
 """Whole nights: naming culprits, staying quiet, and scanning a large store."""
 
+import itertools
 import os
 import random
 import subprocess
 import sys
 import time
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
+from benchsys.store import alerts
+
 from perf import large_store, workloads
+from perf.detector import UNSEEN
 from support.histories import history
 from support.hosts import Hosts
+from support.nights import Nights
 from support.project import Project
+from support.related import store, suite
 
 COMMITS, TRIALS, CLEAN = 64, 10, 2
 KERNELS = ["mm224", "conv36", "attention128", "linear256"]
@@ -42,9 +49,9 @@ def _nights(project, seed, faulty):
         assert (done := project.cli("nightly")).code in (0, 1), done
     seconds = time.perf_counter() - start
     hosts.close()
-    alerts = project.json("alerts", "--all").document["alerts"]
-    right = sorted(alert["culprit"] or "" for alert in alerts) == sorted(guilty)
-    print(f"seed {seed}: {seconds:.0f} s" + f", but {alerts}" * (not right), file=sys.stderr)
+    found = project.json("alerts", "--all").document["alerts"]
+    right = sorted(alert["culprit"] or "" for alert in found) == sorted(guilty)
+    print(f"seed {seed}: {seconds:.0f} s" + f", but {found}" * (not right), file=sys.stderr)
     return right and len(hosts.messages) == faulty, seconds
 
 
@@ -87,3 +94,42 @@ def quiet_nights(project, count=10_000, past=60, nights=20):
         assert (done := project.cli("nightly", "--no-sweep")).code in (0, 1), done
     hosts.close()
     yield f"{len(hosts.messages)} of {nights + 1} nights notified (target 1 in 20)"
+
+
+def related_suites(project, trials=20, past=30):
+    """50 related series in 1 % noise, scanned on each of the five nights after an event."""
+    commits = [project.commit(f"commit {number}") for number in range(past + 5)]
+    events = {
+        "nothing happens": (1, None),
+        "a 1 % step": (1.01, None),
+        "a 1 % step beside a steady control": (1.01, 1),
+        "the node slows by 10 %, with a control": (1.1, 1.1),
+        "the node slows by 10 %, without one": (1.1, None),
+    }
+    for untidy, (name, (step, control_step)) in itertools.product((False, True), events.items()):
+        outcomes = Counter()
+        for seed in range(UNSEEN, UNSEEN + trials):
+            series = suite(seed, past + 5, steps={past: step}, untidy=untidy)
+            control = control_step and suite(
+                [seed, 1], past + 5, count=1, steps={past: control_step}
+            )
+            nights = Nights(project, f"{untidy}-{step}-{control_step}-{seed}.db")
+            for span in (range(past), *([night] for night in range(past, past + 5))):
+                store(nights, series, span, control and control["gemm0"], commits)
+                nights.detect()
+            outcomes[_alerts_in_words(nights, commits[past])] += 1
+            nights.database.close()
+        noise = "with outliers and bursts" if untidy else "normal noise"
+        yield f"{noise}, {name}: " + "; ".join(f"{n} of {trials}: {o}" for o, n in outcomes.items())
+
+
+def _alerts_in_words(nights, guilty):
+    def words(alert):
+        if alert.first_bad is None:
+            return "the machine"
+        if len(alert.changes) < 25:
+            return "a strong suspect" if any(c.strong for c in alert.changes) else "a weak suspect"
+        return "the commit" if alert.first_bad.sha == guilty else "another commit"
+
+    live = [alert for alert in alerts.load(nights.database, "default") if alert.state.live]
+    return ", ".join(sorted(map(words, live))) or "no alert"
