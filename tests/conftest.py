@@ -22,7 +22,7 @@ test_compare test_card_children test_stand_in test_check test_docs test_repro te
 test_setting_up test_earlier_releases test_zoo test_pr test_changed test_oracle_on_card test_pages
 test_queries test_safety test_moving test_large test_job_servers test_reference_cache test_detection
 test_replay test_stuck_child test_interruptions test_changes_accuracy test_plots_in_chromium
-test_kills test_failures test_rows test_series_chart test_firefox
+test_kills test_failures test_rows test_layout test_series_chart test_firefox
 """.split()
 """`make quick` leaves them out. `make test` starts them first, in this order, so that the quick
 ones are left to even out the workers."""

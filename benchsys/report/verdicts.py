@@ -123,9 +123,14 @@ def command(row: Row, comparison: Comparison) -> str:
 
 
 def environment_changes(comparison: Comparison) -> Iterator[str]:
-    """Package versions that differ between the two interpreters, torch first."""
-    base, head = (next(iter(comparison.nodes.get(s, {}).values()), {}) for s in (BASE, HEAD))
-    before, after = base.get("packages", {}), head.get("packages", {})
-    for name in sorted(before.keys() & after.keys(), key=lambda name: (name != "torch", name)):
-        if before[name] != after[name]:
-            yield f"{name} {before[name]} to {after[name]}"
+    """Package versions that differ between the two interpreters of any node, torch first."""
+    base, head = (comparison.nodes.get(side, {}) for side in (BASE, HEAD))
+    changed = {
+        (name, before[name], after[name])
+        for node in base.keys() & head.keys()
+        for before, after in [[side[node].get("packages", {}) for side in (base, head)]]
+        for name in before.keys() & after.keys()
+        if before[name] != after[name]
+    }
+    for name, old, new in sorted(changed, key=lambda change: (change[0] != "torch", change)):
+        yield f"{name} {old} to {new}"

@@ -3,7 +3,8 @@
 
 const SYMBOLS = ["circle", "square", "triangle-up", "diamond", "cross", "star", "hexagon", "bowtie"];
 const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
-const CONFIG = { displayModeBar: false, responsive: true, showTips: false };
+const CONFIG = { displayModeBar: false, showTips: false };
+const ROW = 19, LETTER = 7, SPARE_ROWS = 2;  // a legend's row and letter in pixels, and the rows that need no more height
 const MARKERS_UP_TO = 120;  // points; beyond that they hide the line
 
 /** plotly reads its texts as a kind of HTML, so users' words go through this. */
@@ -32,6 +33,17 @@ function frame(xaxis, yaxis, more) {
   };
 }
 
+/** It fills the element's width, and grows in height with its legend and any other rows of labels. */
+function drawFitted(plot, traces, layout, labelled = 0) {
+  const names = layout.showlegend ? traces.filter((trace) => trace.showlegend !== false).map((trace) => trace.name) : [];
+  const entry = 45 + LETTER * Math.max(0, ...names.map((name) => name.length));
+  const rows = labelled + Math.ceil(names.length / Math.max(1, Math.floor((plot.clientWidth - 80) / entry)));
+  plot.style.height = "";
+  const height = plot.clientHeight + ROW * Math.max(0, rows - SPARE_ROWS);
+  plot.style.height = `${height}px`;
+  return Plotly.react(plot, traces, { ...layout, width: plot.clientWidth, height }, CONFIG);
+}
+
 function frontierChart(figure, plot, data) {
   function draw() {
     const colours = colour("lines").split(" ");
@@ -53,14 +65,16 @@ function frontierChart(figure, plot, data) {
       { showlegend: true, margin: { l: 76, r: 24, t: 8, b: 52 } },
     );
     Object.assign(layout.legend, { y: 1.02, yanchor: "bottom" });
-    return Plotly.react(plot, traces, layout, CONFIG);
+    return drawFitted(plot, traces, layout);
   }
   return [draw(), draw];
 }
 
 for (const figure of document.querySelectorAll("[data-chart]")) {
   const chart = { frontier: frontierChart, run: runChart }[figure.dataset.chart];
-  const [drawn, redraw] = chart(figure, figure.querySelector(".plot"), JSON.parse(figure.querySelector("script").textContent));
+  const plot = figure.querySelector(".plot");
+  const [drawn, redraw] = chart(figure, plot, JSON.parse(figure.querySelector("script").textContent));
   drawn.then(() => (figure.dataset.drawn = ""));
+  new ResizeObserver(() => plot.layout.width === plot.clientWidth || requestAnimationFrame(redraw)).observe(plot);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 }

@@ -2,7 +2,7 @@
 "use strict";
 
 const GAP_ROW = 0.075;  // of the plot's height, for each word of the cases without a value
-const CELL_SIZE = [48, 15];  // pixels that a cell needs for its label
+const CELL_HEIGHT = 15;  // pixels that a cell needs for its label
 
 function describedAxis({ title, range, log, ticks }) {
   return {
@@ -49,7 +49,7 @@ function linePlot(data) {
     domain: [top, 1], range: [words.length, 0], tickvals: words.map((_, row) => row + 0.5), ticktext: words,
     tickfont: { color: colour("bad") }, showgrid: false, zeroline: false, fixedrange: true, automargin: true,
   };
-  return [[...data.lines.map(lineTrace), gaps], layout];
+  return [[...data.lines.map(lineTrace), gaps], layout, words.length];
 }
 
 function heatMap(data, plot) {
@@ -62,7 +62,9 @@ function heatMap(data, plot) {
     colorscale: [[0, faded(slower, 0.6)], [0.5, faded(slower, 0)], [0.5, faded(faster, 0)], [1, faded(faster, 0.6)]],
     colorbar: { thickness: 10, outlinewidth: 0, xpad: 4, tickvals: [-1, -0.5, 0, 0.5, 1], ticktext: ["¼×", "½×", "1×", "2×", "4×"] },
   };
-  const roomy = (plot.clientWidth - 130) / columns >= CELL_SIZE[0] && (plot.clientHeight - 70) / rows >= CELL_SIZE[1];
+  const widthOf = (texts) => LETTER * Math.max(...texts.map((text) => text.length + 1));
+  const room = plot.clientWidth - 90 - widthOf(data.y.ticks.map(([, name]) => name));
+  const roomy = room / columns >= widthOf(data.cells.map((cell) => cell.label)) && (plot.clientHeight - 70) / rows >= CELL_HEIGHT;
   const labels = {
     mode: "text", x: data.cells.map((cell) => cell.column), y: data.cells.map((cell) => cell.row), ...hovering(data.cells),
     text: data.cells.map((cell) => (roomy ? cell.label : cell.shade === null ? "✕" : " ")),
@@ -73,7 +75,7 @@ function heatMap(data, plot) {
 }
 
 function runChart(figure, plot, data) {
-  const draw = () => Plotly.react(plot, ...(data.cells.length ? heatMap(data, plot) : linePlot(data)), CONFIG);
+  const draw = () => drawFitted(plot, ...(data.cells.length ? heatMap(data, plot) : linePlot(data)));
   const drawn = draw();
   plot.on("plotly_click", ({ points: [{ customdata }] }) => customdata && location.assign(figure.dataset.results.replace(/0$/, customdata)));
   return [drawn, draw];

@@ -54,10 +54,11 @@ DARK = Theme(
     lines=tuple("#80abff #f5a25d #4fd1bd #d99cf5 #a8b0bd #dcc34f #5cc8f2 #f590c0".split()),
 )
 _MARKERS = "os^DP*h"  # seven, against eight colours, so that 56 lines all differ
-_MARKED_UP_TO, _LABELLED_UP_TO, _LEGEND_UP_TO = 60, (8, 16), 24
+_MARKED_UP_TO, _LABELLED_ROWS, _LEGEND_UP_TO = 60, 16, 24
 _SHADE_TICKS = {-1.0: "¼×", -0.5: "½×", 0.0: "1×", 0.5: "2×", 1.0: "4×"}
 _FILE_SIZE, _PAGE_SIZE = (7.0, 5.0), (4.5, 3.7)  # inches
-_LETTERS_AN_INCH = 11
+_LETTERS_AN_INCH = 11  # at 10 points
+_ROW, _SPARE_ROWS = 0.2, 3  # a row of labels in inches, and how many need no more height
 
 
 def image(plots: Sequence[Plot], format: str, dark: bool = False) -> bytes:
@@ -65,7 +66,7 @@ def image(plots: Sequence[Plot], format: str, dark: bool = False) -> bytes:
     theme, columns = DARK if dark else LIGHT, math.ceil(math.sqrt(len(plots)))
     rows = math.ceil(len(plots) / columns)
     with _styled(theme):
-        size = _FILE_SIZE[0] * columns, _FILE_SIZE[1] * rows
+        size = _FILE_SIZE[0] * columns, max(_height(p, _FILE_SIZE) for p in plots) * rows
         figure = Figure(size, layout="constrained")
         parts = figure.subfigures(rows, columns, False, wspace=0.05, hspace=0.05)
         for part, plot in zip(parts.flat, plots, strict=False):
@@ -79,7 +80,7 @@ def image(plots: Sequence[Plot], format: str, dark: bool = False) -> bytes:
 def inline_svg(plot: Plot) -> str:
     """For a page that shows the title and the notes itself. It follows the page's light or dark."""
     with _styled(LIGHT):
-        figure = Figure(_PAGE_SIZE, layout="constrained")
+        figure = Figure((_PAGE_SIZE[0], _height(plot, _PAGE_SIZE)), layout="constrained")
         _draw(figure, plot, LIGHT, _PAGE_SIZE[0])
         svg = _saved(figure, "svg").decode()
     both = dict(zip(LIGHT.colours(), DARK.colours(), strict=True))
@@ -128,6 +129,18 @@ def _wrapped(lines: Sequence[str], width: int) -> str:
     return "\n".join(textwrap.fill(line, width) for line in lines)
 
 
+def _legend_shape(plot: Plot, inches: float) -> tuple[int, int]:
+    lengths = [len(line.name) for line in plot.lines[:_LEGEND_UP_TO]]
+    columns = max(int(inches * _LETTERS_AN_INCH) // (max(lengths, default=0) + 7), 1)
+    return columns, math.ceil(len(lengths) / columns)
+
+
+def _height(plot: Plot, size: tuple[float, float]) -> float:
+    """It grows with the legend and the kinds of gap, which would otherwise crowd out the axes."""
+    rows = _legend_shape(plot, size[0])[1] + len({gap.word for gap in plot.gaps})
+    return size[1] + _ROW * max(rows - _SPARE_ROWS, 0)
+
+
 def _draw(figure: FigureBase, plot: Plot, theme: Theme, inches: float, subtitle: str = "") -> None:
     words = list(dict.fromkeys(gap.word for gap in plot.gaps))
     heights = [len(words), 12] if words else [1]
@@ -136,7 +149,7 @@ def _draw(figure: FigureBase, plot: Plot, theme: Theme, inches: float, subtitle:
     axes: Axes = every[-1, 0]
     _scale(axes, plot.x, plot.y, inches)
     if plot.cells:
-        _heat_map(figure, axes, plot, theme)
+        _heat_map(figure, axes, plot, theme, inches)
         top.set_title(subtitle, fontsize=9, color=theme.muted)
         return
     axes.grid(True)
@@ -145,7 +158,7 @@ def _draw(figure: FigureBase, plot: Plot, theme: Theme, inches: float, subtitle:
     if words:
         _gaps(top, plot, words, theme)
     names = [line.name for line in plot.lines[:_LEGEND_UP_TO]]
-    columns = max(int(inches * _LETTERS_AN_INCH) // (max(map(len, names)) + 7), 1)
+    columns, rows = _legend_shape(plot, inches)
     legend = top.legend(
         handles[:_LEGEND_UP_TO],
         ["name"] * len(names),
@@ -158,8 +171,7 @@ def _draw(figure: FigureBase, plot: Plot, theme: Theme, inches: float, subtitle:
     )
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(name)  # a label that starts with an underscore would be left out
-    room = 10 + 14 * math.ceil(len(names) / columns)
-    top.set_title(subtitle, fontsize=9, color=theme.muted, pad=room)
+    top.set_title(subtitle, fontsize=9, color=theme.muted, pad=10 + 14 * rows)
 
 
 def _scale(axes: Axes, x: Axis, y: Axis, inches: float) -> None:
@@ -207,7 +219,7 @@ def _gaps(axes: Axes, plot: Plot, words: Sequence[str], theme: Theme) -> None:
     axes.spines[:].set_visible(False)
 
 
-def _heat_map(figure: FigureBase, axes: Axes, plot: Plot, theme: Theme) -> None:
+def _heat_map(figure: FigureBase, axes: Axes, plot: Plot, theme: Theme, inches: float) -> None:
     """The colours are translucent, so that the text is legible on a light page and a dark one."""
     shape = round(plot.y.range[1] + 0.5), round(plot.x.range[1] + 0.5)
     shades = np.full(shape, np.nan)
@@ -229,8 +241,9 @@ def _heat_map(figure: FigureBase, axes: Axes, plot: Plot, theme: Theme) -> None:
     axes.invert_yaxis()
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    if shape[1] <= _LABELLED_UP_TO[0] and shape[0] <= _LABELLED_UP_TO[1]:
-        size = 10 if shape[1] <= 4 else 8
+    letters = shape[1] * (max(len(cell.label) for cell in plot.cells) + 1)
+    size = min(int(10 * (inches - 1.5) * _LETTERS_AN_INCH / letters), 10)
+    if size >= 7 and shape[0] <= _LABELLED_ROWS:
         for cell in plot.cells:
             colour = theme.bad if cell.shade is None else theme.text
             axes.text(
