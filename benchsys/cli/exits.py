@@ -1,6 +1,8 @@
 """However a command ends, its exit code is 1 only for a finding."""
 
+import atexit
 import contextlib
+import gc
 import sys
 import traceback
 from collections.abc import Iterator
@@ -14,6 +16,10 @@ from benchsys.errors import BenchsysError, UnfinishedError, machine_fault
 
 
 class Commands(click.Group):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        atexit.register(gc.freeze)  # or Python spends 0.2 s on collecting the imported modules
+        return super().__call__(*arguments, **options)
+
     def main(self, *arguments: Any, **options: Any) -> Any:
         self._interrupts = Interrupts()
         streams.guard()

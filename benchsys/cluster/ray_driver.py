@@ -1,6 +1,7 @@
 """Ray's driver: the process that starts or joins Ray, and holds the pool for the coordinator."""
 
 import contextlib
+import gc
 import logging
 import os
 import queue
@@ -132,3 +133,4 @@ def _reach(address: str) -> str:
 if __name__ == "__main__":
     os.set_inheritable(descriptor := int(sys.argv[1]), False)
     serve(Connection(descriptor))
+    gc.freeze()  # the coordinator waits for this exit, and Python would first collect all of Ray
