@@ -22,8 +22,13 @@ def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
-def fork_on_request(requests: Connection, serve: Callable[..., None]) -> None:
-    """Until the supervisor is gone. Each child calls `serve` with its descriptors."""
+def fork_on_request(
+    requests: Connection, serve: Callable[..., None], service: object = None
+) -> None:
+    """Until the supervisor is gone. Each child calls `serve` with its descriptors.
+
+    The supervisor may also call a method of the `service`, whose effect later children inherit.
+    """
     children: set[int] = set()
     stuck: set[int] = set()
     adopt_orphans()
@@ -39,6 +44,8 @@ def fork_on_request(requests: Connection, serve: Callable[..., None]) -> None:
             elif request == "alive":
                 flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
                 requests.send(os.waitid(os.P_PID, argument, flags) is None)
+            elif request == "call":
+                requests.send(getattr(service, argument)())
             elif request == "pid":
                 requests.send(os.getpid())
             else:

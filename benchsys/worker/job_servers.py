@@ -31,6 +31,10 @@ class JobServer(Forks):
     def running(self) -> bool:
         return self._parent.running and self._parent.alive(self._child.pid)
 
+    def prepare_for_cache(self) -> None:
+        """Only the first call takes time, so a file whose cases are not selected costs none."""
+        self._ask("call", "prepare_for_cache")
+
     def _ending(self) -> str:
         return "it had imported the job file, and was killed"
 

@@ -68,8 +68,9 @@ class JobImport(Inheritance):
         return "torch" in sys.modules
 
     def prepare_for_cache(self) -> None:
-        for job in self._jobs:
-            job.prepare_for_cache()
+        with contextlib.suppress(Exception):  # the oracle's child meets it again, and reports it
+            for job in self._jobs:
+                job.prepare_for_cache()
 
 
 class Discovery:

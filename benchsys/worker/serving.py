@@ -137,7 +137,8 @@ def serve(calls: int, output: int, stack: int) -> None:
         call: Call | ServeForks = _supervisor.recv()
         if isinstance(call, ServeForks):
             _serving = None
-            return fork_on_request(_supervisor, functools.partial(_serve_fork, service.restore))
+            serve_fork = functools.partial(_serve_fork, service.restore)
+            return fork_on_request(_supervisor, serve_fork, service)
         reply = _attempt(functools.partial(_perform, service, call))
         if isinstance(reply, Returned) and not isinstance(call.target, str):
             service, reply = service if reply.value is None else reply.value, Returned(None)

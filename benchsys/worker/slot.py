@@ -139,13 +139,16 @@ class Slot:
             opened = self.case_child(service, case, folder)
             if self.card:
                 self.card.release()  # another task may need it, to start the job server
-                wanted = self._job_server(case.file, case.threads, _ANY_CARD)
-                if server := stack.enter_context(wanted):
-                    self.card.release()  # the import has seen a card, as it does in a card's child
-                    setup = CaseSetup(self.path_of(case.file), case, self.settings.seed, folder)
-                    no_card = self.card.claim.device.environment("")
-                    calls = Call(services.set_environment, (no_card,)), Call(service, (setup,))
-                    opened = self._child(server, None, _name(service, case), *calls)
+            wanted = self._job_server(case.file, case.threads, _ANY_CARD if self.card else "")
+            if (server := stack.enter_context(wanted)) and self.card:
+                self.card.release()  # the import has seen a card, as it does in a card's child
+                setup = CaseSetup(self.path_of(case.file), case, self.settings.seed, folder)
+                no_card = self.card.claim.device.environment("")
+                calls = Call(services.set_environment, (no_card,)), Call(service, (setup,))
+                opened = self._child(server, None, _name(service, case), *calls)
+            if server and self.settings.reference_cache:
+                with self.phases.during(Phase.STARTING):
+                    server.prepare_for_cache()
             yield stack.enter_context(opened)
 
     @contextlib.contextmanager
@@ -214,8 +217,6 @@ class Slot:
             child.send(Call(services.JobImport, (self.path_of(file),)))
             if not self._loads_torch(file) and child.service.has_torch():
                 found_out[self.settings.command, self.settings.workspace, file] = True
-            if self.settings.reference_cache and card in ("", _ANY_CARD):  # its oracles use the CPU
-                child.service.prepare_for_cache()
             if obstacle := child.service.obstacle():
                 _log.info("every child imports %s anew, since that %s", file, obstacle)
                 return None

@@ -42,7 +42,7 @@ def _file(module: object) -> str:
 
 
 def installed(module: ModuleType) -> bool:
-    if Path(file := _file(module)).is_absolute():
+    if (file := _file(module)).startswith("/"):
         return not _is_users(file)
     top = module.__name__.partition(".")[0]
     if top != module.__name__ and top in sys.modules:
