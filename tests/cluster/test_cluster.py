@@ -2,13 +2,13 @@
 
 import os
 import signal
+import textwrap
 
 import pytest
 
 from benchsys.devices.host import physical_cores
 
 from support.cluster import Cluster
-from support.library import jobs, library
 from support.postgres import PASSWORD
 from support.project import Project, finish, wait_for
 from support.sweeps import stored, waiting_job
@@ -24,6 +24,10 @@ def same(x):
     return x
 
 NODE = os.environ.get("TEST_NODE")
+"""
+PLAIN = """
+import ctypes, os, pathlib, subprocess, sys, time
+from benchsys import benchmark
 """
 
 
@@ -48,6 +52,11 @@ def cluster(tmp_path_factory):
 def project(project, cluster):
     project.env |= cluster.env
     return project
+
+
+def plain_job(project, text, name="jobs/job.py"):
+    """Each command has new workers, and a kernel would have each of them import torch."""
+    project.write(name, PLAIN + textwrap.dedent(text))
 
 
 def assert_each_case_once(rows, count):
@@ -84,13 +93,12 @@ def test_a_case_runs_once_on_each_class_that_suits_it(project):
 
 def test_bisection_builds_and_compares_on_the_nodes_of_each_class(project):
     project.write("benchsys.toml", 'build = "cp template.txt mylib.py"')
-    jobs(project, "a")
+    plain_job(project, "import mylib\nbenchmark(mylib.a, check=lambda value: value == 1)")
     commits = []
     for number in range(4):
-        only_there = "import os\nif os.environ['TEST_NODE'] == 'narrow':\n    a = lambda x: x\n"
-        library(project, "template.txt", a=0.5)
-        with (project.root / "template.txt").open("a") as template:
-            template.write(only_there * (number >= 2) + f"# {number}")
+        only_there = "import os\nif os.environ['TEST_NODE'] == 'narrow':\n    VALUE = 2\n"
+        library = "VALUE = 1\ndef a():\n    return VALUE\n"
+        project.write("template.txt", library + only_there * (number >= 2) + f"# {number}")
         commits.append(project.commit())
     (found,) = project.json("bisect", commits[0], "--node", "a", "--node", "narrow").results
     assert (found["culprit"], [c["node"] for c in found["changes"]]) == (commits[2], ["narrow"])
@@ -130,20 +138,20 @@ def test_code_is_shipped_and_built_once_and_the_database_stays_secret(project, p
     for name in ("tables/shipped.txt", "private.txt", ".env"):
         project.write(name, "text")
     project.write("twice.c", "float twice(void) { return 2; }")
-    project.job(
-        IDENTITY
-        + f"""
+    plain_job(
+        project,
+        f"""
 library = ctypes.CDLL("./twice.so")
 library.twice.restype = ctypes.c_float
 
-@same.impl("compiled")
-def compiled(x):
+@benchmark(check=lambda value: value == 2)
+def compiled():
     assert not __file__.startswith({str(project.root)!r})
     assert os.path.exists("tables/shipped.txt")
     assert not os.path.exists("private.txt") and not os.path.exists(".env")
     assert "{PASSWORD[:6]}" + "{PASSWORD[6:]}" not in open("benchsys.toml").read() + str(os.environ)
-    return x * library.twice() / 2
-"""
+    return library.twice()
+""",
     )
     project.commit()
     for _ in range(2):
@@ -198,13 +206,13 @@ def once(x):
 
 def test_a_node_is_killed_and_another_joins(project, cluster):
     labels = {"team": "fault"}
-    cluster.add("doomed", labels=labels)
-    gate = waiting_job(project, quick=2, waiting=2)
+    cluster.add("doomed", cache="a", labels=labels)
+    gate = waiting_job(project, quick=2, waiting=2, plain=True)
     unneeded = [f"--exclude-node={name}" for name in ("b", "narrow", "gpu")]  # probes take seconds
     process = project.start("run", "--label", "team=fault", *unneeded, *QUICKLY)
     wait_for(lambda: gate.reached() == ["doomed"])
     cluster.kill("doomed")
-    cluster.add("joiner", labels=labels)
+    cluster.add("joiner", cache="a", labels=labels)
     wait_for(lambda: "joiner" in gate.reached())
     gate.open()
     done = finish(process)
@@ -216,7 +224,7 @@ def test_a_node_is_killed_and_another_joins(project, cluster):
     other = Project(project.root.parent / "second/project")
     other.env |= cluster.env
     other.write("benchsys.toml", "node_wait = 1")
-    gate = waiting_job(other, quick=1)
+    gate = waiting_job(other, quick=1, plain=True)
     process = other.start("run", "--label", "team=fault", "--node", "joiner", *QUICKLY)
     wait_for(gate.reached)
     cluster.kill("joiner")
@@ -258,11 +266,11 @@ kernel(name="murder", inputs=[Input(2)])(torch.neg).impl("kills_server")(
 
 def test_a_point_outlasts_three_deaths_of_rays_worker(project, tmp_path):
     (deaths := tmp_path / "deaths").mkdir()
-    project.job(
-        IDENTITY
-        + f"""
-@same.impl("unlucky")
-def unlucky(x):
+    plain_job(
+        project,
+        f"""
+@benchmark
+def unlucky():
     deaths = pathlib.Path({str(deaths)!r})
     if len(list(deaths.iterdir())) < 3:
         process = pathlib.Path("/proc/self")
@@ -271,16 +279,15 @@ def unlucky(x):
         (deaths / process.name).touch()
         os.kill(int(process.name), 9)
         time.sleep(9)
-    return x
-"""
+""",
     )
     done = finish(project.start("run", "--node", "a", *QUICKLY))
-    assert (done.one(impl="unlucky")["status"], len(list(deaths.iterdir()))) == ("pass", 3)
+    assert (done.one(job="unlucky")["status"], len(list(deaths.iterdir()))) == ("pass", 3)
 
 
 def test_the_coordinator_is_killed_and_the_database_goes_away(project, postgres):
     url = project.env["BENCHSYS_DB"] = postgres.new_database()
-    gate = waiting_job(project, quick=2, waiting=2)
+    gate = waiting_job(project, quick=2, waiting=2, plain=True)
     process = project.start("run", "--node", "a", *QUICKLY)
     before = wait_for(lambda: gate.reached() and len(rows := stored(project, url)) == 2 and rows)
     os.kill(process.pid, signal.SIGKILL)
@@ -304,11 +311,11 @@ def test_the_coordinator_is_killed_and_the_database_goes_away(project, postgres)
 
 def test_four_sweeps_write_at_once_and_never_share_a_core(project, postgres, tmp_path):
     url = project.env["BENCHSYS_DB"] = postgres.new_database()
-    project.job(
-        IDENTITY.replace("[Input(4)]", "[Input(4)], grid={'n': range(3)}")
-        + f"""
-@same.impl("alone")
-def alone(x):
+    plain_job(
+        project,
+        f"""
+@benchmark(grid={{"n": range(3)}})
+def alone(n):
     (core,) = os.sched_getaffinity(0)
     mark = pathlib.Path({str(tmp_path)!r}, f"core-{{core}}")
     mark.write_text(str(os.getpid()))
@@ -316,8 +323,7 @@ def alone(x):
     time.sleep(0.01)
     paused = time.monotonic() - start > 0.1  # it gave way, and was stopped meanwhile
     assert paused or mark.read_text() == str(os.getpid())
-    return x
-"""
+""",
     )
     processes = [project.start("run", "--node", "a", *QUICKLY) for _ in range(4)]
     assert [finish(process).code for process in processes] == [0] * 4
@@ -326,12 +332,12 @@ def alone(x):
 
 def test_a_short_run_gets_in_while_a_long_one_holds_every_core(project, cluster, tmp_path):
     cores = len(physical_cores())
-    cluster.add("wide", num_cpus=cores, labels={"benchsys/class": "wide"})
+    cluster.add("wide", cache="a", num_cpus=cores, labels={"benchsys/class": "wide"})
     try:
-        gate = waiting_job(project, quick=0)
+        gate = waiting_job(project, quick=0, plain=True)
         long = project.start("run", "--node", "wide", "--threads", cores, *QUICKLY)
         wait_for(gate.reached)
-        project.job(IDENTITY + "same.impl('short')(torch.clone)", "../outside/short.py")
+        plain_job(project, "benchmark(int, name='short')", "../outside/short.py")
         assert (
             finish(project.start("run", tmp_path / "outside", "--node", "wide", *QUICKLY)).code == 0
         )
@@ -349,7 +355,7 @@ def test_under_uv_a_missing_node_is_asked_for_and_the_request_withdrawn(project,
     run = ["run", *QUICKLY, *(f"--exclude-node={name}" for name in ("a", "b", "narrow", "gpu"))]
     process = project.start(*run, launcher=["uv", "run"], executable="/bin/sh")
     wait_for(lambda: {"CPU": 1, "team": "late"} in cluster.demands())
-    cluster.add("late", labels={"team": "late"})
+    cluster.add("late", cache="a", labels={"team": "late"})
     done = finish(process)
     assert (done.code, [r["node"] for r in done.results]) == (0, ["late"]), done
     assert "for a cpu node with the labels team=late" in done.err

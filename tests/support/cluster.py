@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 
 class Cluster:
@@ -31,8 +32,9 @@ class Cluster:
         print(json.dumps(request), file=self._process.stdin, flush=True)
         return self._reply()
 
-    def add(self, name, env=None, **options):
-        own = {"TEST_NODE": name, "XDG_CACHE_HOME": str(self._folder / name)}
+    def add(self, name, env=None, cache=None, **options):
+        """With another node's `cache`, it need not import torch to describe itself."""
+        own = {"TEST_NODE": name, "XDG_CACHE_HOME": str(self._folder / (cache or name))}
         self._ask("add", name, own | (env or {}), {"num_cpus": 1} | options)
 
     def kill(self, name):
@@ -67,7 +69,7 @@ def hold():
     with private_home() as home, ray_environment(home):
         import ray.cluster_utils
 
-        small = {"object_store_memory": 100 << 20}
+        small = {"object_store_memory": 100 << 20, "include_log_monitor": False}
         head = {"num_cpus": 0, "include_dashboard": False, **small}
         cluster = ray.cluster_utils.Cluster(initialize_head=True, head_node_args=head)
         try:
@@ -83,10 +85,8 @@ def hold():
                 if verb == "demands":
                     reply = _demands(cluster.address)
                 elif verb == "add":
-                    os.environ.update(rest[0])
-                    nodes[name] = cluster.add_node(node_name=name, **small, **rest[1])
-                    for key in rest[0]:
-                        del os.environ[key]
+                    with mock.patch.dict(os.environ, rest[0]):
+                        nodes[name] = cluster.add_node(node_name=name, **small, **rest[1])
                 else:
                     cluster.remove_node(nodes.pop(name), allow_graceful=False)
                 print("reply", json.dumps(reply), flush=True)
