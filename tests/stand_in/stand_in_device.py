@@ -9,6 +9,7 @@ process at a time. Like a UUID, STAND_IN_NAME tells this driver's cards from tho
 import contextlib
 import gc
 import os
+import sys
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -29,6 +30,13 @@ def home():
 
 def living_users(card):
     return sum(Path("/proc", user.name).exists() for user in (home() / "users" / card).glob("*"))
+
+
+class WarmClock(EventClock):
+    """Of a card whose clocks never fall, which spares each of its processes the wait for them."""
+
+    def warm_up_seconds(self):
+        return 0.005
 
 
 class StandIn(Accelerator):
@@ -58,7 +66,7 @@ class StandIn(Accelerator):
         runtime().context()
 
     def started(self):
-        return runtime().context.cache_info().currsize > 0
+        return "stand_in_runtime" in sys.modules and runtime().context.cache_info().currsize > 0
 
     def release_memory(self):
         """It keeps none that no tensor uses."""
@@ -79,7 +87,8 @@ class StandIn(Accelerator):
         runtime().context().poisoned = True
 
     def clock(self, typical=None):
-        return EventClock(runtime().context(), typical)
+        clock = WarmClock if os.environ.get("STAND_IN_WARM") else EventClock
+        return clock(runtime().context(), typical)
 
     def trace(self, call):
         from benchsys.measure.trace import trace

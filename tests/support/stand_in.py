@@ -18,6 +18,7 @@ def driver(home):
     each other's contexts off their own driver's count.
     """
     name = f"stand-in-{uuid.uuid4().hex[:8]}"
-    with plugged_in("stand_in_device", FOLDER, STAND_IN_HOME=str(home), STAND_IN_NAME=name):
+    variables = {"STAND_IN_HOME": str(home), "STAND_IN_NAME": name, "STAND_IN_WARM": "1"}
+    with plugged_in("stand_in_device", FOLDER, **variables):
         (record := home / "users" / f"{name}-0").mkdir(parents=True)
         yield record
