@@ -4,9 +4,11 @@ import signal
 import pytest
 from hypothesis import settings
 
-from benchsys.worker.forks import close_shared_server
+from benchsys.kinds.kind import JobKind
+from benchsys.kinds.registry import KINDS
 
 from support import postgres as pg
+from support import servers
 from support.hosts import Hosts
 from support.project import Project
 
@@ -54,7 +56,16 @@ def _shared_claims(common_folder):
 def _own_fork_server():
     """A file's `InProcess` commands share one, and the next file may need another environment."""
     yield
-    close_shared_server()
+    servers.put_aside()
+
+
+@pytest.fixture(scope="module")
+def short_rounds():
+    """As many paired rounds in `InProcess`, of fewer turns: for exact or far-apart times."""
+    with pytest.MonkeyPatch.context() as patch:
+        for kind in {JobKind, *map(type, KINDS.all().values())}:
+            patch.setattr(kind, "paired_seconds", 0.02)
+        yield
 
 
 def pytest_runtest_setup(item):

@@ -30,6 +30,7 @@ from support.nvml import Driver, Gpu
 from support.profiled import slower
 from support.project import Project
 
+pytestmark = pytest.mark.usefixtures("short_rounds")
 INTERFACE = Path(__file__).with_name("interface.txt").read_text().splitlines()
 SETTINGS = """
     build = "test ! -e unbuildable"
@@ -169,9 +170,9 @@ def documents(project, cluster, tmp_path_factory):
         with mock.patch.dict(project.env, cluster.env):
             found[name] = project.json(*arguments).document
 
-    briefly = ("--node", "a", "--rounds", 1)
+    local = ("--address", "in-process")
     chosen = ("-k", "first or second or product")
-    on_ray("run --commits", "run", "--commits", "HEAD~2..HEAD", *chosen, *briefly)
+    here("run --commits", "run", "--commits", "HEAD~2..HEAD", *chosen, *local, "--rounds", 1)
     with store_of(project) as store, store:  # so that the alerts name an upgrade
         store.execute(
             "UPDATE environments SET fingerprint = 'earlier', "
@@ -206,7 +207,7 @@ def documents(project, cluster, tmp_path_factory):
 
     library(project, wrong=["first", "second"], first=0, second=0)
     project.commit()
-    on_ray("nightly", "nightly", "--suite", "quick", "-k", "second", "--node", "a")
+    here("nightly", "nightly", "--suite", "quick", "-k", "second", *local)
 
     identical = functools.partial(Request, overrides={"extra": [0]})
     with mock.patch("benchsys.pipeline.doctor.Request", identical):

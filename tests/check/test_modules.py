@@ -163,7 +163,7 @@ def test_modules_and_lossy_kernels_are_timed_and_stored(project):
             lambda x, bias, weights: x.float() @ weights[0].half().float()
         )
     """)
-    done = InProcess(project).json("run", "--rounds", 2)
+    done = InProcess(project).json("run", "--address", "in-process", "--rounds", 2)
     assert [(r["status"], r["message"]) for r in done.results] == [("pass", "")] * 2
     assert {"seconds", "backward_seconds"} <= done.one(job="block")["metrics"].keys()
     assert "it rounds weights[0] to float16" in done.one(job="product")["notes"][0]

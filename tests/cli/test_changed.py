@@ -17,7 +17,7 @@ from support.dashboard import client_for
 from support.in_process import InProcess
 from support.project import Project
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_rounds")]
 
 SETTINGS = "threshold = 0.9  # paired rounds end at the first look\n"
 HELPER = """

@@ -9,6 +9,8 @@ from support.in_process import InProcess
 from support.library import jobs, library
 from support.project import Project
 
+pytestmark = pytest.mark.usefixtures("short_rounds")
+
 
 @pytest.fixture(scope="module")
 def changed(tmp_path_factory):

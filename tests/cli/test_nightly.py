@@ -9,6 +9,7 @@ from support.library import jobs, library
 from support.nights import Nights
 from support.project import Project
 
+pytestmark = pytest.mark.usefixtures("short_rounds")
 HERE = ("--address", "in-process")
 CASE = {"dtype": "float32", "shapes": [[4]]}
 

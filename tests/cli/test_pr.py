@@ -7,6 +7,8 @@ import pytest
 from support.in_process import InProcess
 from support.library import jobs, library
 
+pytestmark = pytest.mark.usefixtures("short_rounds")
+
 
 @pytest.fixture
 def pushed(project):

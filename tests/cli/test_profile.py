@@ -10,6 +10,7 @@ from benchsys.pipeline import profiling
 
 from support.in_process import InProcess
 
+pytestmark = pytest.mark.usefixtures("short_rounds")
 JOB = """
 job = kernel(name="top", inputs=lambda n: [Input(n, 64)], grid={"n": [2, 256]}, dtypes=["float32"])(
     lambda x: x.amax(1)

@@ -9,6 +9,8 @@ from support.in_process import InProcess
 from support.library import jobs
 from support.nights import Nights
 
+pytestmark = pytest.mark.usefixtures("short_rounds")
+
 
 @pytest.mark.slow
 def test_an_alert_has_its_range_profiled_and_then_its_culprit(project, hosts):

@@ -8,6 +8,7 @@ import pytest
 from support.in_process import InProcess
 from support.project import REPOSITORY, Project
 
+pytestmark = pytest.mark.usefixtures("short_rounds")
 HERE = "--address", "in-process"
 JOBS = r"""
 import os, sys

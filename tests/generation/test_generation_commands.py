@@ -28,7 +28,7 @@ def tires(model):
 
     return step
 """
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_rounds")]
 
 
 @pytest.fixture(scope="module", autouse=True)

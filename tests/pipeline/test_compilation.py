@@ -18,6 +18,7 @@ from benchsys.worker.forks import close_shared_server
 from support import stand_in
 from support.in_process import InProcess
 
+pytestmark = pytest.mark.usefixtures("short_rounds")
 HERE = ("--address", "in-process", "--rounds", 1)
 JOB = """
 import lib

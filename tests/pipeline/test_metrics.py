@@ -5,6 +5,7 @@ import pytest
 from support.in_process import InProcess
 from support.nights import Nights
 
+pytestmark = pytest.mark.usefixtures("short_rounds")
 RUN = ("run", "--address", "in-process", "--rounds", 1)
 
 

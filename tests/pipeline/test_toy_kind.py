@@ -21,6 +21,7 @@ from benchsys.spec.result import Result, Status
 from benchsys.worker.child import ChildError
 from benchsys.worker.services import CaseService, Timing
 
+pytestmark = pytest.mark.usefixtures("short_rounds")
 PLUG_IN = Path(__file__).stem
 
 

@@ -7,6 +7,7 @@ from benchsys.spec.pytest_files import is_test_file
 
 from support.in_process import InProcess
 
+pytestmark = pytest.mark.usefixtures("short_rounds")
 NO_PLUG_INS = "[pytest]\naddopts = --disable-plugin-autoload"  # they are slow to import
 SETTINGS = """
     [pytest]

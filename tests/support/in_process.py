@@ -16,8 +16,8 @@ from click.testing import CliRunner
 from benchsys.cli.main import main
 from benchsys.devices.registry import DEVICES
 from benchsys.kinds.registry import KINDS
-from benchsys.worker.forks import plain_server, shared_server
 
+from support import servers
 from support.project import REPOSITORY, Finished
 
 
@@ -50,8 +50,7 @@ class InProcess:
         self._project = project
 
     def cli(self, *arguments):
-        shared_server()  # now, or it would keep this project's folder and environment
-        plain_server()
+        servers.start()
         with (
             mock.patch.dict(os.environ, self._project.env, clear=True),
             mock.patch("benchsys.cluster.local_pool.close_shared_server"),

@@ -8,6 +8,7 @@ from benchsys.revisions.git import Repository
 
 from support.in_process import InProcess
 
+pytestmark = pytest.mark.usefixtures("short_rounds")
 NIGHT = ("nightly", "--address", "in-process", "--suite", "quick")
 JOB = """
 import os, pathlib, benchsys

@@ -9,7 +9,7 @@ from support import stand_in
 from support.in_process import InProcess
 from support.project import REPOSITORY
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_rounds")]
 JOB = """
 from benchsys import training
 

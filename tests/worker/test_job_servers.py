@@ -8,6 +8,7 @@ from benchsys.worker import child, job_servers
 
 from support.in_process import InProcess
 
+pytestmark = pytest.mark.usefixtures("short_rounds")
 RUN = ("run", "--address", "in-process", "--rounds", 2)
 SIX_CASES = """
 job = kernel(name="neg", inputs=lambda n: [Input(n)], grid={"n": [2, 3, 4]})(torch.neg)
