@@ -10,6 +10,7 @@ const POINT_SHAPES = [
 const CROSS = "m-4-4l8 8m0-8l-8 8";
 const DIAMOND = "m0-7l7 7l-7 7l-7-7z";
 const POINTS_UP_TO = 120;  // beyond that they hide the line
+const FURTHEST = 1e307;  // an axis stays within it and its inverse, or its ends would overflow
 // In pixels:
 const ROW = 17;
 const BESIDE = 32;  // for a comparison's sides, after the last run
@@ -61,7 +62,8 @@ function valueAxis(values, { log, scales }, count) {
   const largest = Math.max(-least, most);
   const steady = most - least <= 1e-9 * largest;
   const margin = steady ? (log ? 0.02 : 0.05 * largest || 1) : 0.06 * (there(most) - there(least));
-  const [low, high] = [there(least) - margin, there(most) + margin];
+  const limit = there(FURTHEST);
+  const [low, high] = [there(least) - margin, there(most) + margin].map((end) => clamp(end, -limit, limit));
   const [unit, size] = scales.findLast(([, size]) => size <= largest) ?? scales[0];
   const ticks = (log ? logTicks : evenTicks)(back(low) / size, back(high) / size, count);
   const share = (value) => (log && value <= 0 ? 0 : clamp((there(value) - low) / (high - low), 0, 1));

@@ -121,6 +121,7 @@ def test_a_range_keeps_the_selected_run_only_if_it_holds_it(chart):
 def test_a_logarithmic_axis_loses_no_value(chart):
     page = chart("scale=log")
     assert axis(page) == ("(s)", 1e-6, 1) and page.locator(".remark").count() == 0
+    expect(chart("scale=log", "p").locator(".area .point")).to_have_count(RUNS - 2)
     for metric, low in (("signed", -40), ("zero", -1)):
         page = chart("scale=log", metric)
         expect(page.locator(".remark")).to_contain_text("stays linear")

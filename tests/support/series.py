@@ -23,7 +23,9 @@ def _result(job, impl="mine", unit="", **metrics):
 def _night(run):
     seconds = (2.0 if run > 60 else 2e-6) * (1 + run / 1000)
     early = {"early": float(run)} if run <= STOPPED else {}
-    steps = _result("steps", seconds=seconds, signed=run - 50.0, zero=0.0, **early)
+    steps = _result(
+        "steps", seconds=seconds, signed=run - 50.0, zero=0.0, p=max(1e-4**run, 5e-324), **early
+    )
     status = {SKIPPED: Status.SKIPPED, FAILED: Status.CRASH}.get(run)
     yield replace(steps, status=status, metrics={}, message="no tile") if status else steps
     yield _result("steps", "other", seconds=3 * seconds, signed=1.0)
