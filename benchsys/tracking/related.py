@@ -11,7 +11,8 @@ import numpy as np
 from benchsys.spec.alert import Extent
 from benchsys.spec.metrics import Direction, MetricSpec
 from benchsys.stats.changes import Change as Step
-from benchsys.stats.panel import Panel, Points, Shifts, pooled
+from benchsys.stats.panel import Panel, Shifts, pooled
+from benchsys.stats.series import Floats
 from benchsys.tracking.timeline import Timeline
 from benchsys.tracking.trends import SHARP, WINDOW, DetectedChange, Trend
 
@@ -65,7 +66,7 @@ class _Search:
     ) -> None:
         self._trends, self._timeline = trends, timeline
         self._found = [by_series[trend.series.series_id] for trend in trends]
-        self._logs = [_without_large_changes(trend) for trend in trends]
+        self._logs = [(timeline.aligned(t.places), _without_large_changes(t)) for t in trends]
         self._panel = Panel(self._logs)
 
     def run(self, watched: int) -> None:
@@ -85,7 +86,7 @@ class _Search:
         places, means = pooled([self._logs[row] for row in rows], FEWEST)
         control = None
         if controls := list(filter(None, (self._trends[row].control_logs for row in rows))):
-            at, logs = pooled(controls, 1)
+            at, logs = pooled([(self._timeline.aligned(at), logs) for at, logs in controls], 1)
             control = at, np.exp(logs)
         first = self._trends[rows[0]].series
         series = replace(first, spec=MetricSpec(direction=Direction.LOWER))
@@ -114,16 +115,16 @@ class _Search:
 
     def _near(self, row: int, place: int, reach: int) -> list[DetectedChange]:
         """Its changes that lie within so many of its own points."""
-        index = self._trends[row].places.searchsorted
+        index, at = self._trends[row].places.searchsorted, self._logs[row][0].searchsorted(place)
         spans = ((own, index(self._timeline.span(own.change))) for own in self._found[row])
-        return [own for own, (good, bad) in spans if good - reach < index(place) <= bad + reach]
+        return [own for own, (good, bad) in spans if good - reach < at <= bad + reach]
 
     def _share(self, row: int, whole: DetectedChange, size: float) -> None:
         """With the group's size, since the series' own is mostly noise."""
         trend, (good, bad) = self._trends[row], self._timeline.span(whole.change)
         for faint in self._near(row, bad, _MISPLACED):
             self._found[row].remove(faint)
-        last, first = trend.places.searchsorted([good + 1, bad]) - [1, 0]
+        last, first = self._logs[row][0].searchsorted([good + 1, bad]) - [1, 0]
         before = float(np.median(trend.raw[: last + 1][-WINDOW:]))
         change = replace(
             whole.change,
@@ -139,13 +140,13 @@ class _Search:
         self._found[row].append(replace(whole, change=change))
 
 
-def _without_large_changes(trend: Trend) -> Points:
+def _without_large_changes(trend: Trend) -> Floats:
     """Those would pull the pool along."""
-    places, logs = trend.logs
+    _, logs = trend.logs
     for found in trend.changes:
         if abs(found.after - found.before) >= max(
             SHARP * found.noise, trend.threshold * found.before
         ):
             size = trend.sign * math.log(found.after / found.before)
             logs = logs - np.interp(np.arange(len(logs)), [found.index - 1, found.end], [0, size])
-    return places, logs
+    return logs

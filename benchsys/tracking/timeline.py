@@ -3,6 +3,9 @@
 import itertools
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from benchsys.spec.alert import Change
 from benchsys.store.histories import HistoryRun
 
@@ -16,9 +19,16 @@ class Timeline:
         commits = itertools.groupby(runs, lambda run: run.commit.sha if run.commit else run.id)
         for rank, (_, own) in enumerate(commits):
             self.rank |= {run.id: rank for run in own}
+        self._ranks = np.array([self.rank[run.id] for run in runs], np.int32)
 
     def __getitem__(self, run_id: int) -> HistoryRun:
         return self.runs[self.place[run_id]]
+
+    def aligned(self, places: NDArray[np.int32]) -> NDArray[np.int32]:
+        """As if a series were in each commit's first runs: a suite may come as a file per case."""
+        ranks = self._ranks[places]
+        repeats = np.arange(len(ranks)) - ranks.searchsorted(ranks)
+        return np.asarray(self._ranks.searchsorted(ranks) + repeats, np.int32)
 
     def holds(self, change: Change) -> bool:
         """Not so once its commits have been force-pushed away."""

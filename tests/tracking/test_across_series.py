@@ -68,6 +68,14 @@ def test_a_shared_step_names_only_the_related_cases_and_is_fixed_by_a_revert(nig
     assert [alert.state.value for alert in found(nights)] == ["fixed"]
 
 
+def test_a_suite_that_comes_as_a_run_for_each_case_is_pooled_by_commit(nights, commits):
+    series = suite(17, STEP + 4, count=10, steps={STEP: 1.016}, noise=0.005)
+    for job, values in series.items():
+        store(nights, {job: values}, range(STEP + 4), commits=commits, options={"select": [job]})
+    (alert,) = found(nights)
+    assert (alert.first_bad.sha, jobs(alert)) == (commits[STEP], set(series))
+
+
 def test_rates_that_fall_together_alert_and_rates_that_rise_do_not(project, nights):
     rows = ["name,date,throughput (req/s)"]
     series = suite(4, 22, count=36, steps={STEP: 0.988})
