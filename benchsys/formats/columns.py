@@ -52,11 +52,13 @@ _SIZES = re.compile(
     r"|group|grid|message|msg|parallel)_?size|head_?dim|hidden_dim"
     r"|(seq|sequence|context|ctx|input|prompt)_?len(gth)?)"
     r"|(n|num)_?(threads|workers|gpus|layers|heads|procs|nodes|warps|stages|batch|prompt|gen|ctx)"
-    r"|batch|bs|concurrency|x_value|tp|pp|dp|gpus|heads|(config|args)_\w+"
+    r"|batch|bs|concurrency|x_value|gpus|heads|(config|args)_\w+"
 )
 _DIMENSIONS = ({"m", "n", "k"}, {"b", "h", "d"})
 """Sizes if they stand together. Alone, `n` may be the number of samples."""
 _IDENTIFIERS = ("_commit", "_sha", "_hash", "_version")
+_DEGREES = {"tp", "pp", "dp"}
+"""Of parallelism, if they hold powers of two. Otherwise `tp` may be a throughput."""
 _BETTER = re.compile(r"low|high|none|small|big|less|more|min|max|-?1$", re.I)
 _SETTINGS = re.compile(r"(\w+_)?(delay|timeout|interval|budget|limit)")
 _AMOUNTS = re.compile(r"(\w+_)?(size|bytes)")
@@ -140,14 +142,8 @@ def layout(header: Sequence[str], sample: Sequence[Sequence[str]], hints: Hints)
     clock = next((n for n in rest if names[n] == "time" and ":" in "".join(cells(n))), None)
     rest = [n for n in rest if n != clock]
     numeric = [n for n in rest if _holds_numbers(cells(n)) and not names[n].endswith(_IDENTIFIERS)]
-    letters = {name for group in _DIMENSIONS if group <= set(names) for name in group}
-    sizes = [
-        n
-        for n in numeric
-        if (_SIZES.fullmatch(names[n]) or names[n] in letters)
-        and cells(n)
-        and not _measures(header[n], cells(n), hints)
-    ]
+    sizes = [n for n in numeric if _is_size(names[n], names, cells(n))]
+    sizes = [n for n in sizes if not _measures(header[n], cells(n), hints)]
     sizes = sizes if "value" in roles or sizes != numeric else []
     words = [n for n in rest if n not in numeric]
     named = {f"{names[n]}_unit{s}": n for n in (*numeric, *roles.values()) for s in ("", "s")}
@@ -183,6 +179,13 @@ def layout(header: Sequence[str], sample: Sequence[Sequence[str]], hints: Hints)
         counters,
         of_units,
     )
+
+
+def _is_size(name: str, names: Sequence[str], cells: Sequence[str]) -> bool:
+    if name in _DEGREES:
+        return bool(cells) and set(cells) <= {str(1 << power) for power in range(11)}
+    together = any(name in group and group <= set(names) for group in _DIMENSIONS)
+    return bool(cells and (together or _SIZES.fullmatch(name)))
 
 
 def _measures(heading: str, cells: Sequence[str], hints: Hints) -> bool:

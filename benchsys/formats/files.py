@@ -14,7 +14,10 @@ _DATE = re.compile(
     r"[-_. ]?(?<![^\W_])(20\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)"
     r"(?:[-_T ]?([0-2]\d)[-_:.]?([0-5]\d)[-_:.]?([0-5]\d)Z?)?(?![^\W_])"
 )
-_HASH = re.compile(r"(^|[-_.])(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,}(?![0-9a-z])")
+_HASH = re.compile(
+    r"(^|[-_.])(?=[a-f]*\d)(?=\d*[a-f])(?![a-f]{2,}\d+(?![0-9a-z]))[0-9a-f]{7,}(?![0-9a-z])"
+)
+"""A word and a number, as in `add1024`, is none."""
 Definitions = Callable[[Path], Mapping[str, asv.Definition]]
 
 

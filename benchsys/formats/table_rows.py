@@ -31,7 +31,10 @@ from benchsys.spec.result import Status
 Cells = tuple[str, ...]
 _PLAIN = ("impl", "version", "dtype", "device", "kind", "timer")
 SUBJECT = ("job", "hardware", "node", "params", "shapes", "threads", "case_id", "known", *_PLAIN)
-_WHOLE = re.compile(r"([1-9]\d{0,2}(?:[, ']\d{3}|\.(?!000)\d{3})+|\d+)(?:[.,]0+)?")
+_WHOLE = {
+    point_is_usual: re.compile(rf"([1-9]\d{{0,2}}(?:[{marks} ']\d{{3}})+|\d+)(?:[.,]0+)?")
+    for point_is_usual, marks in ((True, ","), (False, "."))
+}
 _STATUSES = {status.value: status for status in Status} | {
     **dict.fromkeys(("", "ok", "passed", "success", "succeeded"), Status.PASS),
     **columns.FAILURES,
@@ -144,8 +147,8 @@ class Interpreter:
         )
 
     def _qualifier(self, place: int, text: str) -> int | str:
-        """A size is the same however a spreadsheet wrote it. It has no thousandths."""
-        whole = _WHOLE.fullmatch(text) if place in self._layout.sizes else None
+        """A size is the same however a spreadsheet wrote it."""
+        whole = place in self._layout.sizes and _WHOLE[self._table.point_is_usual].fullmatch(text)
         return _typed(re.sub(r"\D", "", whole[1]) if whole else text)
 
     def _new_quantity(self, place: int, about: Cells, suffix: str) -> tuple[Quantity, units.Unit]:

@@ -88,10 +88,7 @@ def _run(result: _Result, suite: str, hints: Hints) -> ImportedRun:
     readings: list[Reading] = []
     if result.completed:
         numbers = result.model_dump(exclude={"num_prompts", *described, *_SETTINGS, *hints.ignored})
-        numbers |= {n: measures.typed(v) for n, v in numbers.items() if _is_measured(n)}
-        for name in filter(_is_measured, numbers):
-            if isinstance(text := numbers[name], str) and text.lower() not in decimals.MISSING:
-                raise FormatError(f"{name}, {text[:60]!r}, is no number")
+        numbers |= {n: _number(n, v) for n, v in numbers.items() if _is_measured(n)}
         readings += values(subject, {n: v for n, v in numbers.items() if type(v) in (int, float)})
     if (lost := (result.num_prompts or 0) - result.completed) > 0 or not result.completed:
         cause = next(filter(None, result.errors or ()), "").strip().rpartition("\n")[2]
@@ -106,6 +103,15 @@ def _run(result: _Result, suite: str, hints: Hints) -> ImportedRun:
 
 def _is_measured(name: str) -> bool:
     return name in _RATES or name == "duration" or name.endswith("_ms")
+
+
+def _number(name: str, value: Any) -> Any:
+    if not isinstance(value, str) or value.strip().lower() in decimals.MISSING:
+        return value
+    try:
+        return float(value)
+    except ValueError:
+        raise FormatError(f"{name}, {value[:60]!r}, is no number") from None
 
 
 def _lengths(result: _Result) -> dict[str, float]:

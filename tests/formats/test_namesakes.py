@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from benchsys.formats import files
+
 from support import earlier_imports
 from support.earlier_imports import google, pytest_benchmark
 from support.exchange import pick
@@ -18,8 +20,8 @@ SERIES = (
 
 
 def take(project, *contents, options=()):
-    files = [project.file(f"{n}.json", content) for n, content in enumerate(contents)]
-    return project.ok("import", *files, *options).out
+    paths = [project.file(f"{n}.json", content) for n, content in enumerate(contents)]
+    return project.ok("import", *paths, *options).out
 
 
 def series(project):
@@ -103,6 +105,9 @@ def test_asv_machines_and_parameters_that_look_alike(store_project):
             'batch_size,seconds\n8.0,1\n"1,024",2\n',
             [({"batch_size": 8}, 1), ({"batch_size": 1024}, 1)],
         ),
+        ("tp,seconds\n1,1\n8,2\n", [({"tp": 1}, 1), ({"tp": 8}, 1)]),
+        ("commit,tp,seconds\na,310,1\nb,305,2\n", [({}, 2), ({}, 2)]),
+        ("args_gain,seconds\n1.125,1\n2,2\n", [({"args_gain": "1.125"}, 1), ({"args_gain": 2}, 1)]),
         ("M,N,K,seconds\n8,4,2,1\n8,4,6,2\n", [({"k": 2}, 1), ({"k": 6}, 1)]),
         (
             "direction,seconds\nfwd,1\nbwd,2\n",
@@ -155,6 +160,11 @@ def test_each_nights_file_continues_the_series_at_the_date_in_its_name(store_pro
         ("ops", "2025-01-01T00:00:00+00:00", "0"),
         ("ops", "2025-01-02T03:00:00+00:00", "1"),
     ]
+
+
+@pytest.mark.parametrize("name", ["add1024", "ops_add1024", "copy-16777216", "bench_"])
+def test_a_size_in_a_files_name_is_no_hash_or_date(name):
+    assert files.job(Path(f"{name}.csv")) == name
 
 
 def test_a_job_that_was_stored_with_a_date_in_its_name_continues(store_project):

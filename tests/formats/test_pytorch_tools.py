@@ -343,3 +343,5 @@ def test_appended_vllm_results_are_runs_and_each_load_has_its_series(tmp_path):
 def test_a_damaged_statistic_of_vllm_is_refused(tmp_path):
     with pytest.raises(FormatError, match="median_ttft_ms, 'slow', is no number"):
         read(tmp_path / "a.json", SERVED | {"median_ttft_ms": "slow"})
+    content = read(tmp_path / "a.json", SERVED | {"median_ttft_ms": float("nan")})
+    assert statuses(content) == [("org/llm", "error")]
