@@ -1,6 +1,5 @@
 """Timing a block of calls, on the host or on an accelerator."""
 
-import contextlib
 import itertools
 import math
 import os
@@ -30,6 +29,27 @@ class Clock(Protocol):
         """The same for calls that need untimed preparation every time."""
 
 
+class Scheduled(NamedTuple):
+    """A thread's seconds so far."""
+
+    ran: float
+    waited: float
+    """Ready to run, but kept off the core."""
+
+
+def scheduled(thread: int | str) -> Scheduled:
+    """By its folder in /proc. A process's is that of its first thread."""
+    try:
+        return _parsed(Path(f"/proc/{thread}/schedstat").read_bytes())
+    except (FileNotFoundError, ProcessLookupError):  # it has ended, or the kernel keeps no count
+        return Scheduled(0.0, 0.0)
+
+
+def _parsed(schedstat: bytes) -> Scheduled:
+    ran, waited, _ = schedstat.split()
+    return Scheduled(int(ran) / 1e9, int(waited) / 1e9)
+
+
 class WallClock:
     """On one core, the time that other programs took from a block is not counted."""
 
@@ -56,8 +76,8 @@ class WallClock:
         return min(seconds, max(seconds - waited, worked)) / count, result
 
     def _waited(self) -> float:
-        """Seconds that this thread has spent ready to run, but kept off the core."""
-        return int(os.pread(self._schedule, 128, 0).split()[1]) / 1e9 if self._schedule else 0.0
+        """From a file that stays open, since it is read around every block."""
+        return _parsed(os.pread(self._schedule, 128, 0)).waited if self._schedule else 0.0
 
     def each(self, prepare: Callable[[], Call], count: int) -> tuple[float, Any]:
         total, result = 0.0, None
@@ -70,11 +90,8 @@ class WallClock:
 
 def waited_for_cores() -> float:
     """The seconds that this process's threads have together spent ready to run, without a core."""
-    total = 0
-    for thread in Path("/proc/self/task").glob("*/schedstat"):
-        with contextlib.suppress(OSError):  # it has ended meanwhile
-            total += int(thread.read_bytes().split()[1])
-    return total / 1e9
+    threads = Path("/proc/self/task").iterdir()
+    return sum(scheduled(f"self/task/{thread.name}").waited for thread in threads)
 
 
 def each_of_many(prepare: Callable[[], Call], count: int) -> tuple[float, Any]:

@@ -22,6 +22,7 @@ from pathlib import Path
 
 from benchsys.kinds.command.lines import SHELL
 from benchsys.kinds.command.memory import TreeMemory
+from benchsys.measure.clocks import scheduled
 from benchsys.worker.forking import DYING_SECONDS, end_all_but, own_children
 
 _WAITING = '(_input=$1; shift; echo >&0; read -r _word && exec "$@" <"$_input"); exit'
@@ -91,13 +92,13 @@ def launch(program: Program, kept: int, timeout: float | None, sample: bool = Fa
         stack.callback(os.close, exited)
         pipes = dict(zip(readers, streams, strict=True))
         memory = TreeMemory(pid) if sample else None
-        before = _scheduled(pid)
+        before = scheduled(pid)
         start = time.perf_counter()
         control.send(b"\n")
         end = _wait(exited, pipes, start + (timeout or math.inf), memory)
         if end is None:
             return Ending(None, 0.0, 0.0, 0, 0, *streams, 0)
-        ran, waited = map(operator.sub, _scheduled(pid), before)
+        ran, waited = map(operator.sub, scheduled(pid), before)
         _, status, usage = os.wait4(pid, 0)
         left = len(own_children() - earlier)
         end_all_but(earlier, DYING_SECONDS, set())
@@ -105,7 +106,7 @@ def launch(program: Program, kept: int, timeout: float | None, sample: bool = Fa
             with contextlib.suppress(BlockingIOError):
                 while True:
                     stream.add(os.read(reader, _CHUNK))
-    seconds, worked = end - start, max(usage.ru_utime + usage.ru_stime - before[0], 1e-6)
+    seconds, worked = end - start, max(usage.ru_utime + usage.ru_stime - before.ran, 1e-6)
     if len(os.sched_getaffinity(0)) == 1 and not (earlier or left):  # such as its server
         # Other programs' time goes. Sleep stays, as does any wait behind its own other threads.
         taken = max(waited - (worked - ran), 0.0)
@@ -159,21 +160,12 @@ def _wait(
         sources.register(source, select.POLLIN)
     while True:
         pause = min(memory.sample() if memory else 60.0, deadline - time.perf_counter())
-        queued = _scheduled("thread-self")[1]
+        queued = scheduled("thread-self").waited
         ready = dict(sources.poll(1000 * max(pause, 0)))
         now = time.perf_counter()
         if exited in ready:  # if nothing else woke us, our own wait for the core came after the end
-            return now - (_scheduled("thread-self")[1] - queued if len(ready) == 1 else 0)
+            return now - (scheduled("thread-self").waited - queued if len(ready) == 1 else 0)
         if now >= deadline:
             return None
         for reader in ready:
             pipes[reader].add(os.read(reader, _CHUNK))
-
-
-def _scheduled(process: int | str) -> tuple[float, float]:
-    """The seconds that its first thread has run, and has waited for a core."""
-    try:
-        ran, waited, _ = Path(f"/proc/{process}/schedstat").read_bytes().split()
-    except FileNotFoundError:  # a kernel that keeps no such count
-        return 0.0, 0.0
-    return int(ran) / 1e9, int(waited) / 1e9
