@@ -52,6 +52,12 @@ def _shared_claims(common_folder):
     os.environ["BENCHSYS_CLAIMS"] = str(common_folder / "claims")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """For projects that name none: the user's holds what other workers and earlier runs left."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="module", autouse=True)
 def _own_fork_server():
     """A file's `InProcess` commands share one, and the next file may need another environment."""

@@ -26,8 +26,11 @@ class Postgres:
         (self._folder / "password").write_text(PASSWORD)
         if self._user:
             shutil.chown(self._folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        # Bound but not listening, it admits the server, and keeps the port while that is stopped.
+        self._reserved = socket.socket()
+        self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reserved.bind(("127.0.0.1", 0))
+        self.port = self._reserved.getsockname()[1]
         self._run(
             "initdb",
             "-D",
@@ -69,4 +72,5 @@ class Postgres:
 
     def close(self):
         self.stop()
+        self._reserved.close()
         shutil.rmtree(self._folder)
