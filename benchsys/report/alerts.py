@@ -9,7 +9,7 @@ from benchsys.report import causes, changes, numbers, verdicts, wording
 from benchsys.spec.alert import Alert, Change, Extent, Standing, State
 from benchsys.spec.compilation import NOUNS
 from benchsys.spec.phrases import listed
-from benchsys.spec.result import Commit
+from benchsys.spec.result import Commit, Result, Status
 from benchsys.store.scans import Unscanned
 
 _FIRST = (*wording.LIBRARIES, "python", "linux", "glibc")
@@ -125,7 +125,12 @@ def command(alert: Alert) -> str:
     if not (good and bad and good.sha != bad.sha and KINDS.get(case.kind)):
         return ""
     words = ["benchsys", "compare", good.sha[:12], bad.sha[:12], "-k", case.id]
-    return shlex.join([*words, *(["--suite", lead.suite] if lead.suite else [])])
+    words += ["--suite", lead.suite] if lead.suite else []
+    words += [word for path in lead.options.get("paths", ()) for word in ("--jobs", path)]
+    if "seed" in lead.options:  # a change that an earlier release stored has no options
+        result = Result(case, Status.PASS, seed=lead.options["seed"])
+        words += wording.replay_arguments(result, lead.options)
+    return shlex.join(words)
 
 
 def change_fields(change: Change) -> dict[str, Any]:

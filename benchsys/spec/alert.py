@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 from benchsys.spec.case import Case
 from benchsys.spec.causes import Explanation
@@ -109,6 +109,8 @@ class Change:
     """The message and the cause are those of its first failed result. A series may have a
     message too, such as the place of a new graph break."""
     suite: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Those of the run after it that shaped its result, such as `seed` and `timeout`."""
     strong: bool = False
     """Whether the history alone is evidence enough to notify."""
     ratio: float | None = None

@@ -22,7 +22,7 @@ MAX_NOTE = 10_000
 _COMMITS = ("last_good", "first_bad", "culprit")
 _CHANGE_COLUMNS = ("series_id", "kind", "before", "after", "verdict_id")
 _CHANGE_DETAILS = (
-    "status message cause suite strong ratio low high remark reason told extent".split()
+    "status message cause suite options strong ratio low high remark reason told extent".split()
 )
 _COLUMNS = ("cause", "opened_at", "comparison_id", "notified_at")
 _PLAIN = ("lead", "posting", "may_repeat")

@@ -17,6 +17,7 @@ from benchsys.tracking.trends import DetectedChange
 Versions = dict[str, tuple[str | None, str | None]]
 Span = tuple[int, int]
 _WHERE = ("last_good", "first_bad", "versions")
+_SHAPING = ("seed", "paths", "threads", "overrides", "known", "timeout")
 _SLACK = 3  # commits by which noise may misplace a small step
 _STRAYS = 20  # with heavy tails, about one series in thirty has its step misplaced
 
@@ -39,7 +40,9 @@ def add(editor: AlertEditor, timeline: Timeline, unseen: Sequence[DetectedChange
 
     # The surest places come first, for the others to join.
     for detected in sorted(unseen, key=certainty, reverse=True):
-        change = replace(detected.change, suite=timeline[detected.change.after_run].suite or "")
+        run = timeline[detected.change.after_run]
+        options = {name: run.options[name] for name in _SHAPING if name in run.options}
+        change = replace(detected.change, suite=run.suite or "", options=options)
         span, differing = timeline.commits_of(change), versions(change)
         detected = replace(detected, change=change)
         near = (group for group in groups if group.takes(detected, span, differing, crowd[span]))

@@ -45,7 +45,7 @@ def refresh(
     def updated(change: Change) -> Change:
         twin = twins.get(change.id)
         if twin and not timeline.holds(change):
-            return replace(twin, id=change.id, suite=change.suite)
+            return replace(twin, id=change.id, suite=change.suite, options=change.options)
         if not change.standing.live:
             return change
         if change.extent is Extent.RELATED and twin and not twin.standing.live:

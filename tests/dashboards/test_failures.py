@@ -151,6 +151,18 @@ def test_the_command_of_a_comparison_keeps_its_threshold(project):
     assert (again["threshold"], again["seed"]) == (0.975, first["seed"])
 
 
+def test_the_command_of_an_alert_repeats_its_time_out(project):
+    project.write(".gitignore", "__pycache__\n")
+    for seconds in (0, 30):
+        project.write("other/plain.py", PLAIN.replace("sleep(30)", f"sleep({seconds})"))
+        project.commit()
+        run(project, "other", "-k", "waits", "--threads", 1, "--timeout", 0.25 if seconds else 99)
+    InProcess(project).cli("detect")
+    command = copied(page_of(project, "/alerts/1"))
+    again = InProcess(project).json(*command).one(status="timeout")
+    assert "0.25 s" in again["message"]
+
+
 def test_a_command_has_what_else_made_its_row_fail():
     doubtful, slower = (comparisons.timed("a", word, 1.1) for word in ("inconclusive", "slower"))
     found = replace(comparisons.comparison(), strict=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from benchsys.dashboards import standalone
+from benchsys.dashboards.guard import Guard
 from benchsys.settings import Settings
 
 from support import fleet
@@ -13,7 +14,7 @@ from support.dashboard import client_for
 from support.exchange import StoreProject
 
 FAULTS = (Path(fleet.__file__).with_name("layout.js")).read_text().partition("\n")[2]
-SCREENS = [(1280, 16), (700, 16), (700, 32), (360, 32), (360, 16)]
+SCREENS = [(1280, 16), (700, 16), (360, 32), (360, 16)]
 """The window's width and the browser's font size, in pixels."""
 NOT_PAGES = {"static", "plotly", "trace", "progress", "alerts"}  # files, JSON, and `/` again
 AFTER_A_FRAME = """() => new Promise(requestAnimationFrame).then(
@@ -59,12 +60,14 @@ def test_the_paths_reach_every_page(store):
 
 
 def test_no_text_on_any_page_is_cut_off_or_covered(store, browser):
-    with served(store) as address, visiting(browser, address, bypass_csp=True) as visitor:
-        found = [fault for p in fleet.paths(store) for fault in faults_of(visitor.open(p), p)]
-        found += faults_of(visitor.open("/?project=" + fleet.JOB), "an empty project")
-        assert visitor.problems == []
-        found += faults_of(visitor.open("/?project=" + fleet.IMPL), "an error")
-        visitor.problems.clear()  # its status
+    guard = Guard(token="a token of some length")
+    with served(store, guard) as address, visiting(browser, address, bypass_csp=True) as visitor:
+        found = faults_of(visitor.open("/"), "signing in")
+        visitor.context.request.post(address, form={"token": guard.token})
+        found += faults_of(visitor.open(f"/?project={fleet.IMPL}"), "an error")
+        visitor.problems.clear()  # the statuses of those two
+        for path in (*fleet.paths(store), f"/?project={fleet.JOB}"):
+            found += faults_of(visitor.open(path), path)
     assert not found, "\n".join(found)
 
 

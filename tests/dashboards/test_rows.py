@@ -1,5 +1,6 @@
 """The lists of a run, a comparison and a diff: what they name, filter and link to."""
 
+import html
 import re
 from dataclasses import replace
 
@@ -55,14 +56,13 @@ def test_a_count_of_failures_links_to_just_those(empty):
 @pytest.fixture
 def long_lists(empty):
     """A comparison, two runs and their diff, each of which needs several pages."""
-    rows = [comparisons.timed(f"job{n}", "same", 1 + n / 1e4) for n in range(90)]
+    rows = [comparisons.timed(f"job{n}", "same", 1 + n / 1e4) for n in range(60)]
     rows += [comparisons.timed("quick", "faster", 0.5), comparisons.timed("slow", "slower", 2)]
     rows += [replace(comparisons.timed("excused", "slower", 3), excuse="a label")]
     rows += [comparisons.broken("bad", "7 elements are off")]
     stored.save(empty, comparisons.comparison(*rows))
-    fine = [replace(stores.RESULT, case=case(f"job{n}")) for n in range(90)]
-    record(empty, fine, stores.NODES)
-    record(empty, [*fine[:30], *(failed(f"job{n}") for n in range(30, 90))], stores.NODES)
+    record(empty, [replace(stores.RESULT, case=case(f"job{n}")) for n in range(63)], stores.NODES)
+    record(empty, [failed(f"job{n}") for n in range(62)], stores.NODES)
     return empty
 
 
@@ -70,26 +70,24 @@ def test_the_filter_for_what_got_worse(long_lists):
     client = client_for(long_lists)
     found = client.get("/api/comparisons/1?verdict=worse").json["results"]
     assert [row["job"] for row in found] == ["bad", "slow", "excused"]
-    assert client.get("/api/diff?base=3&head=4&verdict=worse").json["total"] == 60
+    assert client.get("/api/diff?base=3&head=4&verdict=worse").json["total"] == 62
     page = client.get("/comparisons/1").text
     assert re.search(r'verdict=worse">Worse <span class="muted">3<', page)
     assert "7 elements are off" in page.partition("</summary>")[0]
     assert 'href="/comparisons/1?verdict=broken"' in client.get("/comparisons").text
 
 
-@pytest.mark.parametrize(
-    ("path", "later"),
-    [("/comparisons/1?", "page=2"), ("/diff?base=3&head=4", "page=2"), ("/runs/4?", "failures=2")],
-)
-def test_a_link_to_a_row_on_a_later_page_opens_and_shows_it(long_lists, browser, path, later):
+def test_a_link_to_a_row_on_a_later_page_opens_and_shows_it(long_lists, browser):
+    lists = {"/comparisons/1?": "page", "/diff?base=3&head=4": "page", "/runs/4?": "failures"}
+    client = client_for(long_lists)
     with served(long_lists) as address, visiting(browser, address) as visitor:
-        row = visitor.open(f"{path}&{later}").locator("details.row").nth(20)
-        name, link = row.get_attribute("id"), row.get_by_text("Link to").get_attribute("href")
-        for target in (link, f"{path}#{name}"):
-            page = visitor.page
-            page.goto(address + target, wait_until="commit")
-            expect(page.locator("details.row[open]")).to_have_id(name)
-            expect(page.locator(f"#{name} pre")).to_be_in_viewport()
+        for path, paging in lists.items():
+            later = client.get(f"{path}&{paging}=2").text
+            link, name = re.findall(r'href="([^"]*open=([^"]*))">Link to', later)[20]
+            assert f'id="{name}"' in client.get(html.unescape(link)).text
+            visitor.page.goto(f"{address}{path}#{name}", wait_until="commit")  # it leads to `link`
+            expect(visitor.page.locator("details.row[open]")).to_have_id(name)
+            expect(visitor.page.locator(f"#{name} pre")).to_be_in_viewport()
 
 
 def test_a_running_run_names_each_failure_as_it_comes(empty, browser):

@@ -48,9 +48,10 @@ def serving(project, *arguments):
 
 
 @contextlib.contextmanager
-def served(database):
+def served(database, guard=None):
     """The address of a dashboard in this process, which saves the start of a command."""
-    server = make_server("127.0.0.1", 0, create_app(Site(database, Settings())), threaded=True)
+    app = create_app(Site(database, Settings()), guard)
+    server = make_server("127.0.0.1", 0, app, threaded=True)
     thread = threading.Thread(target=server.serve_forever, args=(0.05,))
     thread.start()
     try:

@@ -11,6 +11,7 @@ from benchsys.settings import find_project
 from benchsys.spec.case import Case
 from benchsys.spec.comparison import Row, Verdict
 from benchsys.spec.diagnosis import Diagnosis, Trial
+from benchsys.spec.metrics import Direction, plain_spec
 from benchsys.spec.result import Attempt, Result, Status
 from benchsys.spec.roofline import Bandwidth, Limits, LimitsKey, Place
 from benchsys.store import alerts, calibrations, comparisons
@@ -30,7 +31,7 @@ CPUS = "bench-cpu-01.rack-17.eu-west.example.invalid", "bench-cpu-02"
 GPU = "bench-gpu-01.rack-03.eu-west.example.invalid"
 WRONG = "output: 93 of 1,024 elements are off; worst at [0,5]: got 0.5, expected 1 ± 2.1e-14"
 NIGHTS, UPGRADE, STEP = 16, 9, 10
-FIRST, LAST, RUNNING = 1, NIGHTS, NIGHTS + 1
+FIRST, LAST, RUNNING, IMPORT = 1, NIGHTS, NIGHTS + 1, NIGHTS + 3
 
 
 def nodes(driver="560.35.03"):
@@ -118,6 +119,13 @@ def crowded():
     return results
 
 
+def _imported():
+    """Another tool's result has units of its own."""
+    result = Result(Case(file="", job=JOB, kind="imported"), Status.PASS, hardware=XEON)
+    spec = plain_spec("completed_requests_per_second_and_replica", Direction.HIGHER)
+    return replace(with_metric(result, SCORE, 834.0, ROUNDS), specs={SCORE: spec})
+
+
 def _compared():
     base, head = (kernel(IMPL, 1024, factor=factor) for factor in (1, 3))
     fine = kernel("fragile", 128, "cpu", node=CPUS[0])
@@ -139,9 +147,10 @@ def fill(database, project):
         sha = project.commit(f"Rewrite {IMPL} to keep its tiles in shared memory ({night})")
         commit = Repository(project.root).commit(sha)
         record(database, sweep(night, noise), facts, commit=commit, started=started)
-    detect(find_project(project.root), database)
     record(database, crowded(), nodes(), state=None, planned=1234, dirty=True)
     record(database, [], {}, project=JOB)
+    record(database, [_imported()], {}, kind="import", options={"file": f"{JOB}.json"})
+    detect(find_project(project.root), database)
     comparisons.save(database, _compared())
     alerts.triage(database, "default", [1], None, f"See https://example.invalid/{JOB}/{IMPL}")
     conditions = {"busy": 0, "stolen": 0, "governor": None, "boost": False, "hyper_threads": False}
@@ -159,15 +168,16 @@ def paths(database):
     search = f"/api/series?metric=seconds&q={IMPL} sequence_length=1024"
     series = client.get(search).json["series"][0]["id"]
     timed = next(r for r in run["results"] if r["job"] == JOB and r["device"] == "cuda")
+    (imported,) = client.get(f"/api/runs/{IMPORT}").json["results"]
     return [
-        *("/", "/alerts/1", "/alerts/2", "/series", f"/series/{series}?overlay=impl&comparison=1"),
+        *("/", "/alerts/1", "/series", f"/series/{series}?overlay=impl&comparison=1"),
         *(
             "/runs",
             f"/runs/{LAST}",
             f"/runs/{RUNNING}",
-            f"/runs/{RUNNING}/plots?kind=speedups",
+            f"/runs/{LAST}/plots?kind=lines",
             "/nodes",
         ),
-        *(f"/results/{r['id']}" for r in (timed, *run["failures"]["results"])),
-        *("/comparisons", "/comparisons/1", f"/diff?base={FIRST}&head={LAST}"),
+        *(f"/results/{r['id']}" for r in (timed, run["failures"]["results"][1], imported)),
+        *(f"/runs/{IMPORT}", "/comparisons", "/comparisons/1", f"/diff?base={FIRST}&head={LAST}"),
     ]

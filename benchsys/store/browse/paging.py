@@ -53,7 +53,8 @@ def place_of(database: Database, query: Select[Any], wanted: int | None, *order:
         return None
     number, place = query.add_columns(func.row_number().over(order_by=order)).subquery().c
     with database.transaction() as connection:
-        return connection.scalar(select(place - 1).where(number == wanted))
+        found: int | None = connection.scalar(select(place - 1).where(number == wanted))
+    return found
 
 
 def ids_on_page(
