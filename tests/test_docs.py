@@ -43,6 +43,12 @@ def test_every_command_parses(tmp_path):
             main.commands[name].make_context(name, arguments)
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_in_a_sentence_exists(page):
+    named = set(re.findall(r"(?<!\S)`benchsys\s+([a-z]+)", page.read_text()))
+    assert named - {"verdict"} <= set(main.commands)  # the name of a commit status on GitLab
+
+
 def test_every_setting_is_valid_and_in_the_reference():
     for block in blocks("toml"):
         Settings.model_validate(tomllib.loads(block))
