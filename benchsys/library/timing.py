@@ -1,11 +1,10 @@
 """`timeit`: the rounds and turns of a sweep, on callables in this process."""
 
-import contextlib
 import math
 import random
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -17,13 +16,12 @@ from benchsys.library.surroundings import borrowed
 from benchsys.library.switches import switch_values
 from benchsys.library.timed_call import Inputs, TimedCall
 from benchsys.library.timings import SPECS, Timings, timings_of
-from benchsys.measure.clocks import waited_for_cores
+from benchsys.measure.crowding import Crowding
 from benchsys.measure.timer import Timer
 from benchsys.spec.binding import Function
 from benchsys.worker.schedules import MIN_ROUNDS, Effort, FixedRounds, Key, Timed, Turns
 
 _ROUNDS = 24
-_CROWDED = 0.2  # of the time, summed over the threads; an idle machine takes about 1 %
 _ALIKE = 2.0  # calls whose times are within this factor get blocks of one shape
 
 
@@ -69,8 +67,10 @@ def timeit(
         cards = [card for call in calls.values() for card in call.devices]
         device = around.device if around.device.asynchronous else device_of(cards)[0]
         first = keys[names[0] if baseline is None else baseline]
-        with _warning_of_crowded_cores():
-            timed = _rounds(calls, inputs, device, bool(backward), first, seconds)
+        crowding = Crowding()
+        timed = _rounds(calls, inputs, device, bool(backward), first, seconds)
+        if complaint := crowding.complaint():
+            warnings.warn(f"{complaint}: pass threads=1, or the number of idle cores", stacklevel=2)
     return timings_of({name: timed[key] for name, key in keys.items()})
 
 
@@ -81,20 +81,6 @@ def _first_call(name: Any, function: Function, inputs: Inputs) -> TimedCall:
         message = f"{name!r} changes torch's settings, so the others are timed with them changed"
         warnings.warn(message, stacklevel=4)
     return call
-
-
-@contextlib.contextmanager
-def _warning_of_crowded_cores() -> Iterator[None]:
-    """A parallel operator waits for its last thread, so turns do not make up for a busy core."""
-    start, waited = time.perf_counter(), waited_for_cores()
-    yield
-    share = (waited_for_cores() - waited) / (time.perf_counter() - start)
-    if (threads := torch.get_num_threads()) > 1 and share > _CROWDED:
-        warnings.warn(
-            f"torch's {threads} threads had to wait for busy cores, which can make parallel "
-            "operators look many times too slow: pass threads=1, or the number of idle cores",
-            stacklevel=4,
-        )
 
 
 def _rounds(

@@ -22,3 +22,5 @@ def table(records: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
             spread = f"{duration(low)} to {duration(high)}" if len(seconds) > 1 else ""
             ratio = with_unit(median / least, "x") if len(group) > 1 and least else ""
             yield printable(f"{duration(median):>10}  {spread:>20}  {ratio:>8}  {name}")
+    for complaint in sorted({record["crowded"] for record in records.values()} - {""}):
+        yield f"{complaint}: set OMP_NUM_THREADS to 1, or to the number of idle cores"

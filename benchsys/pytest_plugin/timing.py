@@ -17,6 +17,7 @@ from benchsys.kinds.pytest_tests.fixture import BenchmarkFixture
 from benchsys.kinds.pytest_tests.outcomes import Verdict, verdict_of
 from benchsys.measure.clocks import Call, Clock
 from benchsys.measure.control import Control
+from benchsys.measure.crowding import Crowding
 from benchsys.measure.timer import Block, Timer
 from benchsys.settings import find_project
 from benchsys.spec.metrics import SECONDS
@@ -30,6 +31,7 @@ class TimedTest:
     def __init__(self, test: pytest.Function, seconds: float) -> None:
         self._test, self._seconds, self._controls = test, seconds, list[float]()
         self._device: Device = CPU
+        self._crowded = ""
         self.failed: Verdict | None = None
         """The first failure, which may be a subtest's."""
         self.fixture = BenchmarkFixture(test, self)
@@ -44,18 +46,21 @@ class TimedTest:
         block, control = Block.repeating(self._device.clock(lambda: call), call), Control()
         timer, seconds = Timer({SECONDS: [block]}), list[float]()
         timer.warm_up()
-        start = time.perf_counter()
+        start, crowding = time.perf_counter(), Crowding()
         while True:
             if not len(seconds) % _TURNS_PER_CONTROL:
                 self._controls.append(control.time())
             seconds.append(timer.turn()[SECONDS])
             wanted = self._seconds if len(seconds) >= _LEAST_TURNS else _SLOW_SECONDS
             if time.perf_counter() - start >= max(wanted, self._seconds):
+                self._crowded = crowding.complaint()
                 return seconds, block.last
 
     def follow(self, rounds: Iterator[float]) -> list[float]:
         __tracebackhide__ = True
-        return list(rounds)
+        crowding, seconds = Crowding(), list(rounds)
+        self._crowded = crowding.complaint()
+        return seconds
 
     def record(self, report: pytest.TestReport, error: BaseException | None) -> dict[str, Any]:
         """As plain data, which pytest-xdist can send. A test that fails keeps no time."""
@@ -83,6 +88,7 @@ class TimedTest:
             "seconds": fixture.stats.stats.data if passed and fixture.stats else [],
             "control": self._controls if passed else [],
             "numbers": numbers,
+            "crowded": self._crowded if passed else "",
         }
 
 

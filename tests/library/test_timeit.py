@@ -92,7 +92,7 @@ def test_the_backward_pass_is_timed_on_request():
 
 def test_threads_that_wait_for_cores_get_a_warning(monkeypatch):
     assert clocks.waited_for_cores() > 0
-    monkeypatch.setattr("benchsys.library.timing.waited_for_cores", time.perf_counter)
+    monkeypatch.setattr("benchsys.measure.crowding.waited_for_cores", time.perf_counter)
     with pytest.warns(UserWarning, match="2 threads had to wait") as caught:
         timeit({"a": int}, threads=2, seconds=0.01)
     assert caught[0].filename == __file__

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -139,6 +140,20 @@ def test_a_failed_assert_correct_shows_the_finding_and_a_command_that_repeats_it
     command = re.search(r"^pytest (test_kernel.py::test_it --benchsys-seed=\d+)$", first, re.M)[1]
     again = output(*command.split())
     assert re.findall("^E .*", again, re.M) == re.findall("^E .*", first, re.M)
+
+
+@pytest.mark.parametrize("call", ["benchsys_timer", "benchsys_timer.pedantic"])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_table_says_if_threads_waited_for_cores(tmp_path, monkeypatch, capsys, call, threads):
+    monkeypatch.setattr("benchsys.measure.crowding.waited_for_cores", time.perf_counter)
+    monkeypatch.setattr("torch.get_num_threads", lambda: threads)
+    (test := tmp_path / f"test_{tmp_path.name}.py").write_text(
+        f"def test(benchsys_timer): {call}(int)"
+    )
+    options = "--import-mode=importlib", "-p", "no:faulthandler", "--benchsys-seconds=0"
+    with contextlib.chdir(tmp_path):
+        assert pytest.main([*PLUG_INS, *options, test.name]) == 0
+    assert ("threads had to wait for busy cores" in capsys.readouterr().out) == (threads > 1)
 
 
 def test_it_stands_beside_pytest_benchmark_and_takes_no_file_that_has_tests(project):
