@@ -6,6 +6,9 @@ from pathlib import Path
 from benchsys.errors import BenchsysError
 from benchsys.spec.loading import builtin_folder
 
+_BUILT_IN = f"{builtin_folder()}/"
+_FOREIGN = f"{Path(__file__).parents[1]}/", f"{Path(traceback.__file__).parent}/"
+
 
 def explain(error: BaseException) -> str:
     """One short account of an exception, with the last line of the user's code that it crossed."""
@@ -26,9 +29,7 @@ def explain(error: BaseException) -> str:
 
 def is_users(filename: str) -> bool:
     """Whether code belongs to a job, as opposed to Python, benchsys or an installed package."""
-    path = Path(filename)
-    if path.is_relative_to(builtin_folder()):
+    path = f"{Path(filename)}/"  # as text, since it is asked about each of torch's modules
+    if path.startswith(_BUILT_IN):
         return True
-    foreign = (Path(__file__).parents[1], Path(traceback.__file__).parent)
-    installed = any(part.endswith("-packages") for part in path.parts)
-    return path.is_absolute() and not installed and not any(map(path.is_relative_to, foreign))
+    return path.startswith("/") and "-packages/" not in path and not path.startswith(_FOREIGN)
