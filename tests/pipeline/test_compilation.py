@@ -13,9 +13,8 @@ from benchsys.spec.comparison import Comparison
 from benchsys.spec.compilation import Compilation, Event, PastTimes
 from benchsys.spec.metrics import COLD, COMPILATION, WARM
 from benchsys.spec.result import Result, Run, Status
-from benchsys.worker.forks import close_shared_server
 
-from support import stand_in
+from support import servers, stand_in
 from support.in_process import InProcess
 
 pytestmark = pytest.mark.usefixtures("short_rounds")
@@ -83,7 +82,7 @@ def test_on_a_card_counting_opens_no_context(project, log, tmp_path):
     project.write("benchsys.toml", "reference_cache_gb = 0\ncompile_minutes = 0")
     job = project.root / "jobs/job.py"
     job.write_text(job.read_text().replace('"compiled"', '"compiled", device="stand_in"'))
-    close_shared_server()
+    servers.put_aside()
     with stand_in.driver(tmp_path / "driver"):
         names = "BENCHSYS_PLUGINS", "PYTHONPATH", "STAND_IN_HOME", "STAND_IN_NAME"
         project.env |= {name: os.environ[name] for name in names}

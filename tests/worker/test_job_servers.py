@@ -158,3 +158,15 @@ def test_idle_servers_are_ended_when_there_are_too_many(project, monkeypatch):
     done = InProcess(project).json("check", "-v")
     assert (done.code, len(done.results)) == (0, 5)
     assert "ending an idle job server" in done.err
+
+
+def test_only_a_file_whose_oracle_runs_is_prepared_for_the_cache(project, tmp_path):
+    for name in ("chosen", "other"):
+        text = f"""
+            job = kernel(name={name!r}, inputs=[Input(4)])(torch.neg)
+            job.impl("a")(torch.neg)
+            job.prepare_for_cache = lambda: os.mkdir({str(tmp_path / name)!r}) or 1 / 0
+        """
+        project.job(text, f"jobs/{name}.py")
+    assert InProcess(project).json("check", "-k", "chosen").one()["status"] == "pass"
+    assert [(tmp_path / name).exists() for name in ("chosen", "other")] == [True, False]

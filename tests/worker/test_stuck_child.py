@@ -11,6 +11,7 @@ import pytest
 
 from benchsys.worker import forks
 
+from support import servers
 from support.in_process import InProcess
 
 PTRACE_SEIZE, PATIENCE, LONG = 0x4206, 1.0, 40.0
@@ -41,6 +42,7 @@ def test_it_is_waited_for_once_and_its_case_still_ends(project, tmp_path, monkey
     monkeypatch.setattr(forks, "DYING_SECONDS", PATIENCE)
     link, commands = tmp_path / "pid", InProcess(project)
     project.job(f"LINK = {str(link)!r}\n{JOB}")
+    servers.start()
     server = forks.shared_server()
     with ThreadPoolExecutor(1) as tracer:
         seized = tracer.submit(seize, link)
