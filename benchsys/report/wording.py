@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from benchsys.kinds.registry import declared_spec
 from benchsys.report import numbers
 from benchsys.spec.case import Case, describe
 from benchsys.spec.compilation import NOUNS
-from benchsys.spec.metrics import COLD, WARM
-from benchsys.spec.result import Result, Run, Status
+from benchsys.spec.metrics import COLD, WARM, Aggregation
+from benchsys.spec.result import OF_OFF_ELEMENTS, Result, Run, Status
 
 LIBRARIES = ("torch", "nvidia-driver", "cuda", "triton", "mkl", "onednn")
 """The packages whose version most often explains a change."""
@@ -62,6 +63,14 @@ def compilation_text(result: Result) -> str:
         numbers.plural(int(found[name]), noun) for name, noun in NOUNS.items() if name in found
     ]
     return ", ".join(parts)
+
+
+def error_scope(result: Result, metric: str) -> str:
+    """What a kernel's relative error was taken over; empty for any other metric."""
+    spec = declared_spec(result.case, metric)
+    if not (spec.watched and spec.aggregation is Aggregation.WORST):
+        return ""
+    return "of the elements that are off" if OF_OFF_ELEMENTS in result.notes else "on normal input"
 
 
 def other_notes(result: Result) -> list[str]:

@@ -12,6 +12,8 @@ from benchsys.spec.roofline import Counts, Place
 
 UNCHECKED = "the job has no check, so its result was not judged"
 """The caveat of a pass that only says that the code ran."""
+OF_OFF_ELEMENTS = "its errors are those of the elements that are off"
+"""The note of a wrong kernel. Earlier releases stored its errors on normal input instead."""
 
 
 class Status(StrEnum):

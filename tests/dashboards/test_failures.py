@@ -12,7 +12,7 @@ from benchsys.spec.case import FILE
 from benchsys.spec.comparison import Row, Verdict
 
 from support import comparisons
-from support.dashboard import client_for
+from support.dashboard import client_for, record
 from support.exchange import StoreProject
 from support.in_process import InProcess
 from support.project import Project
@@ -118,7 +118,13 @@ def test_a_wrong_result_shows_the_error_that_failed_it_and_no_other(wrong, impl,
     assert result["metrics"].get("error_sigmas", 7) > 6
     page = page_of(project, f"/results/{result['id']}")
     assert words in page and words in page_of(project, "/runs/1")
+    assert (">of the elements that are off<" in page) == bool(errors)
     assert impl == "flips" or not re.search(r'class="number">[^<]*e-', page)
+
+
+def test_the_error_that_an_earlier_release_stored_says_where_it_is_from(empty):
+    record(empty, [comparisons.result(status="wrong", error=6e-8)], {})
+    assert ">on normal input<" in client_for(empty).get("/results/1").text
 
 
 def test_the_command_of_a_time_out_repeats_it_whatever_ran_since(project):

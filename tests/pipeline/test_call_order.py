@@ -2,6 +2,8 @@
 
 import pytest
 
+from benchsys.spec.result import OF_OFF_ELEMENTS
+
 from support import stand_in
 from support.in_process import InProcess
 from support.project import Project
@@ -104,7 +106,8 @@ def test_repro_repeats_it_and_says_why_it_writes_no_script(one_shape):
 def test_a_cards_kept_child_finds_it_at_both_shapes_and_spares_the_others(tmp_path):
     done = InProcess(project_with(tmp_path, MEAN + ON_A_CARD)).json("check")
     found = [(r["impl"], r["status"], r["notes"][1:]) for r in done.results]
-    assert found == [("fixed", "pass", []), ("keeps", "wrong", [])] * 2
+    assert found == [("fixed", "pass", []), ("keeps", "wrong", [OF_OFF_ELEMENTS])] * 2
+    assert all(r["metrics"]["error"] > 0.1 for r in done.results if r["impl"] == "keeps")
 
 
 def test_a_replay_on_a_card_gets_no_time(tmp_path):

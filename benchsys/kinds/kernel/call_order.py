@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from benchsys.spec.case import Case, describe
-from benchsys.spec.result import Result, Status
+from benchsys.spec.result import OF_OFF_ELEMENTS, Result, Status
 from benchsys.worker.calls import InChild
 from benchsys.worker.child import ChildError
 from benchsys.worker.phases import Phase
@@ -81,7 +81,9 @@ def _merged(main: Result, outcome: _Outcome) -> Result:
         return main
     headline, newline, frames = own.message.partition("\n")
     message = f"{headline}; on {step}{newline}{frames}"
-    main = replace(main, metrics=own.metrics) if own.status is Status.WRONG else main
+    if own.status is Status.WRONG:
+        notes = (OF_OFF_ELEMENTS,) if own.metrics else ()
+        main = replace(main, metrics=own.metrics, notes=main.notes + notes)
     return replace(main, status=own.status, message=message, log=own.log, step=(kind, AFTER_OTHERS))
 
 

@@ -38,7 +38,7 @@ from benchsys.measure.trace import Trace
 from benchsys.spec.binding import evaluate
 from benchsys.spec.case import Case, fingerprint
 from benchsys.spec.metrics import END_TO_END, SECONDS
-from benchsys.spec.result import Result
+from benchsys.spec.result import OF_OFF_ELEMENTS, Result, Status
 from benchsys.worker.calls import CaseSetup
 from benchsys.worker.services import CaseService, Timing
 from benchsys.worker.serving import announce
@@ -144,6 +144,8 @@ class Check(_ImplService):
             notes.append("TF32 declared")
         if reason := checker.references.why_on_cpu:
             notes.append(f"the oracle ran on the CPU: {reason}")
+        if verdict.status is Status.WRONG and verdict.errors:
+            notes.append(OF_OFF_ELEMENTS)
         notes += [*checker.references.plan.notes, *verdict.notes, *verdict.blind]
         return Result(
             self.case,
