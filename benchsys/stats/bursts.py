@@ -59,9 +59,10 @@ def find_bursts(series: Series, steps: list[Shift]) -> list[Excursion]:
         return []
     lasting, excursions = _peel([_Stretch(a, b, middle(scaled[a:b])) for a, b in edges])
     off = scaled - np.repeat([s.level for s in lasting], [len(s) for s in lasting])
-    away = np.zeros(size, dtype=bool)
+    depth = np.zeros(size, dtype=int)
     for excursion in excursions:
-        away[excursion.start : excursion.stop] = True
+        depth[excursion.start : excursion.stop] += 1
+    starts, stops = np.array([(it.start, it.stop) for it in excursions]).reshape(-1, 2).T
     onward = [it.start for it in excursions if not it.returns and it.start > 0 and it.stop < size]
     changes = np.sort([stretch.start for stretch in lasting[1:]] + onward)
     # A short history has fewer places for a burst, and cannot show a level to be as rare.
@@ -70,8 +71,14 @@ def find_bursts(series: Series, steps: list[Shift]) -> list[Excursion]:
 
     def is_burst(it: Excursion) -> bool:
         low, high = max(it.start - CONTEXT, 0), it.stop + CONTEXT
-        share = off[low:high] / it.height
-        strays = np.where(away[low:high], (share > 1 / _BAND) & (share < _BAND), share > _REACH)
+        share, away = off[low:high] / it.height, depth[low:high].copy()
+        # The level that it left may be young enough to be an excursion too, but is no stray.
+        for number in np.flatnonzero((starts <= it.start) & (stops >= it.stop)):
+            if (home := excursions[number]) is not it:
+                span = slice(max(home.start - low, 0), home.stop - low)
+                share[span] -= home.height / it.height
+                away[span] -= 1
+        strays = np.where(away > 0, (share > 1 / _BAND) & (share < _BAND), share > _REACH)
         strays[it.start - low : it.stop - low] = False
         if it.stop == size:  # it may yet last: only earlier runs speak against it, not outliers
             return bool(np.count_nonzero(strays[2:] & strays[1:-1] & strays[:-2]) >= len(it))

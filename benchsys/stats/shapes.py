@@ -27,6 +27,7 @@ _MARGIN = 20  # bins, beyond which the farthest outliers all count alike
 _KERNEL = np.exp(-(np.arange(-6, 7) ** 2) / 8)
 _STRAY = 0.015  # the least density, as a share of all points: one point is never proof
 _CLEAR = 1.5  # times the distance from their level within which two thirds of the points lie
+_MIXED = 0.1  # of the points, on the wrong side
 _REFUTED = 4.0  # standard errors
 _OUTLIER = 4.0  # widths of the core
 _OUTLYING = 0.15  # of the differences between neighbours
@@ -40,11 +41,15 @@ def refined(series: Series, steps: list[Shift], min_effect: float) -> list[Shift
         start = kept[-1].start if kept else 0
         low, high = max(start, step.start - CONTEXT), min(edges[i + 1], step.start + CONTEXT)
         points, at = series.scaled[low:high], step.start - low
-        if min(at, len(points) - at) >= _SHAPE and not _is_clean(points, at, step):
+        # How far each point lies towards the other side's level, as a share of the step.
+        astray = (points - step.before) / (step.after - step.before)
+        astray[at:] = 1 - astray[at:]
+        mixed = np.count_nonzero(astray > 0.5) > _MIXED * len(points)
+        shorter = min(at, len(points) - at)
+        if shorter >= _SHAPE and (mixed or np.abs(astray[at - 3 : at + 3]).max() > 0.4):
             cut, height, evidence = _Shape(points, series.floor).step_near(at)
-            known = min(at, len(points) - at) >= _KNOWN_SHAPE
-            between_modes = abs(step.after - step.before) > _OUTLIER * _core(points)
-            if known and between_modes and evidence < _REFUTED:
+            between_modes = mixed and abs(step.after - step.before) > _OUTLIER * _core(points)
+            if between_modes and shorter >= _KNOWN_SHAPE and evidence < _REFUTED:
                 continue
             if height * (step.after - step.before) > 0 and cut != at:
                 step = judge.shift(low, low + cut, high)
@@ -52,14 +57,6 @@ def refined(series: Series, steps: list[Shift], min_effect: float) -> list[Shift
     stretches = pairwise([0, *(step.start for step in kept), size])
     hidden = [step for low, high in stretches for step in _hidden(series, low, high, min_effect)]
     return sorted([*kept, *hidden], key=lambda step: step.start)
-
-
-def _is_clean(points: Floats, at: int, step: Shift) -> bool:
-    """All points beside it, and nine in ten of the rest, are on their own side."""
-    share = (points - step.before) / (step.after - step.before)
-    share[at:] -= 1
-    off = np.abs(share)
-    return bool(off[at - 3 : at + 3].max() < 0.4 and np.count_nonzero(off > 0.5) < len(off) / 10)
 
 
 def _core(points: Floats) -> float:

@@ -91,6 +91,22 @@ def test_a_level_that_looks_like_a_burst_is_strong_only_once_it_lasts():
     assert strong([*restless, *(1.3 * calm[:50])])
 
 
+@pytest.mark.parametrize("factor", [1.1, 0.9])
+@pytest.mark.parametrize(("at", "since"), [(45, 3), (45, 9), (60, 3), (60, 6)])
+def test_a_second_step_like_the_first_is_seen_as_soon_as_the_first(at, since, factor):
+    for seed in range(10):
+        levels = factor ** np.searchsorted([30, at], np.arange(at + since), "right")
+        values = levels * np.random.default_rng(seed).normal(1, 0.005, at + since)
+        assert positions(values) == [30, at]
+
+
+def test_a_rise_that_is_under_way_is_reported_on_every_night():
+    for seed in range(5):
+        values = np.interp(np.arange(70), [30, 55], [1, 1.1])
+        values *= np.random.default_rng(seed).normal(1, 0.0025, 70)
+        assert all(detect_changes(values[:night]) for night in range(40, 70))
+
+
 def among_outliers(seed, length=200, share=0.25):
     """A narrow core, as on a shared machine where every fourth run is disturbed."""
     rng = np.random.default_rng(seed)
