@@ -60,7 +60,7 @@ def _linked(text: str, alert: Alert) -> str:
 
 def _alert(alert: Alert, settings: Settings) -> Iterator[str]:
     changes = alert.live_changes
-    size = _size(changes[0], markdown.code)
+    size = _size(changes[0], markdown.code) + " on a whole machine" * changes[0].of_the_node
     yield f"## {_name(alert, settings)}: {size}, {words.state_word(alert)}"
     where, *rest = map(markdown.code, words.cause(alert))
     lines = [f"- {line}" for line in (_linked(where, alert), *rest)]

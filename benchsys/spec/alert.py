@@ -86,6 +86,11 @@ class Benchmark:
     scored: bool = False
     """Whether its metrics, other than `COSTS`, tell the quality of its answers."""
 
+    @property
+    def machine(self) -> tuple[str, str]:
+        """An import tells the hosts of one hardware class apart by a parameter."""
+        return self.hardware, str(self.case.params.get("node", ""))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Change:

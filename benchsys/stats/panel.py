@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from benchsys.stats.ratios import TRIM
 from benchsys.stats.series import Floats, difference_noise
 
-Points = tuple[NDArray[np.int32], Floats]
+Places = NDArray[np.int32]
+Points = tuple[Places, Floats]
 """Places in the timeline, and values."""
 Rows = NDArray[np.intp]
 
@@ -33,6 +34,9 @@ class Shifts:
 
     def where(self, kept: NDArray[np.bool_]) -> "Shifts":
         return Shifts(self.rows[kept], self.sizes[kept], self.errors[kept])
+
+    def times(self, sign: int) -> "Shifts":
+        return Shifts(self.rows, sign * self.sizes, self.errors)
 
     @property
     def common(self) -> float:

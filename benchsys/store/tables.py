@@ -310,7 +310,7 @@ class ChangePoint(Base):
     run_id: Mapped[int] = _owned_by("runs", primary_key=True)
     """The first run after it."""
     kind: Mapped[str]
-    """step, drift, or node if the control workload moved alike."""
+    """step, drift, or node if the whole machine moved alike."""
     before: Mapped[float]
     after: Mapped[float]
 

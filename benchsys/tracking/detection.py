@@ -11,7 +11,8 @@ from benchsys.spec.alert import Alert, Change, Extent, Standing, State
 from benchsys.spec.metrics import CONTROL, Direction
 from benchsys.store import alerts, bulk, histories, scans
 from benchsys.store.database import Database
-from benchsys.tracking import grouping, matching, node_events, related, statuses
+from benchsys.tracking import grouping, matching, related, statuses
+from benchsys.tracking.node_events import NodeEvents
 from benchsys.tracking.timeline import Timeline
 from benchsys.tracking.trends import DetectedChange, Trend
 
@@ -66,7 +67,9 @@ def detect(project: Project, database: Database) -> Detected:
         for series in watched
         if series.series_id in points
     }
-    in_series, marks, slow_nodes = _scan(list(trends.values()), timeline)
+    events = NodeEvents(list(trends.values()), timeline)
+    trends = {trend.series.series_id: trend for trend in events.trends}
+    in_series, marks, slow_nodes = _scan(events, timeline)
     detections += in_series
 
     def over(change: Change) -> bool:
@@ -116,32 +119,27 @@ def _status_over(
 
 
 def _scan(
-    trends: list[Trend], timeline: Timeline
+    events: NodeEvents, timeline: Timeline
 ) -> tuple[list[DetectedChange], list[dict[str, Any]], Counter[str]]:
-    """Each series alone, then related ones together, then each machine's."""
-    own = [found for trend in trends for _, found in trend.regressions(timeline, len(trends))]
-    shared = related.with_shared_changes(own, trends, timeline)
-    standing, of_nodes = node_events.attribute(shared, trends, timeline)
-    return standing, *_marks(trends, timeline, standing, of_nodes)
-
-
-def _marks(
-    trends: list[Trend], timeline: Timeline, standing: list[DetectedChange], of_nodes: list[Change]
-) -> tuple[list[dict[str, Any]], Counter[str]]:
-    """For the charts; and by hardware class, the series in which a slow node is news."""
+    """The detections, the charts' marks, and the series in which a slow node is news."""
+    trends, watched = events.trends, len(events.trends)
+    own = (found for trend in trends for _, found in trend.regressions(timeline, watched))
+    found = related.with_shared_changes([d for d in own if not events.explain(d)], trends, timeline)
+    parts, slow_nodes = list(events.parts(watched)), Counter[str]()
     marks: dict[tuple[int | None, int], tuple[str, float | None, float | None]] = {
-        (c.series_id, c.after_run): (c.kind, c.before, c.after)
-        for c in (detected.change for detected in standing)
-        if c.extent is Extent.RELATED
+        (c.series_id, c.after_run): ("node" if c.of_the_node else c.kind, c.before, c.after)
+        for c in (detected.change for detected in (*found, *(part for part, _ in parts)))
+        if c.extent is not Extent.OWN
     }
-    cleared, slow_nodes = {(c.series_id, c.after_run) for c in of_nodes}, Counter[str]()
+    proven = {(part.change.series_id, part.change.after_run) for part, sure in parts if sure}
     for trend in trends:
-        for found, of_the_node in trend.marks():
-            key = trend.series.series_id, timeline.runs[trend.places[found.index]].id
-            kind = "node" if of_the_node or key in cleared else found.kind
-            marks[key] = kind, found.before, found.after
-            fresh = found.index >= len(trend.raw) - _FRESH
-            if kind == "node" and fresh and trend.worse(found.before, found.after) > 0:
-                slow_nodes[trend.series.benchmark.hardware] += 1
+        number, runs = trend.series.series_id, timeline.runs
+        for step, of_the_node in trend.marks():
+            key = number, runs[trend.places[step.index]].id
+            marks[key] = "node" if of_the_node else step.kind, step.before, step.after
+            proven |= {key} if of_the_node and step.after > step.before else set()
+        if any((number, runs[place].id) in proven for place in trend.places[-_FRESH:]):
+            slow_nodes[trend.series.benchmark.hardware] += 1
     names = "series_id", "run_id", "kind", "before", "after"
-    return [dict(zip(names, key + mark, strict=True)) for key, mark in marks.items()], slow_nodes
+    rows = [dict(zip(names, key + mark, strict=True)) for key, mark in marks.items()]
+    return found + [part for part, sure in parts if not sure], rows, slow_nodes

@@ -11,11 +11,10 @@ from benchsys.spec.alert import Alert, Change, Extent, State
 from benchsys.spec.case import fingerprint
 from benchsys.store import histories
 from benchsys.store.alerts import AlertEditor
-from benchsys.tracking.timeline import Timeline
+from benchsys.tracking.timeline import Span, Timeline
 from benchsys.tracking.trends import DetectedChange
 
 Versions = dict[str, tuple[str | None, str | None]]
-Span = tuple[int, int]
 _WHERE = ("last_good", "first_bad", "versions")
 _SHAPING = ("seed", "paths", "threads", "overrides", "known", "timeout")
 _SLACK = 3  # commits by which noise may misplace a small step
@@ -54,7 +53,9 @@ def add(editor: AlertEditor, timeline: Timeline, unseen: Sequence[DetectedChange
     for group in groups:
         alert = group.alert if group.alert.id else with_free_cause(group.alert, editor)
         alert = alert.with_changes((*alert.changes, *group.added))
-        if group.added and not any(change.standing.proven for change in alert.changes):
+        shared = (c.extent is Extent.RELATED and timeline.holds(c) for c in alert.live_changes)
+        moved = group.added or any(shared)
+        if moved and not any(change.standing.proven for change in alert.changes):
             centre = _weightiest(alert, timeline)
             there = opened(centre, timeline, versions(centre))
             alert = replace(alert, **{name: getattr(there, name) for name in _WHERE})
@@ -139,7 +140,7 @@ class _Group:
         """An event of one machine shares no alert with a commit, or with another machine."""
         own = self._first or change
         if own.of_the_node:
-            return change.of_the_node and change.benchmark.hardware == own.benchmark.hardware
+            return change.of_the_node and change.benchmark.machine == own.benchmark.machine
         return not change.of_the_node or own.extent is Extent.NODE
 
     def _stored_since(self, change: Change, span: Span) -> bool:

@@ -48,9 +48,8 @@ def refresh(
             return replace(twin, id=change.id, suite=change.suite, options=change.options)
         if not change.standing.live:
             return change
-        if change.extent is Extent.RELATED and twin and not twin.standing.live:
-            return replace(change, standing=Standing.FIXED)
-        if over(change):
+        pooled = twin if twin and twin.extent is not Extent.OWN else None
+        if (not pooled.standing.live) if pooled else over(change):
             return replace(change, standing=Standing.FIXED)
         if change.id in held:
             return replace(change, strong=change.strong or bool(twin and twin.strong))
@@ -98,6 +97,9 @@ def _same_step(known: Change, seen: Change, timeline: Timeline) -> bool:
         return False
     if known.before is None or known.after is None or seen.before is None or seen.after is None:
         return False
+    if seen.extent is not Extent.OWN and known.standing.live:  # its levels are a pool's
+        (start, end), (first, last) = timeline.span(known), timeline.span(seen)
+        return first - _NEAR < end and start < last + _NEAR
     near = _apart(known, seen, timeline) <= _NEAR
     middle, sign = (known.before + known.after) / 2, known.after - known.before
     crosses = (seen.before - middle) * sign < 0 < (seen.after - middle) * sign
@@ -116,6 +118,9 @@ def _revised(known: Change, seen: Change | None, timeline: Timeline) -> Change:
     if known.standing.proven or known.ratio is not None or not timeline.holds(known):
         return known
     if seen:
+        if seen.extent is Extent.RELATED or known.of_the_node:  # each night places it better
+            runs = seen.before_run, seen.after_run
+            known = replace(known, before_run=runs[0], after_run=runs[1], kind=seen.kind)
         extent = known.extent if seen.of_the_node else seen.extent  # its alert may name commits
         return replace(
             known, strong=seen.strong, before=seen.before, after=seen.after, extent=extent

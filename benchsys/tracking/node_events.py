@@ -1,116 +1,190 @@
-"""Telling the shifts that all of a machine's series share from those of the code."""
+"""Finding the shifts that all of a machine's series share, and taking them out of each."""
 
+import itertools
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from benchsys.spec.alert import Change, Extent
-from benchsys.stats.panel import Panel
-from benchsys.tracking.timeline import Timeline
+from benchsys.spec.alert import Extent, Standing
+from benchsys.stats.changes import Change as Step
+from benchsys.stats.changes import detect_changes
+from benchsys.stats.panel import Panel, Places, Points, Shifts, pooled
+from benchsys.stats.series import Floats
+from benchsys.tracking import related
+from benchsys.tracking.timeline import Span, Timeline
 from benchsys.tracking.trends import WINDOW, DetectedChange, Trend
 
 _FEWEST = 10  # cases: one commit may well slow down fewer, all alike
-_POINTS = 3  # on each side: a machine may be slow for only a few runs
 _MOST_STAYED = 0.05
 _SPREADS = 4.0  # a machine does not slow every case by the same factor
+_WANDERING = 3  # shifts within three windows of each other
 
 
 @dataclass(frozen=True)
-class _Event:
-    first: Change
-    """The change at whose place it was found."""
-    span: tuple[int, int]
-    most: float
-    """The largest shift that it accounts for."""
-    control_moved: bool | None
-    """None if there is no control."""
+class _Shift:
+    """Of all of a machine's series."""
 
-    def part(self, change: Change) -> Change:
-        runs = self.first.before_run, self.first.after_run
-        placed = replace(change, before_run=runs[0], after_run=runs[1], kind=self.first.kind)
-        return replace(placed, extent=Extent.NODE)
+    step: Step
+    span: Span
+    size: float
+    """A logarithm, positive for the worse."""
+    movers: Shifts
+    control: float | None
+    """How far the control moved, if there is one."""
 
 
-def attribute(
-    detections: Sequence[DetectedChange], trends: Sequence[Trend], timeline: Timeline
-) -> tuple[list[DetectedChange], list[Change]]:
-    """The detections that stand, and the changes that a control shows to be a machine's.
+class NodeEvents:
+    def __init__(self, trends: Sequence[Trend], timeline: Timeline) -> None:
+        by_machine = defaultdict(list)
+        for trend in trends:
+            if trend.is_speed:
+                by_machine[trend.series.benchmark.machine].append(trend)
+        self._machines = {
+            name: _Machine(own, timeline)
+            for name, own in by_machine.items()
+            if len({trend.series.benchmark.id for trend in own}) >= _FEWEST
+        }
+        every = [(machine, s) for machine in self._machines.values() for s in machine.shifts]
+        for machine in self._machines.values():
+            machine.acquit([shift for other, shift in every if other is not machine])
+        steadied = {t.series.series_id: t for m in self._machines.values() for t in m.steadied()}
+        self.trends = [steadied.get(trend.series.series_id, trend) for trend in trends]
+        """As they would be without the events."""
 
-    Without a control that is only likely, so such detections stand, marked as the node's.
-    """
-    by_hardware = defaultdict(list)
-    for trend in trends:
-        if trend.is_speed:
-            by_hardware[trend.series.benchmark.hardware].append(trend)
-    events = {
-        id(detected): event
-        for own in by_hardware.values()
-        if len({trend.series.benchmark.id for trend in own}) >= _FEWEST
-        for detected, event in _Machine(own, timeline).explains(detections)
-    }
-    places = {(timeline.commits_of(e.first), e.first.benchmark.hardware) for e in events.values()}
-    machines = Counter(commits for commits, _ in places)
-    standing, dropped = [], []
-    for detected in detections:
-        event = events.get(id(detected))
-        if event is None or event.control_moved is False:
-            standing.append(detected)
-        elif event.control_moved:
-            dropped.append(detected.change)
-        elif machines[timeline.commits_of(event.first)] > 1:
-            standing.append(detected)  # two machines do not slow down at the same commit
-        else:
-            standing.append(DetectedChange(event.part(detected.change), sharp=True))
-    return standing, dropped
+    def parts(self, watched: int) -> Iterator[tuple[DetectedChange, bool]]:
+        """Each series' part in each slowdown, and whether a control proves it the machine's."""
+        for machine in self._machines.values():
+            yield from machine.slowdowns(watched)
+
+    def explain(self, detected: DetectedChange) -> bool:
+        """Whether it is only what remains of an event, in a case that felt it more than most."""
+        machine = self._machines.get(detected.change.benchmark.machine)
+        return machine is not None and machine.explains(detected)
 
 
 class _Machine:
     def __init__(self, trends: Sequence[Trend], timeline: Timeline) -> None:
         self._trends, self._timeline = trends, timeline
-        self._panel = Panel([trend.logs for trend in trends])
-        controls = list(filter(None, (trend.control_logs for trend in trends)))
+        self._rows = {trend.series.series_id: row for row, trend in enumerate(trends)}
+        self._threshold = math.log1p(trends[0].threshold)
+        logs = [(timeline.aligned(trend.places), trend.logs) for trend in trends]
+        self._panel = Panel(logs)
+        controls = related.control_logs(trends, timeline)
         self._controls = Panel(controls) if controls else None
+        self.shifts = list(self._shifts(*pooled(logs, _FEWEST)))
+        if not controls and related.are_namesakes(trends):
+            self.shifts = list(filter(self._is_no_small_step, self.shifts))
 
-    def explains(
-        self, detections: Sequence[DetectedChange]
-    ) -> Iterator[tuple[DetectedChange, _Event]]:
-        # A change in values from which the control is divided out goes beyond the node's.
-        series = {trend.series.series_id for trend in self._trends if trend.values is trend.raw}
-        own = [
-            (d, self._timeline.span(d.change)) for d in detections if d.change.series_id in series
-        ]
-        events: list[_Event] = []
-        firsts = {span: detected.change for detected, span in own}
-        # The surest places come first, since noise puts some changes a few runs off.
-        for span, _ in Counter(span for _, span in own).most_common():
-            if all(_gap(span, event.span) > 1 for event in events):
-                events += filter(None, [self._event(firsts[span], span)])
-        for event in events:
-            # Every series took part, so each one's nearest change is the event's.
-            nearest = sorted(own, key=lambda pair: _gap(pair[1], event.span), reverse=True)
-            for detected, span in {d.change.series_id: (d, at) for d, at in nearest}.values():
-                later = detected.sharp and span[0] > event.span[1]
-                size = abs(math.log(detected.change.effect or 1))
-                if _gap(span, event.span) <= WINDOW and not later and size <= event.most:
-                    yield detected, event
+    def _shifts(self, places: Places, course: Floats) -> Iterator[_Shift]:
+        steps = detect_changes(np.exp(course), min_effect=self._threshold / 5)
+        edges = [0, *(step.index for step in steps), len(course)]
+        for step, since, stop in zip(steps, edges, edges[2:], strict=False):
+            good = max(step.index - 1, 0)
+            span = int(places[good]), int(places[step.end])
+            reach = [min(max(count, 1), WINDOW) for count in (good + 1 - since, stop - step.end)]
+            sign = 1 if step.after > step.before else -1
+            shifts = self._panel.shifts(span, *reach).times(sign)
+            shifts = shifts.where((shifts.errors > 0) | (shifts.sizes != 0))  # not the constants
+            controls = self._controls and self._controls.shifts(span, *reach)
+            control = controls.common if controls else None
+            steady = control is not None and sign * control < shifts.common / 2
+            if not steady and self._all_moved(shifts):
+                yield _Shift(
+                    step, span, sign * shifts.common, shifts.where(~shifts.stayed), control
+                )
 
-    def _event(self, change: Change, span: tuple[int, int]) -> _Event | None:
-        shifts = self._panel.shifts(span, _POINTS, _POINTS)
+    def _all_moved(self, shifts: Shifts) -> bool:
         cases = {self._trends[row].series.benchmark.id for row in shifts.rows}
-        common, threshold = shifts.common, math.log1p(self._trends[0].threshold)
-        if len(cases) < _FEWEST or common < threshold or not shifts.rose:
-            return None
-        alike = shifts.spread <= math.hypot(common / 2, 1.5 * float(np.median(shifts.errors)))
-        if not alike or shifts.stayed.mean() > _MOST_STAYED:
-            return None
-        control = self._controls and self._controls.shifts(span, _POINTS, _POINTS)
-        most = common + max(common / 2, threshold, _SPREADS * shifts.spread)
-        return _Event(change, span, most, control.common >= common / 2 if control else None)
+        if len(cases) < _FEWEST or not shifts.rose:
+            return False
+        alike = shifts.spread <= math.hypot(shifts.common / 2, 1.5 * np.median(shifts.errors))
+        return bool(alike and shifts.stayed.mean() <= _MOST_STAYED)
+
+    def _is_no_small_step(self, shift: _Shift) -> bool:
+        """Among related cases alone, such a step is the code's, unless their level wanders."""
+        near = sum(abs(other.step.index - shift.step.index) <= 3 * WINDOW for other in self.shifts)
+        alone = any(stairs[0] is shift is stairs[-1] for stairs in _staircases(self.shifts))
+        return abs(shift.size) >= self._threshold or near >= _WANDERING or not alone
+
+    def acquit(self, elsewhere: Sequence[_Shift]) -> None:
+        """Two machines do not change their speed at the same commit."""
+
+        def coincide(one: _Shift, other: _Shift) -> bool:
+            (start, end), (first, last) = (self._timeline.ranks(s.span) for s in (one, other))
+            return first < end and start < last and 1 / 3 < other.size / one.size < 3
+
+        self.shifts = [
+            shift
+            for shift in self.shifts
+            if shift.control is not None or not any(coincide(shift, other) for other in elsewhere)
+        ]
+
+    def steadied(self) -> Iterator[Trend]:
+        taken = defaultdict(list)
+        for shift in self.shifts:
+            for row in shift.movers.rows.tolist():
+                taken[row].append(shift)
+        for row, shifts in taken.items():
+            trend = self._trends[row]
+            sizes = [(shift.span, trend.sign * shift.size) for shift in shifts]
+            control = trend.control and (
+                trend.control[0],
+                self._without(trend.control, [(s.span, s.control or 0) for s in shifts]),
+            )
+            raw = self._without((trend.places, trend.raw), sizes)
+            yield replace(trend, raw=raw, control=control)
+
+    def _without(self, points: Points, sizes: Sequence[tuple[Span, float]]) -> Floats:
+        places = self._timeline.aligned(points[0])
+        moved = sum(np.interp(places, span, [0, size]) for span, size in sizes)
+        return np.asarray(points[1] / np.exp(moved))
+
+    def explains(self, detected: DetectedChange) -> bool:
+        row = self._rows.get(detected.change.series_id or 0)
+        if row is None:
+            return False
+        index = self._timeline.aligned(self._trends[row].places).searchsorted
+        start, end = self._trends[row].places.searchsorted(self._timeline.span(detected.change))
+        reach = 0 if detected.sharp else related.MISPLACED
+        return any(
+            start - reach < index(shift.span[1])
+            and index(shift.span[0]) < end + reach
+            and detected.change.severity[1]
+            <= max(abs(shift.size) / 3, _SPREADS * shift.movers.spread)
+            for shift in self.shifts
+        )
+
+    def slowdowns(self, watched: int) -> Iterator[tuple[DetectedChange, bool]]:
+        done = 0
+        for stairs in _staircases(self.shifts):
+            done += len(stairs)
+            first, size = stairs[0], sum(shift.size for shift in stairs)
+            if size < self._threshold:
+                continue
+            since = itertools.accumulate(shift.size for shift in self.shifts[done:])
+            over = any(change <= -2 * size / 3 for change in since)
+            for row in first.movers.rows:
+                span = first.span[0], stairs[-1].span[1]
+                change = replace(
+                    related.part(self._trends[row], self._timeline, span, size),
+                    kind=first.step.kind if len(stairs) == 1 else "drift",
+                    extent=Extent.NODE,
+                    strong=any(shift.step.strong(watched) for shift in stairs),
+                    standing=Standing.FIXED if over else Standing.OPEN,
+                )
+                yield DetectedChange(change, sharp=True), first.control is not None
 
 
-def _gap(one: tuple[int, int], other: tuple[int, int]) -> int:
-    """In runs: 0 if they overlap, and 1 if one ends where the other begins."""
-    return max(one[0] - other[1] + 1, other[0] - one[1] + 1, 0)
+def _staircases(shifts: Sequence[_Shift]) -> list[list[_Shift]]:
+    """A machine that slows down gradually gives several steps, which are one event."""
+    found: list[list[_Shift]] = []
+    for previous, shift in zip([None, *shifts], shifts, strict=False):
+        follows = previous and shift.step.index - previous.step.end <= WINDOW
+        if previous and follows and previous.size * shift.size > 0:
+            found[-1].append(shift)
+        else:
+            found.append([shift])
+    return found

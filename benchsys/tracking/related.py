@@ -3,23 +3,23 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from benchsys.spec.alert import Extent
+from benchsys.spec.alert import Change, Extent
 from benchsys.spec.metrics import Direction, MetricSpec
 from benchsys.stats.changes import Change as Step
-from benchsys.stats.panel import Panel, Shifts, pooled
+from benchsys.stats.panel import Panel, Points, Shifts, pooled
 from benchsys.stats.series import Floats
-from benchsys.tracking.timeline import Timeline
+from benchsys.tracking.timeline import Span, Timeline
 from benchsys.tracking.trends import SHARP, WINDOW, DetectedChange, Trend
 
 FEWEST = 5  # series in a group
 _LEAST = 1 / 3  # of the threshold, however many share it: below that, real levels sway
 _MOST_STAYED = 1 / 3
-_MISPLACED = 3  # points, by which noise moves a faint step
+MISPLACED = 3  # points, by which noise moves a faint step
 
 
 def with_shared_changes(
@@ -39,12 +39,45 @@ def with_shared_changes(
     return [detected for own in by_series.values() for detected in own]
 
 
+def are_namesakes(trends: Sequence[Trend]) -> bool:
+    return bool(set.intersection(*(stems(trend.series.benchmark.case.job) for trend in trends)))
+
+
+def part(trend: Trend, timeline: Timeline, span: Span, size: float) -> Change:
+    """In a shift that it shares, with the size of all: the series' own is less exact."""
+    last, first = timeline.aligned(trend.places).searchsorted([span[0] + 1, span[1]]) - [1, 0]
+    before = float(np.median(trend.raw[: last + 1][-WINDOW:]))
+    return Change(
+        benchmark=trend.series.benchmark,
+        kind="step",
+        before_run=timeline.runs[trend.places[last]].id,
+        after_run=timeline.runs[trend.places[min(first, len(trend.places) - 1)]].id,
+        series_id=trend.series.series_id,
+        metric=trend.series.metric,
+        unit=trend.series.spec.unit,
+        before=before,
+        after=before * math.exp(trend.sign * size),
+        extent=Extent.RELATED,
+    )
+
+
+def control_logs(trends: Iterable[Trend], timeline: Timeline) -> list[Points]:
+    controls = (trend.control for trend in trends if trend.control and trend.steady is not None)
+    return [(timeline.aligned(places), np.log(times)) for places, times in controls]
+
+
+def stems(job: str) -> set[str]:
+    """Of `test_mm[half-64]` they are `test_mm[half-0]` and `test_mm`."""
+    alike = re.sub(r"\d+", "0", job)
+    return {alike, re.sub(r"\[.*\]$|[/.:_ -]+[^]/.:_ -]+$", "", alike)}
+
+
 def _groups(trends: Sequence[Trend]) -> list[tuple[int, ...]]:
     """The smallest first, so that a shift is not blamed on cases that merely stand near it."""
     namesakes, others = (defaultdict[object, list[int]](list) for _ in range(2))
     for row, trend in enumerate(trends):
         case = trend.series.benchmark.case
-        for name in {case.job, (case.job, case.impl), re.sub(r"\d+", "0", case.job)}:
+        for name in {case.job, (case.job, case.impl), *stems(case.job)}:
             namesakes[name].append(row)
         for trait in (("impl", case.impl), ("dtype", case.dtype), "any"):
             others[trait].append(row)
@@ -85,8 +118,8 @@ class _Search:
         """The group as one series, in which a rise is for the worse."""
         places, means = pooled([self._logs[row] for row in rows], FEWEST)
         control = None
-        if controls := list(filter(None, (self._trends[row].control_logs for row in rows))):
-            at, logs = pooled([(self._timeline.aligned(at), logs) for at, logs in controls], 1)
+        if controls := control_logs((self._trends[row] for row in rows), self._timeline):
+            at, logs = pooled(controls, 1)
             control = at, np.exp(logs)
         first = self._trends[rows[0]].series
         series = replace(first, spec=MetricSpec(direction=Direction.LOWER))
@@ -111,7 +144,7 @@ class _Search:
         faint = (
             not (d.sharp or d.change.strong or d.change.extent is Extent.RELATED) for d in near
         )
-        return all(faint) and near == self._near(row, place, _MISPLACED)
+        return all(faint) and near == self._near(row, place, MISPLACED)
 
     def _near(self, row: int, place: int, reach: int) -> list[DetectedChange]:
         """Its changes that lie within so many of its own points."""
@@ -120,29 +153,17 @@ class _Search:
         return [own for own, (good, bad) in spans if good - reach < at <= bad + reach]
 
     def _share(self, row: int, whole: DetectedChange, size: float) -> None:
-        """With the group's size, since the series' own is mostly noise."""
-        trend, (good, bad) = self._trends[row], self._timeline.span(whole.change)
-        for faint in self._near(row, bad, _MISPLACED):
+        span, pool = self._timeline.span(whole.change), whole.change
+        for faint in self._near(row, span[1], MISPLACED):
             self._found[row].remove(faint)
-        last, first = self._logs[row][0].searchsorted([good + 1, bad]) - [1, 0]
-        before = float(np.median(trend.raw[: last + 1][-WINDOW:]))
-        change = replace(
-            whole.change,
-            benchmark=trend.series.benchmark,
-            series_id=trend.series.series_id,
-            unit=trend.series.spec.unit,
-            before_run=self._timeline.runs[trend.places[last]].id,
-            after_run=self._timeline.runs[trend.places[first]].id,
-            before=before,
-            after=before * math.exp(trend.sign * size),
-            extent=Extent.RELATED,
-        )
-        self._found[row].append(replace(whole, change=change))
+        own = part(self._trends[row], self._timeline, span, size)
+        own = replace(own, kind=pool.kind, strong=pool.strong, standing=pool.standing)
+        self._found[row].append(DetectedChange(own, whole.sharp))
 
 
 def _without_large_changes(trend: Trend) -> Floats:
     """Those would pull the pool along."""
-    _, logs = trend.logs
+    logs = trend.logs
     for found in trend.changes:
         if abs(found.after - found.before) >= max(
             SHARP * found.noise, trend.threshold * found.before

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from benchsys.spec.alert import Change
 from benchsys.store.histories import HistoryRun
 
+Span = tuple[int, int]
+
 
 class Timeline:
     def __init__(self, runs: Sequence[HistoryRun]) -> None:
@@ -34,8 +36,11 @@ class Timeline:
         """Not so once its commits have been force-pushed away."""
         return change.before_run in self.place and change.after_run in self.place
 
-    def span(self, change: Change) -> tuple[int, int]:
+    def ranks(self, span: Span) -> Span:
+        return int(self._ranks[span[0]]), int(self._ranks[span[1]])
+
+    def span(self, change: Change) -> Span:
         return self.place[change.before_run], self.place[change.after_run]
 
-    def commits_of(self, change: Change) -> tuple[int, int]:
+    def commits_of(self, change: Change) -> Span:
         return self.rank[change.before_run], self.rank[change.after_run]

@@ -48,15 +48,9 @@ class Trend:
         return 1 if self.series.spec.direction is Direction.LOWER else -1
 
     @property
-    def logs(self) -> Points:
+    def logs(self) -> NDArray[np.float64]:
         """Of a speed. They rise when it gets worse."""
-        return self.places, self.sign * np.log(self.raw)
-
-    @property
-    def control_logs(self) -> Points | None:
-        if self.control is None or self.steady is None:
-            return None
-        return self.control[0], np.log(self.control[1])
+        return self.sign * np.log(self.raw)
 
     @cached_property
     def steady(self) -> NDArray[np.float64] | None:
@@ -156,14 +150,14 @@ class Trend:
         if not timeline.holds(change):  # its commits were force-pushed away
             newer = timeline.runs[self.places[-1]].id > change.after_run
             return newer and self.worse(before, self.values[-1]) <= self.worse(before, after) / 3
-        if change.extent is Extent.RELATED:
-            return False  # it is lost in one series' noise: only their pool can tell
+        if change.extent is not Extent.OWN:
+            return False  # only the pool that showed it can tell
         levels = self._in_history(change, timeline)
         return levels is not None and self._recovered(*levels)
 
     def relapse(self, change: Change, timeline: Timeline) -> DetectedChange | None:
         """A fault that comes back within a few runs of its fix is no new step to the detector."""
-        if change.extent is Extent.RELATED:
+        if change.extent is not Extent.OWN:
             return None
         if not timeline.holds(change) or not (levels := self._in_history(change, timeline)):
             return None

@@ -10,6 +10,7 @@ from benchsys.spec.alert import Extent
 from benchsys.spec.culprit import Suspect
 from benchsys.stats.panel import Panel, pooled
 from benchsys.store import alerts
+from benchsys.tracking.related import stems
 from benchsys.tracking.suspects import Answer, answers
 
 from support.comparisons import timed
@@ -137,6 +138,50 @@ def test_a_slow_node_without_a_control_is_one_event_and_hides_no_commit(nights, 
     assert len(jobs(event)) >= 49
     assert {change.extent for change in event.changes} == {Extent.NODE}
     assert "suspect the machine" in wording.commits(event)
+
+
+@pytest.mark.parametrize(("node", "code"), [(1.1, 1.08), (1.5, 1.2)])
+def test_a_case_that_slows_on_the_same_night_as_its_node_is_singled_out(nights, node, code):
+    series = suite(18, STEP + 4, count=12, steps={STEP: node})
+    series["gemm3"][STEP:] *= code
+    store(nights, series, range(STEP + 4), np.r_[np.ones(STEP), np.full(4, node)])
+    (alert,) = found(nights)
+    assert jobs(alert) == {"gemm3"}
+    assert alert.changes[0].effect == pytest.approx(code, abs=0.02)
+
+
+def test_a_node_that_slows_gradually_is_one_event_until_it_recovers(nights):
+    course = np.interp(np.arange(50), [STEP, 41, 44, 45], [1, 1.1, 1.1, 1])
+    series = {job: values * course for job, values in suite(19, 50, count=15).items()}
+    series["constant"] = np.ones(50)
+    for span in (range(28), range(28, 33), range(33, 38), range(38, 44)):
+        store(nights, series, span)
+        assert [alert.changes[0].extent for alert in found(nights)] == [Extent.NODE]
+    store(nights, series, range(44, 50))
+    assert [alert.state.value for alert in found(nights)] == ["fixed"]
+
+
+def test_one_of_two_hosts_that_slows_is_an_event_of_that_host(nights):
+    for host, factor in (("a", 1.1), ("b", 1)):
+        series = suite(20, STEP + 3, count=10, steps={STEP: factor})
+        store(nights, series, range(STEP + 3), case={"params": {"node": host}})
+    (alert,) = found(nights)
+    assert {(c.extent, c.benchmark.machine[1]) for c in alert.changes} == {(Extent.NODE, "a")}
+
+
+@pytest.mark.parametrize(
+    ("names", "related"),
+    [
+        ("test_mm[half-8] test_mm[int8-16]", True),
+        ("BM_Gemm/small BM_Gemm/large", True),
+        ("core.Json.time_load core.Json.time_dump", True),
+        ("resnet18 resnet50", True),
+        ("test_mm[half] test_conv[half]", False),
+        ("parse load", False),
+    ],
+)
+def test_cases_are_related_by_all_but_the_last_part_of_their_names(names, related):
+    assert bool(set.intersection(*map(stems, names.split()))) == related
 
 
 @pytest.mark.parametrize(
