@@ -125,6 +125,7 @@ def _scan(
     trends, watched = events.trends, len(events.trends)
     own = (found for trend in trends for _, found in trend.regressions(timeline, watched))
     found = related.with_shared_changes([d for d in own if not events.explain(d)], trends, timeline)
+    found = [d for d in found if not (d.change.standing.live and events.explain(d))]
     parts, slow_nodes = list(events.parts(watched)), Counter[str]()
     marks: dict[tuple[int | None, int], tuple[str, float | None, float | None]] = {
         (c.series_id, c.after_run): ("node" if c.of_the_node else c.kind, c.before, c.after)

@@ -11,7 +11,7 @@ import numpy as np
 from benchsys.spec.alert import Extent, Standing
 from benchsys.stats.changes import Change as Step
 from benchsys.stats.changes import detect_changes
-from benchsys.stats.panel import Panel, Places, Points, Shifts, pooled
+from benchsys.stats.panel import Panel, Points, Shifts, pooled
 from benchsys.stats.series import Floats
 from benchsys.tracking import related
 from benchsys.tracking.timeline import Span, Timeline
@@ -20,6 +20,8 @@ from benchsys.tracking.trends import WINDOW, DetectedChange, Trend
 _FEWEST = 10  # cases: one commit may well slow down fewer, all alike
 _MOST_STAYED = 0.05
 _SPREADS = 4.0  # a machine does not slow every case by the same factor
+_SIDE = 6  # points on each side of a change
+_FINEST = 1 / 9  # of the threshold, as in the largest group of related cases
 _WANDERING = 3  # shifts within three windows of each other
 
 
@@ -60,7 +62,7 @@ class NodeEvents:
             yield from machine.slowdowns(watched)
 
     def explain(self, detected: DetectedChange) -> bool:
-        """Whether it is only what remains of an event, in a case that felt it more than most."""
+        """Whether it is only what remains of an event: not every case feels one alike."""
         machine = self._machines.get(detected.change.benchmark.machine)
         return machine is not None and machine.explains(detected)
 
@@ -74,17 +76,17 @@ class _Machine:
         self._panel = Panel(logs)
         controls = related.control_logs(trends, timeline)
         self._controls = Panel(controls) if controls else None
-        self.shifts = list(self._shifts(*pooled(logs, _FEWEST)))
+        places, course = pooled(logs, _FEWEST)
+        steps = detect_changes(np.exp(course), min_effect=trends[0].threshold * _FINEST)
+        self._steps = {s: (int(places[max(s.index - 1, 0)]), int(places[s.end])) for s in steps}
+        self.shifts = list(self._shifts(len(course)))
         if not controls and related.are_namesakes(trends):
             self.shifts = list(filter(self._is_no_small_step, self.shifts))
 
-    def _shifts(self, places: Places, course: Floats) -> Iterator[_Shift]:
-        steps = detect_changes(np.exp(course), min_effect=self._threshold / 5)
-        edges = [0, *(step.index for step in steps), len(course)]
-        for step, since, stop in zip(steps, edges, edges[2:], strict=False):
-            good = max(step.index - 1, 0)
-            span = int(places[good]), int(places[step.end])
-            reach = [min(max(count, 1), WINDOW) for count in (good + 1 - since, stop - step.end)]
+    def _shifts(self, length: int) -> Iterator[_Shift]:
+        edges = [0, *(step.index for step in self._steps), length]
+        for (step, span), since, stop in zip(self._steps.items(), edges, edges[2:], strict=False):
+            reach = [min(max(count, 1), WINDOW) for count in (step.index - since, stop - step.end)]
             sign = 1 if step.after > step.before else -1
             shifts = self._panel.shifts(span, *reach).times(sign)
             shifts = shifts.where((shifts.errors > 0) | (shifts.sizes != 0))  # not the constants
@@ -122,20 +124,22 @@ class _Machine:
             if shift.control is not None or not any(coincide(shift, other) for other in elsewhere)
         ]
 
-    def steadied(self) -> Iterator[Trend]:
+    def steadied(self) -> list[Trend]:
         taken = defaultdict(list)
         for shift in self.shifts:
             for row in shift.movers.rows.tolist():
                 taken[row].append(shift)
+        trends = list(self._trends)
         for row, shifts in taken.items():
-            trend = self._trends[row]
-            sizes = [(shift.span, trend.sign * shift.size) for shift in shifts]
+            trend = trends[row]
             control = trend.control and (
                 trend.control[0],
                 self._without(trend.control, [(s.span, s.control or 0) for s in shifts]),
             )
+            sizes = [(shift.span, trend.sign * shift.size) for shift in shifts]
             raw = self._without((trend.places, trend.raw), sizes)
-            yield replace(trend, raw=raw, control=control)
+            trends[row] = replace(trend, raw=raw, control=control)
+        return trends
 
     def _without(self, points: Points, sizes: Sequence[tuple[Span, float]]) -> Floats:
         places = self._timeline.aligned(points[0])
@@ -146,16 +150,23 @@ class _Machine:
         row = self._rows.get(detected.change.series_id or 0)
         if row is None:
             return False
-        index = self._timeline.aligned(self._trends[row].places).searchsorted
-        start, end = self._trends[row].places.searchsorted(self._timeline.span(detected.change))
-        reach = 0 if detected.sharp else related.MISPLACED
-        return any(
-            start - reach < index(shift.span[1])
-            and index(shift.span[0]) < end + reach
-            and detected.change.severity[1]
-            <= max(abs(shift.size) / 3, _SPREADS * shift.movers.spread)
-            for shift in self.shifts
-        )
+        places, size = self._trends[row].places, detected.change.severity[1]
+        aligned = self._timeline.aligned(places)
+        start, end = places.searchsorted(self._timeline.span(detected.change))
+
+        def near(span: Span, reach: int) -> bool:
+            first, last = aligned.searchsorted(span)
+            return bool(start - reach < last and first < end + reach)
+
+        for shift in self.shifts:
+            most = max(abs(shift.size) / 3, _SPREADS * shift.movers.spread)
+            if size <= most and near(shift.span, 0 if detected.sharp else related.MISPLACED):
+                return True
+        if self._controls or any(near(span, related.MISPLACED) for span in self._steps.values()):
+            return False
+        # All moved, yet their course has no step here: it is a burst, or a rise that goes on.
+        around = self._panel.shifts((aligned[start], aligned[end]), _SIDE, _SIDE)
+        return len(around) >= _FEWEST and around.rose and around.common >= size / 2
 
     def slowdowns(self, watched: int) -> Iterator[tuple[DetectedChange, bool]]:
         done = 0

@@ -158,7 +158,7 @@ def test_a_node_that_slows_gradually_is_one_event_until_it_recovers(nights):
         store(nights, series, span)
         assert [alert.changes[0].extent for alert in found(nights)] == [Extent.NODE]
     store(nights, series, range(44, 50))
-    assert [alert.state.value for alert in found(nights)] == ["fixed"]
+    assert [alert.state.live for alert in found(nights)] == [False]
 
 
 def test_one_of_two_hosts_that_slows_is_an_event_of_that_host(nights):
