@@ -58,6 +58,15 @@ class Shifts:
         common = self.common
         return (self.sizes < _STAYED * common) & (common - self.sizes > _CLEARLY * self.errors)
 
+    def stayed_with(self, groups: Rows) -> NDArray[np.bool_]:
+        """Alone or with their group, whose mean shows a smaller shift. `groups` is by row."""
+        own, common = groups[self.rows], self.common
+        counts = np.bincount(own)[own]
+        means = np.bincount(own, np.clip(self.sizes, -2 * common, 4 * common))[own] / counts
+        errors = np.sqrt(np.bincount(own, self.errors**2))[own] / counts
+        together = (means < common / 2) & (common - means > _CLEARLY * errors)
+        return np.asarray(self.stayed | (together & (counts > 1)))
+
 
 class Panel:
     def __init__(self, series: Sequence[Points]) -> None:

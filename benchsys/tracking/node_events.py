@@ -71,6 +71,8 @@ class _Machine:
     def __init__(self, trends: Sequence[Trend], timeline: Timeline) -> None:
         self._trends, self._timeline = trends, timeline
         self._rows = {trend.series.series_id: row for row, trend in enumerate(trends)}
+        names = [related.family(trend.series.benchmark.case.job) for trend in trends]
+        self._families = np.unique(names, return_inverse=True)[1]
         self._threshold = math.log1p(trends[0].threshold)
         logs = [(timeline.aligned(trend.places), trend.logs) for trend in trends]
         self._panel = Panel(logs)
@@ -103,7 +105,7 @@ class _Machine:
         if len(cases) < _FEWEST or not shifts.rose:
             return False
         alike = shifts.spread <= math.hypot(shifts.common / 2, 1.5 * np.median(shifts.errors))
-        return bool(alike and shifts.stayed.mean() <= _MOST_STAYED)
+        return bool(alike and shifts.stayed_with(self._families).mean() <= _MOST_STAYED)
 
     def _is_no_small_step(self, shift: _Shift) -> bool:
         """Among related cases alone, such a step is the code's, unless their level wanders."""

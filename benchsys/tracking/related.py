@@ -66,10 +66,17 @@ def control_logs(trends: Iterable[Trend], timeline: Timeline) -> list[Points]:
     return [(timeline.aligned(places), np.log(times)) for places, times in controls]
 
 
+def family(job: str) -> str:
+    """Its name without the last part: that of `test_mm[half]` is `test_mm`."""
+    return re.sub(r"\[.*\]$|[/.:_ -]+[^]/.:_ -]+$", "", _without_numbers(job))
+
+
 def stems(job: str) -> set[str]:
-    """Of `test_mm[half-64]` they are `test_mm[half-0]` and `test_mm`."""
-    alike = re.sub(r"\d+", "0", job)
-    return {alike, re.sub(r"\[.*\]$|[/.:_ -]+[^]/.:_ -]+$", "", alike)}
+    return {_without_numbers(job), family(job)}
+
+
+def _without_numbers(job: str) -> str:
+    return re.sub(r"\d+", "0", job)
 
 
 def _groups(trends: Sequence[Trend]) -> list[tuple[int, ...]]:
