@@ -126,6 +126,8 @@ def command(alert: Alert) -> str:
         return ""
     words = ["benchsys", "compare", good.sha[:12], bad.sha[:12], "-k", case.id]
     words += ["--suite", lead.suite] if lead.suite else []
+    if lead.extent is Extent.RELATED:  # the usual threshold would call it the same
+        words += ["--threshold", f"{round(50 * lead.severity[1], 1):g}%"]
     words += [word for path in lead.options.get("paths", ()) for word in ("--jobs", path)]
     if "seed" in lead.options:  # a change that an earlier release stored has no options
         result = Result(case, Status.PASS, seed=lead.options["seed"])
@@ -135,18 +137,7 @@ def command(alert: Alert) -> str:
 
 def change_fields(change: Change) -> dict[str, Any]:
     case = change.benchmark.case
-    own = (
-        "kind",
-        "extent",
-        "series_id",
-        "metric",
-        "unit",
-        "before",
-        "after",
-        "low",
-        "high",
-        "strong",
-    )
+    own = "kind extent series_id metric unit before after low high strong".split()
     return {
         "case_id": case.id,
         **{name: getattr(case, name) for name in ("job", "impl", "dtype", "params", "device")},

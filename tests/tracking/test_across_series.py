@@ -54,6 +54,7 @@ def test_a_small_shared_step_is_one_alert_against_its_commit_within_five_nights(
     assert len(jobs(alert)) >= 48
     assert all(change.effect == pytest.approx(1.01, abs=0.003) for change in alert.changes)
     assert "on average over related cases" in wording.what(alert.changes[0])
+    assert "--threshold 0.5%" in wording.command(alert)
     store(nights, series, [STEP + 5], commits=commits)
     assert sum(change.strong for change in found(nights)[0].changes) >= 48
 
