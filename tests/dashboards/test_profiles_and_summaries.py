@@ -1,6 +1,5 @@
 """The sections on causes and on a run's means, in headless Chromium."""
 
-import contextlib
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from sqlalchemy import update
 from benchsys.spec.alert import State
 from benchsys.store import comparisons, tables
 
-from support.browser import Visitor, serving
+from support.browser import serving, visiting
 from support.comparisons import comparison, timed
 from support.dashboard import MARKUP, client_for, record
 from support.exchange import StoreProject
@@ -45,14 +44,6 @@ def stored(tmp_path_factory):
 def address(stored):
     with serving(Project(stored.root)) as address:
         yield address
-
-
-@contextlib.contextmanager
-def visiting(browser, address, **options):
-    visitor = Visitor(browser, address, **options)
-    with contextlib.closing(visitor.context):
-        yield visitor
-    assert visitor.problems == []
 
 
 def looked_at(page, name):
