@@ -64,6 +64,7 @@ job("reads", lambda file: file.read(), setup=lambda: open(__file__))
 job("advances", list, setup=lambda: map(str, numbers()))
 job("memory", lambda: len(bytearray(5_000_000) + b"a"))
 job("torn_down", lambda one: one, setup=marking("after_pass"))
+job("prints", lambda: print("ready"))
 job("accepts_all", lambda: 1, check=lambda result: result is not None)
 
 job("false", lambda: 1, check=lambda result: result == 2)
@@ -145,6 +146,11 @@ def test_a_result_that_nothing_judged_says_so(project, checked):
 
 def test_the_tear_down_runs_after_an_exception_too(project, checked):
     assert {path.name for path in project.root.glob("after_*")} == {"after_pass", "after_error"}
+
+
+def test_a_pass_keeps_what_it_printed(checked):
+    result = checked.one(job="prints")
+    assert (result["status"], result["log"].splitlines()[0]) == ("pass", "ready")
 
 
 def test_the_peak_memory_is_the_calls_own(checked):

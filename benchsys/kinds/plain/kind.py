@@ -43,7 +43,6 @@ def _check(slot: Slot, case: Case, folder: Path) -> Result:
             slot.case_child(checking.Check, case, folder) as child,
             slot.phases.during(Phase.CHECKING),
         ):
-            result = child.service.run()
-            return replace(result, log=child.log) if result.status.failed else result
+            return replace(child.service.run(), log=child.log)
     except ChildError as error:
         return error.failure.of(case)
