@@ -17,6 +17,7 @@ from . import site
 from .series_view import View
 
 _MARK_LENGTH = 28
+_KINDS = {"drift": " (drift)", "node": " with its machine"}
 _SIGNS = {changes.WORSE: "✕", changes.BETTER: "✓"}
 
 
@@ -95,7 +96,7 @@ def _changes(document: Mapping[str, Any], places: Mapping[int, int]) -> list[dic
     def mark(change: Mapping[str, Any]) -> dict[str, Any]:
         levels = change["before"], change["after"]
         worded = changes.worded(*levels, document["series"][0]["unit"], change["way"])
-        kind = "" if change["kind"] == "step" else f" ({change['kind']})"
+        kind = _KINDS.get(change["kind"], "")
         return {
             "place": places[change["run"]],
             "style": f"dashed {'plain' if change['kind'] == 'node' else worded.way or 'warn'}",

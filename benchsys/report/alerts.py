@@ -1,7 +1,6 @@
 """The sentences about an alert, worded once for every report; and its JSON."""
 
 import shlex
-from dataclasses import replace
 from typing import Any
 
 from benchsys.kinds.registry import KINDS
@@ -44,8 +43,7 @@ def what(change: Change) -> str:
     if change.series_id is None:
         happened = f"now {change.status}" if change.status else "no longer run"
         return ": ".join(filter(None, [happened, change.message.partition("\n")[0]]))
-    figures = replace(worded(change), size="") if change.metric in NOUNS else worded(change)
-    text = f"{verdicts.metric_name(change.metric)}: {figures}"
+    text = verdicts.figures(change.metric or "", worded(change))
     text += ", as a slow drift" if change.kind == "drift" else ""
     text += ", on average over related cases" if change.extent is Extent.RELATED else ""
     return "; ".join([text, *change.message.splitlines()[:1]])
@@ -53,6 +51,11 @@ def what(change: Change) -> str:
 
 def subject(change: Change) -> str:
     return f"{change.benchmark.case.label} on {change.benchmark.hardware}"
+
+
+def machine(change: Change) -> str:
+    hardware, host = change.benchmark.machine
+    return host or hardware or "the machine"
 
 
 def commit_text(commit: Commit) -> str:
@@ -64,8 +67,9 @@ def commits(alert: Alert) -> str:
     if alert.culprit:
         return f"caused by {commit_text(alert.culprit)}"
     if good is None or bad is None:
-        if alert.ranked[0].of_the_node:
-            return "all of its machine's cases slowed down alike: suspect the machine, not a commit"
+        if (lead := alert.ranked[0]).of_the_node:
+            happened = f"all cases on {machine(lead)} slowed down alike in run {lead.after_run}"
+            return f"{happened}: suspect the machine, not a commit"
         return "no commit is known"
     if good.sha == bad.sha:
         return f"at the same commit, {good.short}"

@@ -2,10 +2,12 @@
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
 from benchsys.kinds.registry import unit_of
 from benchsys.report import changes, numbers, wording
 from benchsys.spec.comparison import BASE, BUILD, HEAD, Comparison, Row, Verdict
+from benchsys.spec.compilation import NOUNS
 from benchsys.spec.metrics import COMPILATION
 from benchsys.spec.metrics import metric_name as metric_name
 from benchsys.spec.result import Run, Status
@@ -62,10 +64,15 @@ def change(row: Row) -> str:
     return worded(row).brief
 
 
+def figures(metric: str, found: changes.Worded) -> str:
+    """A count of graph breaks or the like is small enough to need no percentage."""
+    return f"{metric_name(metric)}: {replace(found, size='') if metric in NOUNS else found}"
+
+
 def account(row: Row) -> list[str]:
     """What happened, a line for each part."""
     if row.metric:
-        lines = [f"{metric_name(row.metric)}: {worded(row)}", *row.message.splitlines()]
+        lines = [figures(row.metric, worded(row)), *row.message.splitlines()]
     elif row.head and row.head.status.failed:
         ran = row.base and row.base.status is not Status.SKIPPED and not row.excuse
         before = f"{row.base.status} on the base, " if row.base and ran else ""

@@ -13,11 +13,12 @@ function describeRun(data, place) {
   const run = data.runs[place];
   const commit = run.commit && element(run.url ? "a" : "span", run.url ? { href: run.url, rel: "noreferrer" } : {},
     element("code", {}, run.commit.slice(0, 10)), ` ${run.subject ?? ""}`);
-  const when = `${(run.committed ?? run.started).slice(0, 16).replace("T", " ")} UTC`;
+  const time = (text) => `${text.slice(0, 16).replace("T", " ")} UTC`;
+  const when = [run.committed && `committed ${time(run.committed)}`, `run ${run.id} at ${time(run.started)}`].filter(Boolean);
   const values = data.panels.flatMap((panel) => panel.lines).flatMap(({ name, points }) =>
     points.filter((point) => point.place === place).map(({ result, text, remark }) =>
       element("p", {}, `${name}: `, element("a", { href: data.results.replace(/0$/, result) }, element("b", {}, text)), remark)));
-  return [element("p", {}, commit, element("span", { className: "muted" }, `${commit ? " · " : ""}run ${run.id} · ${when}`)), ...values];
+  return [element("p", {}, commit, element("span", { className: "muted" }, `${commit ? " · " : ""}${when.join(" · ")}`)), ...values];
 }
 
 /** Shows a spot's value and commit beside it, or nothing if there is no spot. */

@@ -63,3 +63,24 @@ def test_no_label_of_a_small_chart_is_cut_off(benchsys, project, browser):
         assert {"834 req/s", "660 req/s", "25.5 GB/s", "-120 points", "123,456"} <= set(labels)
         assert page.evaluate(OUTSIDE) == []
         page.close()
+
+
+def test_an_event_of_a_machine_names_it_in_every_report(project):
+    jobs = "parse dump load sort hash zip scan join fold emit lex pack".split()
+    rows = [
+        f"{job},{1_700_000_000 + 86_400 * day},old-box,{size * (1.1 if day >= 20 else 1)}"
+        for day in range(30)
+        for size, job in enumerate(jobs, 1)
+    ]
+    project.write("history.csv", "\n".join(["name,date,machine,seconds", *rows]))
+    benchsys = InProcess(project)
+    assert benchsys.cli("import", "history.csv").code == 0
+    benchsys.cli("nightly", "--no-sweep")
+    digest = (project.root / ".benchsys/digest.md").read_text()
+    with contextlib.closing(Database(".benchsys/results.db", project.root)) as database:
+        pages = [client_for(database).get(path).text for path in ("/", "/alerts/1", "/series/1")]
+    said = "all cases on old-box slowed down alike in run 21: suspect the machine, not a commit"
+    for report in (benchsys.cli("alerts").out, digest, *pages[:2]):
+        assert said in " ".join(report.lower().split())
+    assert ">All cases on old-box</a>" in pages[0]
+    assert "+10.0% with its machine" in pages[2]

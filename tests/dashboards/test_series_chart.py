@@ -93,7 +93,7 @@ def test_the_keys_work_after_a_click(chart):
     for key in ("Escape", "End"):
         page.keyboard.press(key)
     assert view(page) == {"run": str(RUNS)}
-    expect(page.locator(".selected")).to_contain_text(f"run {RUNS} ·")
+    expect(page.locator(".selected")).to_contain_text(f"run {RUNS} at ")
     page.keyboard.press("Enter")
     expect(page).to_have_url(re.compile(r"/results/\d+$"))
 
@@ -107,7 +107,7 @@ def test_another_metric_keeps_the_view(chart):
     expect(page.locator("[data-drawn] .panel")).to_contain_text("early")
     assert view(page) == before and before["run"] == "50"
     expect(page.locator(".area .point")).to_have_count(10)
-    expect(page.locator(".selected")).to_contain_text(f"run {STOPPED} ·")
+    expect(page.locator(".selected")).to_contain_text(f"run {STOPPED} at ")
 
 
 def test_a_range_keeps_the_selected_run_only_if_it_holds_it(chart):

@@ -103,10 +103,7 @@ def test_a_moved_break_is_not_new_and_the_comment_names_the_one_that_is():
     (row,) = compile_rows(*results, *sides)
     run = Run(project="p", suite="quick", seed=1, options={}, state="finished")
     text = comment(Comparison(base=run, head=run, rows=[row]), "benchsys", 9999, None, "label")
-    assert (
-        "graph breaks: 1 to 2, +100.0%, worse\n new at a.py:4 (print(x)): builtin\n benchsys"
-        in text
-    )
+    assert "graph breaks: 1 to 2, worse\n new at a.py:4 (print(x)): builtin\n benchsys" in text
     assert [row.verdict for row in compile_rows(*results, *reversed(sides))] == ["faster"]
 
 
