@@ -8,7 +8,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from benchsys.report import changes
+from benchsys.report import alerts, changes
 from benchsys.report.plots.axes import one_line
 from benchsys.spec.quantities import Scale, common_scale, with_unit
 from benchsys.store.browse.series import Point, Series
@@ -102,7 +102,7 @@ def _changes(document: Mapping[str, Any], places: Mapping[int, int]) -> list[dic
             "style": f"dashed {'plain' if change['kind'] == 'node' else worded.way or 'warn'}",
             "sign": ("▲" if levels[1] > levels[0] else "▼") + _SIGNS.get(worded.way, ""),
             "text": worded.brief + kind,
-            "detail": f"{worded}{kind}",
+            "detail": f"{worded}{kind}" + f", {alerts.ON_AVERAGE}" * change["related"],
         }
 
     return [mark(change) for change in document["changes"] if change["run"] in places]

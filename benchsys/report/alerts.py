@@ -11,6 +11,7 @@ from benchsys.spec.phrases import listed
 from benchsys.spec.result import Commit, Result, Status
 from benchsys.store.scans import Unscanned
 
+ON_AVERAGE = "on average over related cases"
 _FIRST = (*wording.LIBRARIES, "python", "linux", "glibc")
 _VERSIONS_SHOWN = 4
 
@@ -45,7 +46,7 @@ def what(change: Change) -> str:
         return ": ".join(filter(None, [happened, change.message.partition("\n")[0]]))
     text = verdicts.figures(change.metric or "", worded(change))
     text += ", as a slow drift" if change.kind == "drift" else ""
-    text += ", on average over related cases" if change.extent is Extent.RELATED else ""
+    text += f", {ON_AVERAGE}" if change.extent is Extent.RELATED else ""
     return "; ".join([text, *change.message.splitlines()[:1]])
 
 

@@ -136,7 +136,8 @@ def _mark_fields(mark: stored.Mark, one: Series) -> dict[str, Any]:
     way = "" if mark.kind == "node" else changes.way_of(mark.before, mark.after, one.direction)
     size = changes.worded(mark.before, mark.after, one.unit, way).size
     levels = {"before": mark.before, "after": mark.after, "size": size, "way": way}
-    return {"run": mark.run_id, "kind": mark.kind, **levels, "alert": mark.alert_id}
+    about = {"run": mark.run_id, "kind": mark.kind, "related": mark.related}
+    return {**about, **levels, "alert": mark.alert_id}
 
 
 def _upgrades(

@@ -1,6 +1,7 @@
 """Imported histories of every sign and size: on the terminal, in the digest and on the pages."""
 
 import contextlib
+import random
 
 import pytest
 
@@ -84,3 +85,18 @@ def test_an_event_of_a_machine_names_it_in_every_report(project):
         assert said in " ".join(report.lower().split())
     assert ">All cases on old-box</a>" in pages[0]
     assert "+10.0% with its machine" in pages[2]
+
+
+def test_a_series_says_that_a_shared_step_is_the_average_of_its_group(project):
+    noise = random.Random(1)
+    rows = [
+        f"gemm{n},{1_700_000_000 + 86_400 * day},{noise.gauss(1.01 if day >= 25 else 1, 0.01)}"
+        for day in range(45)
+        for n in range(50)
+    ]
+    project.write("history.csv", "\n".join(["name,date,seconds", *rows]))
+    benchsys = InProcess(project)
+    assert (benchsys.cli("import", "history.csv").code, benchsys.cli("detect").code) == (0, 1)
+    with contextlib.closing(Database(".benchsys/results.db", project.root)) as database:
+        page = client_for(database).get("/series/1").text
+    assert "(step), on average over related cases" in page

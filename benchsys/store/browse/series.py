@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, sel
 
 from benchsys.errors import NotStoredError
 from benchsys.kinds.registry import KINDS, main_metrics, scored_kinds
-from benchsys.spec.alert import Benchmark
+from benchsys.spec.alert import Benchmark, Extent
 from benchsys.spec.result import Status
 from benchsys.store import tables
 from benchsys.store.alerts import benchmark_of
@@ -60,6 +60,8 @@ class Mark(NamedTuple):
     before: float
     after: float
     alert_id: int | None
+    related: bool
+    """Whether its size is the average of related cases, and not the series' own."""
 
 
 def _described() -> Any:
@@ -197,12 +199,16 @@ def marks(database: Database, series: Series) -> list[Mark]:
     point, change = tables.ChangePoint, tables.Change
     query = select(point.run_id, point.kind, point.before, point.after).join(Run)
     query = query.where(point.series_id == series.id).order_by(Run.ordinal)
-    raised = select(change.after_run_id, change.alert_id).where(
+    raised = select(change.after_run_id, change.alert_id, change.details).where(
         change.benchmark_id == series.benchmark.id, change.series_id == series.id
     )
     with database.transaction() as connection:
-        alerts = {run: alert for run, alert in connection.execute(raised)}
-        return [Mark._make([*row, alerts.get(row.run_id)]) for row in connection.execute(query)]
+        alerts = {
+            run: (alert, details.get("extent") == Extent.RELATED)
+            for run, alert, details in connection.execute(raised)
+        }
+        rows = connection.execute(query)
+        return [Mark._make([*row, *alerts.get(row.run_id, (None, False))]) for row in rows]
 
 
 def alert_states(database: Database, series: Series) -> dict[int, str]:
