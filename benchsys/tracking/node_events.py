@@ -72,7 +72,9 @@ class _Machine:
         self._trends, self._timeline = trends, timeline
         self._rows = {trend.series.series_id: row for row, trend in enumerate(trends)}
         names = [related.family(trend.series.benchmark.case.job) for trend in trends]
-        self._families = np.unique(names, return_inverse=True)[1]
+        _, families, sizes = np.unique(names, return_inverse=True, return_counts=True)
+        self._families = np.where(sizes[families] < related.FEWEST, len(sizes), families)
+        """The small ones count as one."""
         self._threshold = math.log1p(trends[0].threshold)
         logs = [(timeline.aligned(trend.places), trend.logs) for trend in trends]
         self._panel = Panel(logs)
@@ -82,7 +84,7 @@ class _Machine:
         steps = detect_changes(np.exp(course), min_effect=trends[0].threshold * _FINEST)
         self._steps = {s: (int(places[max(s.index - 1, 0)]), int(places[s.end])) for s in steps}
         self.shifts = list(self._shifts(len(course)))
-        if not controls and related.are_namesakes(trends):
+        if not controls:
             self.shifts = list(filter(self._is_no_small_step, self.shifts))
 
     def _shifts(self, length: int) -> Iterator[_Shift]:
@@ -108,7 +110,7 @@ class _Machine:
         return bool(alike and shifts.stayed_with(self._families).mean() <= _MOST_STAYED)
 
     def _is_no_small_step(self, shift: _Shift) -> bool:
-        """Among related cases alone, such a step is the code's, unless their level wanders."""
+        """Such a step is left to the search among related cases, unless the level wanders."""
         near = sum(abs(other.step.index - shift.step.index) <= 3 * WINDOW for other in self.shifts)
         alone = any(stairs[0] is shift is stairs[-1] for stairs in _staircases(self.shifts))
         return abs(shift.size) >= self._threshold or near >= _WANDERING or not alone
@@ -168,7 +170,9 @@ class _Machine:
             return False
         # All moved, yet their course has no step here: it is a burst, or a rise that goes on.
         around = self._panel.shifts((aligned[start], aligned[end]), _SIDE, _SIDE)
-        return len(around) >= _FEWEST and around.rose and around.common >= size / 2
+        if len(around) < _FEWEST or not around.rose or around.common < size / 2:
+            return False
+        return bool(around.stayed_with(self._families).mean() <= 4 * _MOST_STAYED)
 
     def slowdowns(self, watched: int) -> Iterator[tuple[DetectedChange, bool]]:
         done = 0

@@ -39,10 +39,6 @@ def with_shared_changes(
     return [detected for own in by_series.values() for detected in own]
 
 
-def are_namesakes(trends: Sequence[Trend]) -> bool:
-    return bool(set.intersection(*(stems(trend.series.benchmark.case.job) for trend in trends)))
-
-
 def part(trend: Trend, timeline: Timeline, span: Span, size: float) -> Change:
     """In a shift that it shares, with the size of all: the series' own is less exact."""
     last, first = timeline.aligned(trend.places).searchsorted([span[0] + 1, span[1]]) - [1, 0]

@@ -1,5 +1,7 @@
 """What one series cannot know: a shift of the whole machine, and one that related cases share."""
 
+from string import ascii_lowercase
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -70,6 +72,16 @@ def test_a_shared_step_names_only_the_related_cases_and_is_fixed_by_a_revert(nig
     assert [alert.state.value for alert in found(nights)] == ["fixed"]
 
 
+def test_unrelated_cases_that_stay_level_clear_the_machine_of_a_shared_step(nights):
+    level = suite(22, STEP + 5, count=26).values()
+    series = suite(21, STEP + 5, steps={STEP: 1.01}) | dict(
+        zip(ascii_lowercase, level, strict=True)
+    )
+    store(nights, series, range(STEP + 5))
+    (alert,) = found(nights)
+    assert {job[:4] for job in jobs(alert)} == {"gemm"}
+
+
 def test_a_suite_that_comes_as_a_run_for_each_case_is_pooled_by_commit(nights, commits):
     series = suite(17, STEP + 4, count=10, steps={STEP: 1.016}, noise=0.005)
     for job, values in series.items():
@@ -97,7 +109,7 @@ def test_a_small_step_is_the_machines_if_the_control_or_all_unrelated_cases_shar
     unrelated = suite(7, 24, count=20, steps={STEP: 1.015}, noise=0.003)
     store(
         nights,
-        dict(zip("abcdefghijklmnopqrst", unrelated.values(), strict=True)),
+        dict(zip(ascii_lowercase[:20], unrelated.values(), strict=True)),
         range(24),
         hardware="other",
     )
