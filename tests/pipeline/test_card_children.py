@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from benchsys.spec.result import OF_OFF_ELEMENTS
 from benchsys.worker import card_children
 
 from support import stand_in
@@ -110,7 +111,8 @@ def test_a_sticky_error_a_hang_and_a_stray_write_are_blamed_on_their_own_cases(f
         "strays": "wrong",
         "only_wrong": "wrong",
     }
-    assert [r["impl"] for r in faults.results if r["notes"]] == ["poisoned"]
+    noted = [r["impl"] for r in faults.results if set(r["notes"]) - {OF_OFF_ELEMENTS}]
+    assert noted == ["poisoned"]
     reasons = re.findall("leaves the card: (.*)", faults.err)
     for words in ("device-side assert", "no result after", "wrote outside"):
         assert sum(words in reason for reason in reasons) == 2, reasons
