@@ -139,10 +139,10 @@ def flatten(series: Series, bursts: list[Excursion]) -> Series:
 
 def _ragged(it: Excursion, inside: Floats, around: Floats, least: float) -> bool:
     """Much noisier than its surroundings, and by more than a tenth of its own height."""
-    usual = middle(np.abs(around[1:] - around[:-1])) + least
-    if middle(np.abs(inside[1:] - inside[:-1])) <= _RAGGED * usual:
+    if np.abs(inside - it.level).sum() <= len(inside) * abs(it.height) / 10:
         return False
-    return bool(np.abs(inside - it.level).mean() > abs(it.height) / 10)
+    usual = middle(np.abs(around[1:] - around[:-1])) + least
+    return middle(np.abs(inside[1:] - inside[:-1])) > _RAGGED * usual
 
 
 def _weight(stretches: list[_Stretch], i: int) -> int:
@@ -166,7 +166,7 @@ def _peel(stretches: list[_Stretch]) -> tuple[list[_Stretch], list[Excursion]]:
         i = 0
         while i < len(stretches) > 1:
             it = stretches[i]
-            if _weight(stretches, i) > longest:
+            if it.stop - it.start > longest or _weight(stretches, i) > longest:
                 i += 1
                 continue
             sides = [stretches[j] for j in (i - 1, i + 1) if 0 <= j < len(stretches)]

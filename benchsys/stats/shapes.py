@@ -41,12 +41,14 @@ def refined(series: Series, steps: list[Shift], min_effect: float) -> list[Shift
         start = kept[-1].start if kept else 0
         low, high = max(start, step.start - CONTEXT), min(edges[i + 1], step.start + CONTEXT)
         points, at = series.scaled[low:high], step.start - low
+        if (shorter := min(at, len(points) - at)) < _SHAPE:
+            kept.append(step)
+            continue
         # How far each point lies towards the other side's level, as a share of the step.
         astray = (points - step.before) / (step.after - step.before)
         astray[at:] = 1 - astray[at:]
         mixed = np.count_nonzero(astray > 0.5) > _MIXED * len(points)
-        shorter = min(at, len(points) - at)
-        if shorter >= _SHAPE and (mixed or np.abs(astray[at - 3 : at + 3]).max() > 0.4):
+        if mixed or np.abs(astray[at - 3 : at + 3]).max() > 0.4:
             cut, height, evidence = _Shape(points, series.floor).step_near(at)
             between_modes = mixed and abs(step.after - step.before) > _OUTLIER * _core(points)
             if between_modes and shorter >= _KNOWN_SHAPE and evidence < _REFUTED:
