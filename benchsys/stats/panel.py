@@ -71,7 +71,6 @@ class Shifts:
 class Panel:
     def __init__(self, series: Sequence[Points]) -> None:
         """The values are logarithms. There must be a series, and each must have a point."""
-        self._series = series
         self._values = np.concatenate([values for _, values in series])
         self._keys = np.concatenate(
             [row * _STRIDE + places.astype(np.int64) for row, (places, _) in enumerate(series)]
@@ -81,7 +80,7 @@ class Panel:
 
     def shifts(self, span: tuple[int, int], behind: int, ahead: int) -> Shifts:
         """From the last `behind` points up to one place, to the first `ahead` from another."""
-        rows = np.arange(len(self._series))
+        rows = np.arange(len(self._noise))
         stop = self._keys.searchsorted(rows * _STRIDE + span[0], "right")
         start = self._keys.searchsorted(rows * _STRIDE + span[1])
         before = np.minimum(stop - self._edges[:-1], behind)

@@ -123,24 +123,40 @@ def _scan(
 ) -> tuple[list[DetectedChange], list[dict[str, Any]], Counter[str]]:
     """The detections, the charts' marks, and the series in which a slow node is news."""
     trends, watched = events.trends, len(events.trends)
-    own = (found for trend in trends for _, found in trend.regressions(timeline, watched))
-    found = related.with_shared_changes([d for d in own if not events.explain(d)], trends, timeline)
-    found = [d for d in found if not (d.change.standing.live and events.explain(d))]
-    parts, slow_nodes = list(events.parts(watched)), Counter[str]()
+
+    def stands(detected: DetectedChange) -> bool:
+        """The series' own changes were sifted before they were pooled."""
+        shared = detected.change.extent is Extent.RELATED and detected.change.standing.live
+        return not (shared and events.explain(detected))
+
+    every = (found for trend in trends for _, found in trend.regressions(timeline, watched))
+    own = [detected for detected in every if not events.explain(detected)]
+    found = list(filter(stands, related.with_shared_changes(own, trends, timeline)))
+    parts = list(events.parts(watched))
+    pooled = [d.change for d in found if d.change.extent is Extent.RELATED]
+    pooled += [part.change for part, _ in parts]
+    proven = [part.change for part, sure in parts if sure]
+    marks, slow_nodes = _marks(trends, timeline, pooled, proven)
+    return found + [part for part, sure in parts if not sure], marks, slow_nodes
+
+
+def _marks(
+    trends: list[Trend], timeline: Timeline, pooled: list[Change], proven: list[Change]
+) -> tuple[list[dict[str, Any]], Counter[str]]:
+    """`proven` are the changes that a control shows to be the machine's."""
     marks: dict[tuple[int | None, int], tuple[str, float | None, float | None]] = {
         (c.series_id, c.after_run): ("node" if c.of_the_node else c.kind, c.before, c.after)
-        for c in (detected.change for detected in (*found, *(part for part, _ in parts)))
-        if c.extent is not Extent.OWN
+        for c in pooled
     }
-    proven = {(part.change.series_id, part.change.after_run) for part, sure in parts if sure}
+    slowed, slow_nodes = {(c.series_id, c.after_run) for c in proven}, Counter[str]()
     for trend in trends:
         number, runs = trend.series.series_id, timeline.runs
         for step, of_the_node in trend.marks():
             key = number, runs[trend.places[step.index]].id
             marks[key] = "node" if of_the_node else step.kind, step.before, step.after
-            proven |= {key} if of_the_node and step.after > step.before else set()
-        if any((number, runs[place].id) in proven for place in trend.places[-_FRESH:]):
+            if of_the_node and step.after > step.before:
+                slowed.add(key)
+        if any((number, runs[place].id) in slowed for place in trend.places[-_FRESH:]):
             slow_nodes[trend.series.benchmark.hardware] += 1
     names = "series_id", "run_id", "kind", "before", "after"
-    rows = [dict(zip(names, key + mark, strict=True)) for key, mark in marks.items()]
-    return found + [part for part, sure in parts if not sure], rows, slow_nodes
+    return [dict(zip(names, key + mark, strict=True)) for key, mark in marks.items()], slow_nodes

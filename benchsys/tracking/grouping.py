@@ -11,7 +11,7 @@ from benchsys.spec.alert import Alert, Change, Extent, State
 from benchsys.spec.case import fingerprint
 from benchsys.store import histories
 from benchsys.store.alerts import AlertEditor
-from benchsys.tracking.timeline import Span, Timeline
+from benchsys.tracking.timeline import Span, Timeline, overlap
 from benchsys.tracking.trends import DetectedChange
 
 Versions = dict[str, tuple[str | None, str | None]]
@@ -118,10 +118,10 @@ class _Group:
 
     def takes(self, detected: DetectedChange, span: Span, versions: Versions, company: int) -> bool:
         """`company` is the number of detections at the same place as this one."""
-        change, (start, end) = detected.change, self._span
+        change = detected.change
         if self._first is None or not self._has_the_cause_of(change):
             return False
-        overlaps = span == self._span or (span[0] < end and start < span[1])
+        overlaps = span == self._span or overlap(span, self._span)
         alike = (change.kind == "drift") == (self._first.kind == "drift")
         if overlaps and alike and self.alert.versions == versions:
             return True

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from benchsys.spec.alert import Change, Extent, Reason, Standing
 from benchsys.store.alerts import AlertEditor
-from benchsys.tracking.timeline import Timeline
+from benchsys.tracking.timeline import Timeline, overlap
 from benchsys.tracking.trends import DetectedChange
 
 _PATIENCE = 5  # runs for which a suspect stands although detection no longer sees it
@@ -87,8 +87,7 @@ def _same_place(known: Change, seen: Change, timeline: Timeline) -> bool:
     """A suspect that was withdrawn too early gets a second chance once the evidence is strong."""
     if not timeline.holds(known) or (known.reason is Reason.WITHDRAWN and seen.strong):
         return False
-    (start, end), (first, last) = timeline.span(known), timeline.span(seen)
-    return first < end and start < last
+    return overlap(timeline.span(known), timeline.span(seen))
 
 
 def _same_step(known: Change, seen: Change, timeline: Timeline) -> bool:
@@ -98,8 +97,7 @@ def _same_step(known: Change, seen: Change, timeline: Timeline) -> bool:
     if known.before is None or known.after is None or seen.before is None or seen.after is None:
         return False
     if seen.extent is not Extent.OWN and known.standing.live:  # its levels are a pool's
-        (start, end), (first, last) = timeline.span(known), timeline.span(seen)
-        return first - _NEAR < end and start < last + _NEAR
+        return overlap(timeline.span(known), timeline.span(seen), _NEAR)
     near = _apart(known, seen, timeline) <= _NEAR
     middle, sign = (known.before + known.after) / 2, known.after - known.before
     crosses = (seen.before - middle) * sign < 0 < (seen.after - middle) * sign

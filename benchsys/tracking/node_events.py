@@ -14,7 +14,7 @@ from benchsys.stats.changes import detect_changes
 from benchsys.stats.panel import Panel, Points, Shifts, pooled
 from benchsys.stats.series import Floats
 from benchsys.tracking import related
-from benchsys.tracking.timeline import Span, Timeline
+from benchsys.tracking.timeline import Span, Timeline, overlap
 from benchsys.tracking.trends import WINDOW, DetectedChange, Trend
 
 _FEWEST = 10  # cases: one commit may well slow down fewer, all alike
@@ -119,8 +119,8 @@ class _Machine:
         """Two machines do not change their speed at the same commit."""
 
         def coincide(one: _Shift, other: _Shift) -> bool:
-            (start, end), (first, last) = (self._timeline.ranks(s.span) for s in (one, other))
-            return first < end and start < last and 1 / 3 < other.size / one.size < 3
+            ranks = self._timeline.ranks
+            return overlap(ranks(one.span), ranks(other.span)) and 1 / 3 < other.size / one.size < 3
 
         self.shifts = [
             shift
@@ -160,7 +160,7 @@ class _Machine:
 
         def near(span: Span, reach: int) -> bool:
             first, last = aligned.searchsorted(span)
-            return bool(start - reach < last and first < end + reach)
+            return overlap((start, end), (first, last), reach)
 
         for shift in self.shifts:
             most = max(abs(shift.size) / 3, _SPREADS * shift.movers.spread)

@@ -103,6 +103,7 @@ class _Search:
         self._trends, self._timeline = trends, timeline
         self._found = [by_series[trend.series.series_id] for trend in trends]
         self._logs = [(timeline.aligned(t.places), _without_large_changes(t)) for t in trends]
+        self._controls = [control_logs([trend], timeline) for trend in trends]
         self._panel = Panel(self._logs)
 
     def run(self, watched: int) -> None:
@@ -121,7 +122,7 @@ class _Search:
         """The group as one series, in which a rise is for the worse."""
         places, means = pooled([self._logs[row] for row in rows], FEWEST)
         control = None
-        if controls := control_logs((self._trends[row] for row in rows), self._timeline):
+        if controls := [logs for row in rows for logs in self._controls[row]]:
             at, logs = pooled(controls, 1)
             control = at, np.exp(logs)
         first = self._trends[rows[0]].series

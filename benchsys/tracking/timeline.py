@@ -12,6 +12,11 @@ from benchsys.store.histories import HistoryRun
 Span = tuple[int, int]
 
 
+def overlap(one: Span, other: Span, reach: int = 0) -> bool:
+    """Whether they share more than an end, once either is widened by `reach` on both sides."""
+    return one[0] - reach < other[1] and other[0] < one[1] + reach
+
+
 class Timeline:
     def __init__(self, runs: Sequence[HistoryRun]) -> None:
         self.runs = runs
