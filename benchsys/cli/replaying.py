@@ -72,11 +72,9 @@ def stored_case(
     from benchsys.store import reading
 
     database = database_for(project, db, create=False)
-    run_id, result = reading.latest_result(database, project.settings.project, name)
+    run_id, result = reading.latest_result(database, project.settings.project, name, given["seed"])
     stored = options_of(reading.run(database, project.settings.project, run_id))
     files = () if given["paths"] else (result.case.file,)
-    # A printed command has the seed and these two, and its result may not be the latest.
-    complete = ("timeout", "known") if given["seed"] is not None else ()
-    changes = {option: given[option] for option in (*on_command_line(*given), *complete)}
+    changes = {option: given[option] for option in on_command_line(*given)}
     local = replace(stored, files=files, select=(), nodes=(), excluded_nodes=(), labels={})
     return result.case.id, replace(local, **changes)

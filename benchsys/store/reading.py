@@ -95,13 +95,17 @@ def results(database: Database, run_id: int | None) -> list[Result]:
     return results_where(database, tables.Result.run_id == run_id)
 
 
-def latest_result(database: Database, project: str, name: str) -> tuple[int, Result]:
-    """A result by its id, or the latest of a case, with its run's id."""
+def latest_result(
+    database: Database, project: str, name: str, seed: int | None = None
+) -> tuple[int, Result]:
+    """A result by its id, or a case's latest, with its run's id. Runs with `seed` come first."""
     query = select(tables.Result.id, tables.Result.run_id).join(tables.Run)
     if is_result_id(name):
         query = query.where(tables.Result.id == int(name))
     else:
         query = query.where(tables.Result.case_id == name, tables.Run.project == project)
+    if seed is not None:
+        query = query.order_by(tables.Run.seed.is_distinct_from(seed))
     with database.transaction() as connection:
         row = connection.execute(query.order_by(tables.Result.id.desc()).limit(1)).first()
     if row is None:

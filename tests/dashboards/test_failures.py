@@ -136,6 +136,15 @@ def test_the_command_of_a_time_out_repeats_it_whatever_ran_since(project):
     assert "0.25 s" in InProcess(project).json(*command).one(status="timeout")["message"]
 
 
+def test_a_replay_takes_its_time_limit_from_the_run_with_its_seed_or_else_the_latest(project):
+    project.write("jobs/plain.py", PLAIN)
+    case = run(project, "-k", "waits", "--seed", 1, "--timeout", 0.25).one()["case_id"]
+    run(project, "-k", "waits", "--seed", 2, "--timeout", 0.5)
+    for seed, limit in ((1, "0.25 s"), (3, "0.5 s")):
+        again = InProcess(project).json("repro", case, "--seed", seed).one(status="timeout")
+        assert limit in again["message"]
+
+
 def test_the_command_of_a_failure_while_timing_times_it_again(project):
     taken = project.root.with_name("taken")
     project.write("jobs/plain.py", f"{PLAIN}TAKEN = {str(taken)!r}")
